@@ -1,0 +1,38 @@
+// One bundle per command plus a manifest, so that `--help` imports no command and a command imports only its own needs.
+import { execFileSync } from 'node:child_process'
+import { rmSync, writeFileSync } from 'node:fs'
+import { Plugin, settings } from '@oclif/core'
+import { build } from 'esbuild'
+
+// Bundled CommonJS packages expect these three names.
+const commonJsNames = `
+import { createRequire as __createRequire } from 'node:module';
+const require = __createRequire(import.meta.url);
+const __filename = import.meta.filename, __dirname = import.meta.dirname;`
+
+rmSync('dist', { recursive: true, force: true })
+rmSync('oclif.manifest.json', { force: true })
+
+await build({
+  entryPoints: ['src/main.ts', 'src/index.ts', 'src/commands/**/*.ts'],
+  outbase: 'src',
+  outdir: 'dist',
+  chunkNames: 'chunks/[name]-[hash]',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  keepNames: true,
+  banner: { js: commonJsNames },
+  // Native addons cannot be bundled; oclif reaches for TypeScript only when it runs from source.
+  external: ['koffi', '@photostructure/sqlite', 'typescript'],
+  logLevel: 'warning',
+})
+
+execFileSync('node_modules/.bin/tsc', ['--project', 'tsconfig.build.json'], { stdio: 'inherit' })
+
+settings.enableAutoTranspile = false
+const plugin = new Plugin({ root: process.cwd(), type: 'core', ignoreManifest: true, errorOnManifestCreate: true })
+await plugin.load()
+writeFileSync('oclif.manifest.json', JSON.stringify(plugin.manifest))

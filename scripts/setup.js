@@ -1,0 +1,30 @@
+// Brings a checkout up to date using nothing but Node: installs the locked packages and builds, each only if stale.
+import { execFileSync } from 'node:child_process'
+import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
+import { fileURLToPath } from 'node:url'
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)))
+
+const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'))
+
+function packagesAreInstalled() {
+  return Object.entries(readJson('package-lock.json').packages).every(([path, { version, optional }]) => {
+    const manifest = `${path}/package.json`
+    return path === '' || optional || (existsSync(manifest) && readJson(manifest).version === version)
+  })
+}
+
+function buildIsCurrent() {
+  if (!existsSync('dist/main.js') || !existsSync('oclif.manifest.json')) return false
+  const builtAt = statSync('oclif.manifest.json').mtimeMs
+  const sources = readdirSync('src', { recursive: true }).map((path) => `src/${path}`)
+  const inputs = ['package.json', 'package-lock.json', 'scripts/build.js', 'src', ...sources]
+  return inputs.every((path) => statSync(path).mtimeMs <= builtAt)
+}
+
+// Standard output belongs to the command that follows, such as `npm pack --json`.
+const run = (program, ...args) => execFileSync(program, args, { stdio: ['ignore', 2, 2] })
+
+// A global install from a git URL passes its own settings down; the flags keep this install in the checkout.
+if (!packagesAreInstalled()) run('npm', 'ci', '--global=false', '--prefix=.', '--include=dev', '--ignore-scripts')
+if (!buildIsCurrent()) run(process.execPath, 'scripts/build.js')

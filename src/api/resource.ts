@@ -1,0 +1,39 @@
+// Types and constants only: commands that merely read state must not pay for loading zod.
+import type { Machine } from './machine-schema.ts'
+import type { ConfigMap, Secret } from './secret-schema.ts'
+
+export const API_VERSION = 'metalman.dev/v1alpha1'
+export const SITE_LABEL = 'metalman.dev/site'
+
+export interface ObjectMeta {
+  name: string
+  /** Only Secrets and ConfigMaps have one, and only when their manifest named it. */
+  namespace?: string
+  labels?: Record<string, string>
+  annotations?: Record<string, string>
+  /** This field and those below are set by the store. */
+  uid?: string
+  /** Opaque; changes with every write. */
+  resourceVersion?: string
+  /** Rises when `spec` changes. */
+  generation?: number
+  creationTimestamp?: string
+}
+
+export interface Resources {
+  Machine: Machine
+  Secret: Secret
+  ConfigMap: ConfigMap
+}
+export type Kind = keyof Resources
+export type Resource = Resources[Kind]
+
+/** What identifies a resource within its kind: `name`, or `namespace/name`. */
+export function keyOf({ name, namespace }: { name: string; namespace?: string }): string {
+  return namespace ? `${namespace}/${name}` : name
+}
+
+/** The empty string for a resource that belongs to no site. */
+export function siteOf(resource: { metadata: ObjectMeta }): string {
+  return resource.metadata.labels?.[SITE_LABEL] ?? ''
+}

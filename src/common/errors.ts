@@ -1,0 +1,51 @@
+/** What the process exits with; scripts rely on these. */
+export const EXIT = { failed: 1, badInput: 2, timedOut: 3 } as const
+
+export interface OperatorErrorOptions {
+  /** The next step, such as a command to run. */
+  hint?: string
+  cause?: unknown
+}
+
+/** A failure that the operator can act on. Anything else that reaches the top is a bug. */
+export class OperatorError extends Error {
+  /** Stable, for callers to test instead of the text. */
+  readonly code: string
+  readonly hint: string | undefined
+  readonly exitCode: number = EXIT.failed
+
+  constructor(code: string, message: string, options: OperatorErrorOptions = {}) {
+    super(message, { cause: options.cause })
+    this.code = code
+    this.hint = options.hint
+  }
+}
+
+/** The flags, files or names that the operator gave are wrong; trying again unchanged cannot help. */
+export class InputError extends OperatorError {
+  override readonly exitCode: number = EXIT.badInput
+}
+
+export class TimeoutError extends OperatorError {
+  override readonly exitCode: number = EXIT.timedOut
+}
+
+function stringField(error: unknown, field: 'code' | 'message'): string | undefined {
+  // Not `instanceof Error`: errors from Node's own modules fail that test in another realm.
+  const value: unknown = typeof error === 'object' && error !== null ? Reflect.get(error, field) : undefined
+  return typeof value === 'string' ? value : undefined
+}
+
+/** The code of an OperatorError or of a system error, such as `ENOENT`. */
+export function errorCode(error: unknown): string | undefined {
+  return stringField(error, 'code')
+}
+
+export function errorMessage(error: unknown): string {
+  return stringField(error, 'message') ?? String(error)
+}
+
+/** The message and its next step on one line, for logs and status fields. */
+export function describeError(error: unknown): string {
+  return error instanceof OperatorError && error.hint ? `${error.message}; ${error.hint}` : errorMessage(error)
+}

@@ -1,0 +1,22 @@
+/** Dotted text to an unsigned 32-bit number. The text must already be a valid address. */
+export function ipv4ToNumber(address: string): number {
+  return address.split('.').reduce((value, octet) => value * 256 + Number(octet), 0)
+}
+
+export function numberToIpv4(value: number): string {
+  return `${value >>> 24}.${(value >>> 16) & 255}.${(value >>> 8) & 255}.${value & 255}`
+}
+
+export function prefixToMask(prefix: number): string {
+  return numberToIpv4(2 ** 32 - 2 ** (32 - prefix))
+}
+
+/** Undefined for a mask whose one-bits are not contiguous. */
+export function maskToPrefix(mask: string): number | undefined {
+  const hostBits = ~ipv4ToNumber(mask) >>> 0
+  return (hostBits & (hostBits + 1)) === 0 ? Math.clz32(hostBits) : undefined
+}
+
+export function sameSubnet(first: string, second: string, mask: string): boolean {
+  return ((ipv4ToNumber(first) ^ ipv4ToNumber(second)) & ipv4ToNumber(mask)) === 0
+}
