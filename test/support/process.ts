@@ -59,7 +59,9 @@ export function start(program: string, args: string[], options: Record<string, a
     isRunning: () => running,
     waitFor,
     stop,
-    [Symbol.asyncDispose]: async () => void (await stop()),
+    async [Symbol.asyncDispose]() {
+      await stop()
+    },
   }
 }
 
