@@ -37,3 +37,8 @@ export function keyOf({ name, namespace }: { name: string; namespace?: string })
 export function siteOf(resource: { metadata: ObjectMeta }): string {
   return resource.metadata.labels?.[SITE_LABEL] ?? ''
 }
+
+/** How messages name a resource, such as `machine "n1"`. */
+export function describeResource(kind: string, key: string): string {
+  return `${kind.toLowerCase()} "${key}"`
+}

@@ -4,7 +4,9 @@ import type { Kind, Resource, Resources } from '../api/resource.ts'
  * - `create` fails with code `already-exists`.
  * - `update` writes everything but `status`; `update-status` writes only `status`.
  * - Those two and `delete` fail with `not-found`, or with `conflict` when `metadata.resourceVersion` is out of date.
- * - A write that takes another machine's MAC or address fails with `in-use`, naming the holder.
+ * - A write that takes another machine's MAC or address fails with `in-use`, naming the holder. Only the
+ *   outcome of the whole commit counts, so two machines can swap.
+ * - An update that changes nothing keeps the `resourceVersion`; a write that gives none is unconditional.
  */
 export interface Change {
   action: 'create' | 'update' | 'update-status' | 'delete'
@@ -28,8 +30,8 @@ export interface Store extends AsyncDisposable {
   get<K extends Kind>(kind: K, key: string): Promise<Resources[K] | undefined>
   /** Sorted by key. */
   list<K extends Kind>(kind: K): Promise<Resources[K][]>
-  /** Makes all the changes or none, durably, and returns each resource as stored. */
-  commit(changes: Change[]): Promise<Resource[]>
+  /** Makes all the changes or none, durably, and returns each resource as stored. A dry run only checks. */
+  commit(changes: Change[], options?: { dryRun?: boolean }): Promise<Resource[]>
   /**
    * Delivers the present state as `put` events, resolves, then delivers changes by any process within a second.
    * Changes in quick succession may be delivered as their final state only.

@@ -1,0 +1,22 @@
+import { type Resource, siteOf } from '../api/resource.ts'
+
+/** Something that only one machine may hold. */
+export interface Claim {
+  id: string
+  description: string
+}
+
+/** MACs are unique everywhere; addresses only within a site, since sites may reuse private ranges. */
+export function claimsOf(resource: Resource): Claim[] {
+  if (resource.kind !== 'Machine') return []
+  const site = siteOf(resource)
+  const inSite = site ? ` of site ${site}` : ''
+  return resource.spec.host.netboot.dhcpLeases.flatMap(({ mac, ipv4 }) => [
+    { id: `mac/${mac.toLowerCase()}`, description: `MAC ${mac}` },
+    ...(ipv4 ? [{ id: `ipv4/${site}/${ipv4}`, description: `address ${ipv4}${inSite}` }] : []),
+  ])
+}
+
+export function describeClash(claim: Claim, wantedBy: string, holder: string): string {
+  return `${claim.description} is in use by machine "${holder}", so machine "${wantedBy}" cannot have it`
+}

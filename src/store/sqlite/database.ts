@@ -1,0 +1,151 @@
+import { chmodSync, closeSync, mkdirSync, openSync, readdirSync, statSync } from 'node:fs'
+import { dirname } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { errorCode, OperatorError } from '../../common/errors.ts'
+import { connect, type Connection, type Statement } from './driver.ts'
+import { explainFailure, faultOf, storeFailure } from './failures.ts'
+import { APPLICATION_ID, FORMAT_VERSION, MIGRATIONS } from './format.ts'
+
+const LOCK_PATIENCE_MS = 30_000
+
+function createPrivately(path: string): void {
+  const folder = dirname(path)
+  mkdirSync(folder, { recursive: true, mode: 0o700 })
+  // A folder that holds other things, such as /tmp, is not ours to close.
+  if (readdirSync(folder).length === 0 && statSync(folder).uid === process.getuid?.()) chmodSync(folder, 0o700)
+  try {
+    // Exclusive, because closing an existing file would drop this process's locks on it. SQLite copies the mode.
+    closeSync(openSync(path, 'wx', 0o600))
+  } catch (error) {
+    if (errorCode(error) !== 'EEXIST') throw error
+  }
+}
+
+/** One SQLite file: its creation, format, transactions and failures. */
+export class Database {
+  readonly path: string
+  readonly #connection: Connection
+  readonly #inode: number
+  readonly #statements = new Map<string, Statement>()
+  #closed = false
+
+  private constructor(path: string) {
+    createPrivately(path)
+    this.path = path
+    this.#inode = statSync(path).ino
+    this.#connection = connect(path)
+  }
+
+  static async open(path: string): Promise<Database> {
+    let database: Database | undefined
+    try {
+      database = new Database(path)
+      await database.#prepareFormat()
+      return database
+    } catch (error) {
+      database?.close()
+      throw explainFailure(error, path)
+    }
+  }
+
+  run(sql: string, ...values: (string | number)[]): void {
+    this.#statement(sql).run(...values)
+  }
+
+  /** The first column of the first row. */
+  value<T>(sql: string, ...values: (string | number)[]): T | undefined {
+    return this.column<T>(sql, ...values)[0]
+  }
+
+  /** The first column of every row. */
+  column<T>(sql: string, ...values: (string | number)[]): T[] {
+    const rows = this.#statement(sql).all(...values)
+    return rows.map((row) => Object.values(row as object)[0] as T)
+  }
+
+  /** Runs `work` on one snapshot. It may be run again, if the database was locked. */
+  transaction<T>(mode: 'read' | 'write' | 'rehearse', work: () => T): Promise<T> {
+    return this.#patiently(() =>
+      this.#atomically(mode, () => {
+        this.#checkFile()
+        this.#formatVersion()
+        return work()
+      }),
+    )
+  }
+
+  close(): void {
+    if (!this.#closed) this.#connection.close()
+    this.#closed = true
+  }
+
+  #statement(sql: string): Statement {
+    const statement = this.#statements.get(sql) ?? this.#connection.prepare(sql)
+    this.#statements.set(sql, statement)
+    return statement
+  }
+
+  async #prepareFormat(): Promise<void> {
+    const version = await this.#patiently(() => this.#atomically('read', () => this.#formatVersion()))
+    await this.#patiently(() =>
+      this.#connection.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON'),
+    )
+    if (version === FORMAT_VERSION) return
+    await this.#patiently(() =>
+      this.#atomically('write', () => {
+        // Read again under the lock: another process may have got here first.
+        for (const migration of MIGRATIONS.slice(this.#formatVersion())) this.#connection.exec(migration)
+        this.#connection.exec(`PRAGMA user_version = ${FORMAT_VERSION}`)
+      }),
+    )
+  }
+
+  #formatVersion(): number {
+    const version = this.value<number>('PRAGMA user_version') ?? 0
+    const isOurs = this.value('PRAGMA application_id') === APPLICATION_ID
+    if (!isOurs && (version !== 0 || this.value('SELECT count(*) FROM sqlite_schema') !== 0)) {
+      throw storeFailure('corrupt', this.path, 'it is the database of another program')
+    }
+    if (version <= FORMAT_VERSION) return version
+    const message = `the store ${this.path} has format ${version}, and this metalman reads up to ${FORMAT_VERSION}`
+    throw new OperatorError('store-too-new', message, { hint: 'a newer metalman wrote it; upgrade this one' })
+  }
+
+  /** SQLite would go on using a deleted file, and acknowledge writes that nobody can read. */
+  #checkFile(): void {
+    if (statSync(this.path, { throwIfNoEntry: false })?.ino === this.#inode) return
+    throw new OperatorError('store-replaced', `the store ${this.path} was removed or replaced while in use`, {
+      hint: 'start metalman again',
+    })
+  }
+
+  #atomically<T>(mode: 'read' | 'write' | 'rehearse', work: () => T): T {
+    this.#connection.exec(mode === 'read' ? 'BEGIN' : 'BEGIN IMMEDIATE')
+    try {
+      const result = work()
+      this.#connection.exec(mode === 'rehearse' ? 'ROLLBACK' : 'COMMIT')
+      return result
+    } catch (error) {
+      try {
+        this.#connection.exec('ROLLBACK')
+      } catch {
+        // After some failures, such as a full disk, SQLite has rolled back by itself.
+      }
+      throw error
+    }
+  }
+
+  /** Waits for locks here, not in SQLite's busy handler, which would stop a server from answering packets. */
+  async #patiently<T>(attempt: () => T): Promise<T> {
+    const deadline = performance.now() + LOCK_PATIENCE_MS
+    for (;;) {
+      if (this.#closed) throw new OperatorError('store-closed', `the store ${this.path} has been closed`)
+      try {
+        return attempt()
+      } catch (error) {
+        if (faultOf(error) !== 'busy' || performance.now() > deadline) throw explainFailure(error, this.path)
+      }
+      await sleep(1 + Math.random() * 15)
+    }
+  }
+}

@@ -1,0 +1,23 @@
+/** "mtlm", in the file's header, so that another program's database is never taken for ours. */
+export const APPLICATION_ID = 0x6d746c6d
+
+/** Entry N turns format N into format N + 1. Append only: stores in the field have run the earlier ones. */
+export const MIGRATIONS: string[] = [
+  `PRAGMA application_id = ${APPLICATION_ID};
+   CREATE TABLE counter (revision INTEGER NOT NULL) STRICT;
+   INSERT INTO counter VALUES (0);
+   CREATE TABLE resources (
+     kind TEXT NOT NULL, key TEXT NOT NULL, revision INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (kind, key)
+   ) STRICT;
+   CREATE INDEX resources_by_revision ON resources (kind, revision);
+   CREATE TABLE secrets (
+     kind TEXT NOT NULL, key TEXT NOT NULL, revision INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (kind, key)
+   ) STRICT;
+   CREATE TABLE claims (claim TEXT PRIMARY KEY, holder TEXT NOT NULL) STRICT, WITHOUT ROWID;`,
+]
+
+export const FORMAT_VERSION = MIGRATIONS.length
+
+export function tableOf(kind: string): string {
+  return kind === 'Secret' ? 'secrets' : 'resources'
+}

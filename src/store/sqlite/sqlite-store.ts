@@ -1,0 +1,51 @@
+import { resolve } from 'node:path'
+import type { Kind, Resource, Resources } from '../../api/resource.ts'
+import type { Change, Store, WatchListener } from '../store.ts'
+import { applyChanges, decode, readOne } from './commit.ts'
+import { Database } from './database.ts'
+import { tableOf } from './format.ts'
+import { Watch } from './watch.ts'
+
+export class SqliteStore implements Store {
+  readonly #database: Database
+  readonly #watches = new Set<Disposable>()
+
+  private constructor(database: Database) {
+    this.#database = database
+  }
+
+  static async open(stateDir: string): Promise<SqliteStore> {
+    return new SqliteStore(await Database.open(resolve(stateDir, 'state.db')))
+  }
+
+  get<K extends Kind>(kind: K, key: string): Promise<Resources[K] | undefined> {
+    return this.#database.transaction('read', () => readOne(this.#database, kind, key))
+  }
+
+  async list<K extends Kind>(kind: K): Promise<Resources[K][]> {
+    const sql = `SELECT body FROM ${tableOf(kind)} WHERE kind = ? ORDER BY key`
+    const bodies = await this.#database.transaction('read', () => this.#database.column<string>(sql, kind))
+    return bodies.map((body) => decode<K>(this.#database, body))
+  }
+
+  commit(changes: Change[], { dryRun = false }: { dryRun?: boolean } = {}): Promise<Resource[]> {
+    return this.#database.transaction(dryRun ? 'rehearse' : 'write', () => applyChanges(this.#database, changes))
+  }
+
+  async watch<K extends Kind>(kind: K, listener: WatchListener<Resources[K]>): Promise<Disposable> {
+    const watch = new Watch(this.#database, kind, listener)
+    const stop = (): void => {
+      watch[Symbol.dispose]()
+      this.#watches.delete(watch)
+    }
+    this.#watches.add(watch)
+    await watch.start()
+    return { [Symbol.dispose]: stop }
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    for (const watch of this.#watches) watch[Symbol.dispose]()
+    this.#database.close()
+    return Promise.resolve()
+  }
+}
