@@ -1,0 +1,88 @@
+import { createSocket, type RemoteInfo, type Socket } from 'node:dgram'
+import { errorMessage, OperatorError } from '../../common/errors.ts'
+import { ANY_ADDRESS } from '../interfaces.ts'
+import { listenError } from '../listen-error.ts'
+
+/** Room for a few thousand requests, as when a whole room powers on at once. */
+const RECEIVE_BUFFER_BYTES = 4 * 1024 * 1024
+
+export interface ListenerOptions {
+  service: string
+  flag?: string
+  interfaceName?: string
+  bindAddress: string
+  port: number
+  onDatagram(datagram: Buffer, sender: RemoteInfo, socket: Socket): void
+  onError(error: unknown): void
+}
+
+type Device = typeof import('./device-socket.ts')
+
+async function loadDevice(interfaceName: string): Promise<Device> {
+  try {
+    if (process.platform !== 'linux') throw new Error('that needs Linux')
+    return await import('./device-socket.ts')
+  } catch (cause) {
+    throw new OperatorError('interface-unsupported', `cannot tie DHCP to ${interfaceName}: ${errorMessage(cause)}`, {
+      hint: 'leave out --dhcp-interface and serve through a DHCP relay',
+      cause,
+    })
+  }
+}
+
+/** One UDP port, on one interface if asked, that can follow that interface through its deletion and return. */
+export class Listener {
+  /** The bound port, once open. */
+  port: number
+  readonly #options: ListenerOptions
+  #socket: Socket | undefined
+  #interfaceIndex = 0
+
+  constructor(options: ListenerOptions) {
+    this.#options = options
+    this.port = options.port
+  }
+
+  get isOpen(): boolean {
+    return this.#socket !== undefined
+  }
+
+  /** Binds, unless it is bound already to the interface as that now is. Throws an OperatorError. */
+  async ensureOpen(): Promise<void> {
+    const { service, flag, interfaceName, bindAddress } = this.#options
+    const device = interfaceName ? await loadDevice(interfaceName) : undefined
+    const index = interfaceName && device ? device.interfaceIndex(interfaceName) : 0
+    if (this.#socket && index === this.#interfaceIndex) return
+    await this.close()
+
+    // Destinations are always numeric, so the resolver and its extra tick are skipped.
+    const socket = createSocket({ type: 'udp4', lookup: (address, _options, done) => done(null, address, 4) })
+    try {
+      const fd = interfaceName ? device?.bindToDevice(interfaceName, this.port) : undefined
+      await new Promise<void>((resolve, reject) => {
+        socket.once('error', reject).once('listening', resolve)
+        socket.bind(fd === undefined ? { address: bindAddress, port: this.port } : { fd })
+      })
+      socket.setRecvBufferSize(RECEIVE_BUFFER_BYTES)
+      if (fd !== undefined) {
+        socket.setBroadcast(true)
+        device?.forceReceiveBuffer(fd, RECEIVE_BUFFER_BYTES)
+      }
+    } catch (cause) {
+      socket.close()
+      const address = interfaceName ? `${ANY_ADDRESS}%${interfaceName}` : bindAddress
+      throw listenError({ service, protocol: 'udp', address, port: this.port, flag, cause })
+    }
+    socket.on('error', (error) => this.#options.onError(error))
+    socket.on('message', (datagram, sender) => this.#options.onDatagram(datagram, sender, socket))
+    this.#socket = socket
+    this.#interfaceIndex = index
+    this.port = socket.address().port
+  }
+
+  async close(): Promise<void> {
+    const socket = this.#socket
+    this.#socket = undefined
+    if (socket) await new Promise<void>((resolve) => socket.close(resolve))
+  }
+}

@@ -1,0 +1,57 @@
+// From a datagram to its answer: decode, find the machine, decide, report.
+import type { Report } from '../../common/report.ts'
+import type { DhcpDirectory } from '../contracts.ts'
+import { BootWatch } from './boot-watch.ts'
+import { decide, type Note, type Policy } from './decide.ts'
+import { type Arrival, destinationOf, type Endpoint } from './destination.ts'
+import { decodePacket, encodePacket, NO_ADDRESS, OP } from './packet.ts'
+
+export interface ResponderOptions extends Pick<Policy, 'mode' | 'serverAddressFor'> {
+  directory: DhcpDirectory
+  report: Report
+}
+
+export interface Answer {
+  bytes: Buffer
+  to: Endpoint
+  machine: string
+  mac: string
+}
+
+/** Reports every datagram, answered or not. */
+export type Responder = (datagram: Buffer, arrival: Arrival) => Answer | undefined
+
+export function createResponder({ mode, serverAddressFor, directory, report }: ResponderOptions): Responder {
+  const watch = new BootWatch()
+  const policy: Policy = {
+    mode,
+    serverAddressFor,
+    bootOffer: (host, client, serverAddress) => directory.bootOffer(host, client, serverAddress),
+    isLooping: (request) => watch.isLooping(request),
+  }
+  const tell = ({ type, level, message }: Note, mac?: string, machine?: string, address?: string): undefined => {
+    report({ service: 'dhcp', type, level, message, mac, machine, address })
+  }
+
+  return (datagram, arrival) => {
+    const request = decodePacket(datagram)
+    const { mac } = request
+    if ('problem' in request) {
+      const message = `ignored a packet from ${arrival.sender.address}: ${request.problem}`
+      return tell({ type: 'malformed', level: 'info', message }, mac)
+    }
+    if (request.op !== OP.request) {
+      return tell({ type: 'unsupported', level: 'debug', message: 'ignored a packet that is not a request' }, mac)
+    }
+    const host = directory.findByMac(request.mac)
+    if ('reason' in host) return tell({ type: host.type, level: 'info', message: host.reason }, mac)
+
+    const decision = decide(request, host, arrival, policy)
+    const { reply, learned, noBoot } = decision
+    if (learned) directory.learnAddress(host, learned)
+    const machine = host.machine.metadata.name
+    const address = reply && reply.yiaddr !== NO_ADDRESS ? reply.yiaddr : learned
+    for (const note of [decision, noBoot, watch.observe(request, decision)]) if (note) tell(note, mac, machine, address)
+    return reply && { bytes: encodePacket(reply), to: destinationOf(request, reply, arrival), machine, mac: reply.mac }
+  }
+}
