@@ -1,0 +1,100 @@
+// What TFTP and HTTP share once the resolver has answered: reading the content, and wording the outcome.
+import { constants } from 'node:fs'
+import { open, type FileHandle } from 'node:fs/promises'
+import type { Level, ServerEvent } from '../common/report.ts'
+import type { FileLookup, FileRequest } from './contracts.ts'
+
+export interface Content extends AsyncDisposable {
+  size: number
+  /** Fills the whole of `target` from `position`, or rejects. */
+  read(target: Buffer, position: number): Promise<void>
+}
+
+export function contentOfBytes(bytes: Buffer): Content {
+  return {
+    size: bytes.length,
+    read: async (target, position) => void bytes.copy(target, 0, position),
+    [Symbol.asyncDispose]: async () => {},
+  }
+}
+
+async function readFully(file: FileHandle, target: Buffer, position: number): Promise<void> {
+  for (let filled = 0; filled < target.length;) {
+    const { bytesRead } = await file.read(target, filled, target.length - filled, position + filled)
+    if (bytesRead === 0) throw new Error('the file shrank while it was being sent')
+    filled += bytesRead
+  }
+}
+
+/** `version` changes whenever the file is replaced or written to. */
+export async function openContent(path: string): Promise<Content & { version: string }> {
+  // Without O_NONBLOCK, opening a FIFO would hold one of the few file-system threads for ever.
+  const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK)
+  try {
+    const stats = await file.stat()
+    if (!stats.isFile()) throw new Error(`${path} is not a regular file`)
+    return {
+      size: stats.size,
+      // Not mtime: reproducible images give every file the same one.
+      version: [stats.ino, stats.size, Math.round(stats.ctimeMs * 1000)].map((part) => part.toString(36)).join('-'),
+      read: (target, position) => readFully(file, target, position),
+      // Nothing was written, so a failed close loses nothing.
+      [Symbol.asyncDispose]: () => file.close().catch(() => {}),
+    }
+  } catch (error) {
+    await file.close()
+    throw error
+  }
+}
+
+/** How a transfer ended. `bytes` is how far it got; `size` is unknown while netascii is being converted. */
+export interface Outcome {
+  type: 'sent' | 'probe' | 'aborted' | 'stalled' | 'read-failed'
+  bytes: number
+  size?: number
+  reason?: string
+}
+
+// GRUB abandons files as a matter of course, once it has read their headers.
+const OUTCOME_LEVELS: Record<Outcome['type'], Level> = {
+  sent: 'info',
+  probe: 'debug',
+  aborted: 'info',
+  stalled: 'warn',
+  'read-failed': 'error',
+}
+
+export function outcomeEvent(request: FileRequest, machine: string | undefined, outcome: Outcome): ServerEvent {
+  const { type, bytes, size, reason } = outcome
+  const event = {
+    service: request.protocol,
+    type,
+    level: OUTCOME_LEVELS[type],
+    machine,
+    address: request.clientAddress,
+  }
+  if (type === 'probe') return { ...event, message: `told the size of ${request.path} (${size} bytes)` }
+  if (type === 'sent') return { ...event, bytes, message: `sent ${request.path} (${bytes} bytes)` }
+  const progress = size === undefined ? `${bytes}` : `${bytes} of ${size}`
+  return { ...event, bytes, message: `${request.path} stopped after ${progress} bytes: ${reason}` }
+}
+
+/** Optional files that shim, iPXE, GRUB and PXELINUX look for at every boot. */
+const ROUTINE_MISSES = [
+  /(^|\/)(revocations\w*\.efi|shim_certificate\w*\.efi|autoexec\.ipxe)$/i,
+  /(^|\/)(grub\.cfg-[\w-]+|(command|fs|crypto|terminal)\.lst)$/,
+  /(^|\/)pxelinux\.cfg\/[\da-f-]+$/i,
+]
+
+export function missEvent(request: FileRequest, miss: Extract<FileLookup, { reason: string }>): ServerEvent {
+  const routine = ROUTINE_MISSES.some((pattern) => pattern.test(request.path))
+  const levels = { missing: routine ? 'debug' : 'warn', pending: 'info', failed: 'error' } as const
+  return {
+    service: request.protocol,
+    type: miss.type,
+    level: levels[miss.kind],
+    message: `did not send ${request.path || '/'}: ${miss.reason}`,
+    machine: miss.machine,
+    address: request.clientAddress,
+  }
+}

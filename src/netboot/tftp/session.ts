@@ -1,0 +1,108 @@
+import type { Socket } from 'node:dgram'
+import { errorMessage } from '../../common/errors.ts'
+import type { Report } from '../../common/report.ts'
+import type { FileRequest, ResolveFile } from '../contracts.ts'
+import { contentOfBytes, missEvent, openContent, outcomeEvent, type Content, type Outcome } from '../file-serving.ts'
+import { Blocks } from './blocks.ts'
+import type { Listener } from './listeners.ts'
+import { negotiate } from './options.ts'
+import { encodeError, ERROR_CODE, parsePacket, type ReadRequest } from './packets.ts'
+import { netasciiReader, octetReader } from './readers.ts'
+import { bindSocket, closeSocket, sendTo, type Peer } from './socket.ts'
+import { Transfer } from './transfer.ts'
+
+export interface SessionOptions {
+  request: ReadRequest
+  path: string
+  peer: Peer
+  listener: Listener
+  maxBlockSize: number
+  singlePort: boolean
+  stallMs: number
+  resolve: ResolveFile
+  report: Report
+}
+
+/** One read request, from its lookup to the release of its file and socket. */
+export class Session {
+  /** Set while blocks are being exchanged. */
+  transfer: Transfer | undefined
+  /** Set once the client has nothing more to expect, which is before the file and socket are closed. */
+  over = false
+  readonly #options: SessionOptions
+
+  constructor(options: SessionOptions) {
+    this.#options = options
+  }
+
+  /** Never rejects. */
+  async run(): Promise<void> {
+    const { path, peer, listener, resolve, report } = this.#options
+    const request: FileRequest = {
+      protocol: 'tftp',
+      path,
+      clientAddress: peer.address,
+      serverAddress: listener.address,
+    }
+    let machine: string | undefined
+    let content: Content | undefined
+    let ownSocket: Socket | undefined
+    try {
+      const found = await resolve(request)
+      machine = found.machine
+      if (this.over) return
+      if (found.kind !== 'file' && found.kind !== 'bytes') {
+        // Firmware gives up at an error but asks again after silence, which is what a pending file needs.
+        if (found.kind === 'missing') this.#refuse(ERROR_CODE.notFound, 'file not found')
+        if (found.kind === 'failed') this.#refuse(ERROR_CODE.other, 'server error')
+        return report(missEvent(request, found))
+      }
+      content = found.kind === 'file' ? await openContent(found.path) : contentOfBytes(found.bytes)
+      if (!this.#options.singlePort) ownSocket = await this.#openOwnSocket()
+      if (!this.over) report(outcomeEvent(request, machine, await this.#send(content, ownSocket ?? listener.socket)))
+    } catch (error) {
+      this.#refuse(ERROR_CODE.other, 'server error')
+      report(missEvent(request, { kind: 'failed', type: 'read-failed', reason: errorMessage(error), machine }))
+    } finally {
+      this.over = true
+      await Promise.all([content?.[Symbol.asyncDispose](), ownSocket && closeSocket(ownSocket)])
+    }
+  }
+
+  #refuse(code: number, text: string): void {
+    sendTo(this.#options.listener.socket, this.#options.peer, encodeError(code, text))
+  }
+
+  async #openOwnSocket(): Promise<Socket> {
+    const { listener, peer } = this.#options
+    const socket = await bindSocket(listener.address, 0)
+    return socket.on('message', (datagram, sender) => {
+      const packet = parsePacket(datagram)
+      if (sender.port === peer.port && sender.address === peer.address) this.transfer?.receive(packet)
+      else if (packet.kind === 'ack') sendTo(socket, sender, encodeError(ERROR_CODE.unknownPort, 'unknown transfer ID'))
+    })
+  }
+
+  #send(content: Content, socket: Socket): Promise<Outcome> {
+    const { request, peer, maxBlockSize, stallMs } = this.#options
+    const isText = request.mode === 'netascii'
+    const size = isText ? undefined : content.size
+    const terms = negotiate(request.options, size, maxBlockSize)
+    const blocks = isText
+      ? new Blocks(netasciiReader(content), terms.blockSize, 2 * content.size)
+      : new Blocks(octetReader(content), terms.blockSize, content.size)
+    return new Promise((resolve) => {
+      this.transfer = new Transfer({
+        blocks,
+        terms,
+        stallMs,
+        send: (datagram) => sendTo(socket, peer, datagram),
+        onEnd: (outcome) => {
+          this.over = true
+          resolve({ ...outcome, size })
+        },
+      })
+      this.transfer.start()
+    })
+  }
+}
