@@ -1,0 +1,159 @@
+// What a boot template sees, under the Go names that netboot images use. Boot files are public, so every field is
+// picked by name: nothing that is added to a Machine reaches them by accident.
+import type { Lease, Machine } from '../../api/machine-schema.ts'
+import { hex, toBytes } from './bytes.ts'
+import { list, type Members, nilPointer, readMember, stringList, stringMap, struct, type Value } from './values.ts'
+
+export interface BootContext {
+  machine: Machine
+  /** The NIC that is asking. The machine's first stands in when that is not known. */
+  lease: Lease | undefined
+  serveUrl: string
+  installRequested: boolean
+  apiserverUrl?: string
+}
+
+function text(value = ''): string {
+  return toBytes(value)
+}
+
+function pointer<T>(type: string, source: T | undefined, fields: (source: T) => Members): Value {
+  return source === undefined ? nilPointer(`*v1alpha3.${type}`) : struct(`*v1alpha3.${type}`, fields(source))
+}
+
+function leaseFields(lease: Lease): Members {
+  return {
+    IPv4: text(lease.ipv4),
+    MAC: text(lease.mac),
+    SubnetMask: text(lease.subnetMask),
+    Gateway: text(lease.gateway),
+    DNS: stringList(lease.dns),
+  }
+}
+
+function nameFields({ name }: { name: string }): Members {
+  return { Name: text(name) }
+}
+
+function referenceFields(reference: { name: string; namespace?: string }): Members {
+  return { ...nameFields(reference), Namespace: text(reference.namespace) }
+}
+
+function keyFields(reference: { name: string; namespace?: string; key: string }): Members {
+  return { ...referenceFields(reference), Key: text(reference.key) }
+}
+
+function netbootValue(netboot: Machine['spec']['host']['netboot']): Value {
+  const architecture = netboot.architecture ?? 'amd64'
+  const bootProtocol = netboot.bootProtocol ?? 'PXE'
+  const leases = (): Value[] => netboot.dhcpLeases.map((lease) => struct('v1alpha3.DHCPLease', leaseFields(lease)))
+  const fields: Members = {
+    Image: text(netboot.image),
+    NetbootImage: text(netboot.netbootImage),
+    PullSecretRef: pointer('NamespacedSecretReference', netboot.pullSecretRef, referenceFields),
+    NetbootPullSecretRef: pointer('NamespacedSecretReference', netboot.netbootPullSecretRef, referenceFields),
+    Architecture: architecture,
+    BootProtocol: bootProtocol,
+    TargetDisk: text(netboot.targetDisk),
+    DHCPLeases: () => list('[]v1alpha3.DHCPLease', leases()),
+    Redfish: () =>
+      pointer('RedfishSpec', netboot.redfish, (bmc) => ({
+        // A URL can carry a password before its host.
+        URL: text(bmc.url.replace(/\/\/.*@/s, '//')),
+        Username: text(bmc.username),
+        DeviceID: text(bmc.deviceID),
+        PasswordRef: struct('v1alpha3.SecretKeySelector', keyFields(bmc.passwordRef)),
+      })),
+    CloudInit: pointer('CloudInitSpec', netboot.cloudInit, ({ userDataConfigMapRef }) => ({
+      UserDataConfigMapRef: pointer('ConfigMapKeySelector', userDataConfigMapRef, keyFields),
+    })),
+  }
+  return struct('*v1alpha3.PXESpec', fields, { TargetArchitecture: architecture, TargetBootProtocol: bootProtocol })
+}
+
+/** Older images install when the counter in the spec is above the one in the status. */
+function counters(type: string, pending: boolean): Value {
+  return struct(`*v1alpha3.${type}`, { RebootCounter: BigInt(pending), RepaveCounter: BigInt(pending) })
+}
+
+function specValue({ machine: { spec }, installRequested }: BootContext): Value {
+  const netboot = netbootValue(spec.host.netboot)
+  const fields: Members = {
+    SSH: nilPointer('*v1alpha3.SSHSpec'),
+    Host: struct('*v1alpha3.HostSpec', { Netboot: netboot }),
+    PXE: netboot,
+    Kubernetes: () =>
+      pointer('KubernetesSpec', spec.kubernetes, (kubernetes) => ({
+        Version: text(kubernetes.version),
+        NodeRef: pointer('LocalObjectReference', kubernetes.nodeRef, nameFields),
+        NodeLabels: stringMap(kubernetes.nodeLabels),
+        RegisterWithTaints: stringList(kubernetes.registerWithTaints),
+        BootstrapTokenRef: struct('v1alpha3.LocalObjectReference', { Name: text(kubernetes.bootstrapTokenRef?.name) }),
+      })),
+    Agent: nilPointer('*v1alpha3.AgentSpec'),
+    Operations: counters('OperationsSpec', installRequested),
+  }
+  return struct('v1alpha3.MachineSpec', fields, { Netboot: netboot })
+}
+
+function machineValue(context: BootContext): Value {
+  const { metadata, status, kind, apiVersion } = context.machine
+  const meta: Members = {
+    ...referenceFields(metadata),
+    UID: text(metadata.uid),
+    Generation: BigInt(metadata.generation ?? 0),
+    Labels: () => stringMap(metadata.labels),
+    Annotations: () => stringMap(metadata.annotations),
+  }
+  const fields: Members = {
+    ObjectMeta: struct('v1.ObjectMeta', meta),
+    Spec: () => specValue(context),
+    Status: () =>
+      struct('v1alpha3.MachineStatus', {
+        Phase: text(status?.phase),
+        Operations: counters('OperationsStatus', false),
+      }),
+  }
+  const extras: Members = { Kind: kind, APIVersion: apiVersion }
+  for (const name of Object.keys(meta)) extras[name] = extras[`Get${name}`] = () => readMember(meta, name)
+  return struct('*v1alpha3.Machine', fields, extras)
+}
+
+function agentConfigJson({ machine, serveUrl, apiserverUrl = '' }: BootContext): string {
+  const { version = '', nodeLabels = {}, registerWithTaints = null } = machine.spec.kubernetes ?? {}
+  const config = {
+    MachineName: machine.metadata.name,
+    Cluster: { CaCertBase64: '', ClusterDNS: '', Version: version },
+    Kubelet: { ApiServer: apiserverUrl, Auth: {}, Labels: nodeLabels, RegisterWithTaints: registerWithTaints },
+    CRI: {},
+    CNI: {},
+    Attest: { URL: serveUrl },
+  }
+  // Images put this in a YAML block indented by four. YAML 1.1 also ends a line at U+0085, U+2028 and U+2029.
+  const json = JSON.stringify(config, null, 2).replace(/[\u007f-\u009f\u2028\u2029]/g, (character) => {
+    return `\\u${hex(character.charCodeAt(0), 4)}`
+  })
+  return text(json.replaceAll('\n', '\n    '))
+}
+
+export function bootData(context: BootContext): Value {
+  const { machine, lease, installRequested } = context
+  return struct('netboot.templateData', {
+    Machine: () => machineValue(context),
+    BootLease: () => pointer('DHCPLease', lease ?? machine.spec.host.netboot.dhcpLeases[0], leaseFields),
+    ServeURL: text(context.serveUrl),
+    ApiserverURL: text(context.apiserverUrl),
+    InstallRequested: installRequested,
+    SpecRepaveCounter: BigInt(installRequested),
+    StatusRepaveCounter: 0n,
+    KubernetesVersion: text(machine.spec.kubernetes?.version),
+    ClusterDNS: '',
+    AgentConfigJSON: () => agentConfigJson(context),
+    InstallScript: '',
+    InstallEnv: stringList(),
+    VirtualMedia: false,
+    ArtifactRoot: '',
+    MediaCallbackURL: '',
+    DHCPHoldLease: false,
+  })
+}

@@ -1,0 +1,31 @@
+// Rendering is synchronous, so these are what keeps one template from stalling DHCP for every machine.
+import { TemplateFault } from './fault.ts'
+
+const MIB = 1024 * 1024
+
+export const MAX_TEMPLATE_BYTES = MIB
+export const MAX_OUTPUT_BYTES = 4 * MIB
+/** Blocks and parentheses within each other, as written. */
+export const MAX_NESTING = 100
+/** The same while rendering, where `template` calls add to it. */
+export const MAX_DEPTH = 500
+export const MAX_VARIABLES = 1000
+export const MAX_STEPS = 1_000_000
+/** Text that passes through a function costs steps too. */
+export const BYTES_PER_STEP = 8
+
+export function checkTextSize(bytes: number): void {
+  if (bytes > MAX_OUTPUT_BYTES) {
+    throw new TemplateFault(`the text grows beyond the limit of ${MAX_OUTPUT_BYTES / MIB} MiB`)
+  }
+}
+
+/** Like map and join, but gives up as soon as the text is too long. */
+export function joinLimited<T>(items: T[], separator: string, toText: (item: T, index: number) => string): string {
+  let text = ''
+  items.forEach((item, index) => {
+    text += (index > 0 ? separator : '') + toText(item, index)
+    checkTextSize(text.length)
+  })
+  return text
+}
