@@ -88,7 +88,7 @@ export function rack({ mode = 'authoritative', relayOnly, offer, name, leases }:
     askProxyPort: (address: string, fields = {}, port = 4011) =>
       send(request(REQUEST, fields), { listener: 'proxy', localPort: 4011, sender: { address, port } })!,
     /** The event that explains why this request got no answer. */
-    silence(type: number | undefined, fields = {}) {
+    silence: (type: number | undefined, fields = {}) => {
       expect(send(request(type, fields))).toBeUndefined()
       return events.at(-1)
     },
