@@ -31,7 +31,9 @@ function chooseRange(
   etag: string,
 ): parseRange.Range | 'unsatisfiable' | undefined {
   if (!headers.range || !/^bytes=/i.test(headers.range) || (headers['if-range'] ?? etag) !== etag) return undefined
-  const ranges = parseRange(size, headers.range, { combine: true })
+  // A suffix longer than the content means all of it, where range-parser would call it unsatisfiable.
+  const wanted = headers.range.replace(/(?<=[=,]\s?-)\d+/g, (length) => String(Math.min(Number(length), size)))
+  const ranges = parseRange(size, wanted, { combine: true })
   if (ranges === -1) return 'unsatisfiable'
   return ranges === -2 || ranges.length > 1 ? undefined : ranges[0]
 }

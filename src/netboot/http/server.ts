@@ -43,8 +43,8 @@ export interface HttpServerOptions {
   port: number
   /** Addresses or CIDRs whose X-Forwarded-For is believed. */
   trustedProxies: string[]
-  /** What to call this listener when its port cannot be had. */
-  name?: { service: string; flag: string }
+  /** Names this listener in events, and its flag in errors: `health` has `--health-port`. By default `http`. */
+  service?: string
   limits?: Partial<typeof LIMITS>
   handle: HttpHandler
   report: Report
@@ -65,7 +65,7 @@ const CLIENT_ERROR_STATUS: Record<string, number> = { HPE_HEADER_OVERFLOW: 431, 
 
 /** Rejects with an OperatorError when it cannot listen, and an InputError for a malformed trusted proxy. */
 export async function startHttpServer(options: HttpServerOptions): Promise<HttpServer> {
-  const { bindAddress, port, handle, report, name = { service: 'HTTP', flag: '--http-port' } } = options
+  const { bindAddress, port, handle, report, service = 'http' } = options
   const limits = { ...LIMITS, ...options.limits }
   const isTrusted = parseTrustedProxies(options.trustedProxies)
   const slots = new ClientSlots(limits.connections, limits.connectionsPerClient)
@@ -74,7 +74,7 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
 
   function note(socket: Socket, type: string, level: Level, message: string): void {
     report({
-      service: 'http',
+      service,
       type,
       level,
       message,
@@ -158,11 +158,12 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
     await once(server.listen({ host: bindAddress, port, backlog: BACKLOG }), 'listening')
   } catch (cause) {
     server.close()
-    throw listenError({ ...name, protocol: 'tcp', address: bindAddress, port, cause })
+    const name = service.startsWith('http') ? service.toUpperCase() : service
+    throw listenError({ service: name, protocol: 'tcp', address: bindAddress, port, flag: `--${service}-port`, cause })
   }
   server.on('error', (error) => {
     const message = `could not accept a connection: ${errorMessage(error)}`
-    report({ service: 'http', type: 'accept-failed', level: 'error', message })
+    report({ service, type: 'accept-failed', level: 'error', message })
   })
 
   return {
