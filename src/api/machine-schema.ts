@@ -1,51 +1,140 @@
+import { isIP, isIPv4 } from 'node:net'
 import { z } from 'zod'
+import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
+import { checked, dataKey, labels, line, metadata, name } from './metadata-schema.ts'
+import { normalizeMac } from './names.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 
-const reference = z.strictObject({ name: z.string(), namespace: z.string().optional() })
+const MAX_LEASES = 64
+const MAX_DNS_SERVERS = 16
 
-const lease = z.strictObject({
-  mac: z.string(),
+const reference = z.strictObject({ name, namespace: name.optional() })
+
+const mac = checked((text) => normalizeMac(text) !== undefined, 'is not a MAC address such as 52:54:00:12:34:56')
+  .overwrite((text) => normalizeMac(text) ?? text)
+  .refine((text) => !/^.[13579bdf](:..){5}$|^(00:){5}00$/.test(text), {
+    error: ({ input }) => `${String(input)} is a multicast or all-zero MAC, which no network card has`,
+  })
+
+function isHostAddress(text: string): boolean {
+  const first = Number.parseInt(text)
+  return isIPv4(text) && first !== 0 && first < 224
+}
+
+const hostAddress = checked(isHostAddress, 'is not the IPv4 address of a host, such as 10.0.0.5')
+
+const isMask = (text: string): boolean => isIPv4(text) && Boolean(maskToPrefix(text))
+
+const leaseFields = z.strictObject({
+  mac,
   /** Absent behind another DHCP server; `subnetMask` is present exactly when this is. */
-  ipv4: z.string().optional(),
-  subnetMask: z.string().optional(),
-  gateway: z.string().optional(),
-  dns: z.array(z.string()).optional(),
+  ipv4: hostAddress.optional(),
+  subnetMask: checked(isMask, 'is not a subnet mask such as 255.255.255.0').optional(),
+  gateway: hostAddress.optional(),
+  dns: z
+    .array(checked((text) => isIP(text) !== 0 && !text.includes('%'), 'is not an IP address'))
+    .max(MAX_DNS_SERVERS, `has more than ${MAX_DNS_SERVERS} servers`)
+    .optional(),
 })
 
+function* leaseFaults({ ipv4, subnetMask, gateway, dns }: Lease): Generator<[field: keyof Lease, fault: string]> {
+  if (ipv4 === undefined) {
+    const fault = 'needs an address to go with it'
+    if (subnetMask) yield ['subnetMask', fault]
+    if (gateway) yield ['gateway', fault]
+    if (dns?.length) yield ['dns', fault]
+    return
+  }
+  if (subnetMask === undefined) return yield ['subnetMask', 'is required with ipv4']
+  if (!isHostAddress(ipv4) || !isMask(subnetMask)) return
+  const prefix = maskToPrefix(subnetMask) ?? 0
+  const size = 2 ** (32 - prefix)
+  // A /31 or /32 has neither a network nor a broadcast address.
+  const reserved = (address: string): string | undefined =>
+    size > 2 ? { 0: 'network', [size - 1]: 'broadcast' }[ipv4ToNumber(address) % size] : undefined
+  if (reserved(ipv4)) yield ['ipv4', `${ipv4} is the ${reserved(ipv4)} address of its /${prefix} subnet`]
+  if (gateway === undefined || !isHostAddress(gateway)) return
+  if (gateway === ipv4) yield ['gateway', `${gateway} is the machine's own address`]
+  // The gateway of a /32 is reached by a link route.
+  else if (size > 1 && !sameSubnet(ipv4, gateway, subnetMask))
+    yield ['gateway', `${gateway} is outside ${ipv4}/${prefix}`]
+  else if (reserved(gateway)) yield ['gateway', `${gateway} is the ${reserved(gateway)} address of the subnet`]
+}
+
+const lease = leaseFields.superRefine((value, context) => {
+  for (const [field, message] of leaseFaults(value)) context.addIssue({ code: 'custom', path: [field], message })
+})
+
+const leases = z
+  .array(lease)
+  .min(1, 'needs at least one entry with a mac')
+  .max(MAX_LEASES, `has more than ${MAX_LEASES} network cards`)
+  .superRefine((all, context) => {
+    const seen = new Set<string>()
+    for (const [index, entry] of all.entries()) {
+      for (const field of ['mac', 'ipv4'] as const) {
+        const value = entry[field]
+        if (value === undefined) continue
+        if (seen.has(value))
+          context.addIssue({ code: 'custom', path: [index, field], message: `${value} is given twice` })
+        seen.add(value)
+      }
+    }
+  })
+
 const bmc = z.strictObject({
-  url: z.string(),
-  username: z.string(),
-  deviceID: z.string().optional(),
-  passwordRef: reference.extend({ key: z.string() }),
+  // These messages leave the URL out, since it may hold a password.
+  url: line(2048)
+    .refine(
+      (url) => /^(?:https?|ipmi):\/\/[^\s/]\S*$/i.test(url) && URL.canParse(url),
+      'is not a URL such as https://10.0.1.5',
+    )
+    .refine((url) => !url.includes('@'), 'must not hold a user name or password'),
+  username: line(256),
+  deviceID: line(256).optional(),
+  passwordRef: reference.extend({ key: dataKey }),
 })
 
 const netboot = z.strictObject({
   /** The disk image. Without one the machine is diskless. */
-  image: z.string().optional(),
-  netbootImage: z.string().optional(),
+  image: line(4096).optional(),
+  netbootImage: line(4096).optional(),
   pullSecretRef: reference.optional(),
   netbootPullSecretRef: reference.optional(),
   architecture: z.enum(['amd64', 'arm64']).optional(),
   bootProtocol: z.enum(['PXE', 'HTTP']).optional(),
-  targetDisk: z.string().optional(),
-  dhcpLeases: z.array(lease).min(1),
+  targetDisk: checked((path) => /^\/dev\/[\w#+.:=@/-]{1,250}$/.test(path), 'is not a path such as /dev/sda').optional(),
+  dhcpLeases: leases,
   redfish: bmc.optional(),
-  cloudInit: z.strictObject({ userDataConfigMapRef: reference.extend({ key: z.string() }).optional() }).optional(),
+  cloudInit: z.strictObject({ userDataConfigMapRef: reference.extend({ key: dataKey }).optional() }).optional(),
 })
 
+const TAINT = /^[\w./-]{1,317}(?:=[\w.-]{0,63})?:(?:NoSchedule|PreferNoSchedule|NoExecute)$/
+
 const kubernetes = z.strictObject({
-  version: z.string().optional(),
-  nodeRef: z.strictObject({ name: z.string() }).optional(),
-  nodeLabels: z.record(z.string(), z.string()).optional(),
-  registerWithTaints: z.array(z.string()).optional(),
-  bootstrapTokenRef: z.strictObject({ name: z.string() }).optional(),
+  version: checked((text) => /^v?\d[\w.+-]{0,63}$/.test(text), 'is not a version such as v1.34.0').optional(),
+  nodeRef: z.strictObject({ name }).optional(),
+  nodeLabels: labels.optional(),
+  registerWithTaints: z
+    .array(checked((text) => TAINT.test(text), 'is not a taint such as key=value:NoSchedule'))
+    .max(256, 'has more than 256 taints')
+    .optional(),
+  bootstrapTokenRef: z.strictObject({ name }).optional(),
 })
 
 export const machineSpec = z.strictObject({ host: z.strictObject({ netboot }), kubernetes: kubernetes.optional() })
 
+/** A Machine as users write it. */
+export const machineManifest = z.strictObject({
+  apiVersion: z.literal(API_VERSION),
+  kind: z.literal('Machine'),
+  metadata,
+  spec: machineSpec,
+})
+
 export const machineStatus = z.object({ phase: z.string().optional(), message: z.string().optional() })
 
-export type Lease = z.infer<typeof lease>
+export type Lease = z.infer<typeof leaseFields>
 export type Architecture = NonNullable<z.infer<typeof netboot>['architecture']>
 
 export interface Machine {

@@ -1,0 +1,38 @@
+import { z } from 'zod'
+import { isLabelKey, isLabelValue, isName, LABEL_RULE, NAME_RULE, quoted } from './names.ts'
+
+const MAX_LABELS = 256
+const MAX_ANNOTATION_BYTES = 256 * 1024
+
+/** A string that passes `test`; a refusal quotes it, so this is not for secrets. */
+export function checked(test: (text: string) => boolean, fault: string): z.ZodString {
+  return z.string().refine(test, { error: ({ input }) => `${quoted(input)} ${fault}` })
+}
+
+/** Text that ends up in boot scripts and URLs, where a line break would start something else. */
+export function line(maxLength: number): z.ZodString {
+  return z
+    .string()
+    .min(1, 'is empty')
+    .max(maxLength, `is longer than ${maxLength} characters`)
+    .regex(/^\P{Cc}*$/u, 'holds a control character')
+}
+
+export const name = checked(isName, `is not a valid name; ${NAME_RULE}`)
+
+export const dataKey = checked((key) => /^[\w.-]{1,253}$/.test(key), 'is not a key of letters, digits, "-", "_", "."')
+
+const labelKey = checked(isLabelKey, `is not a valid key; after an optional "domain/", ${LABEL_RULE}`)
+
+export const labels = z
+  .record(labelKey, checked(isLabelValue, `is not a valid label value; ${LABEL_RULE}`))
+  .refine((all) => Object.keys(all).length <= MAX_LABELS, `has more than ${MAX_LABELS} labels`)
+
+const annotations = z
+  .record(labelKey, z.string())
+  .refine((all) => Buffer.byteLength(Object.entries(all).flat().join('')) <= MAX_ANNOTATION_BYTES, 'exceeds 256 KiB')
+
+/** The part of `ObjectMeta` that users write. */
+export const metadata = z.strictObject({ name, labels: labels.optional(), annotations: annotations.optional() })
+
+export const namespacedMetadata = metadata.extend({ namespace: name.optional() })

@@ -1,0 +1,50 @@
+import { Flags } from '@oclif/core'
+import type { Machine } from '../../api/machine-schema.ts'
+import { SITE_LABEL, siteOf } from '../../api/resource.ts'
+import { listMachines } from '../../inventory/select.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { selectorFlag } from '../../ui/machine-target.ts'
+import { formatTable } from '../../ui/table.ts'
+
+type Columns = Record<string, (machine: Machine) => string | undefined>
+
+const COLUMNS: Columns = {
+  NAME: ({ metadata }) => metadata.name,
+  MAC: ({ spec }) => spec.host.netboot.dhcpLeases.map(({ mac }) => mac).join(','),
+  ADDRESS: ({ spec }) => spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? []).join(','),
+  SITE: siteOf,
+  'NETBOOT-IMAGE': ({ spec }) => spec.host.netboot.netbootImage,
+}
+
+const WIDE_COLUMNS: Columns = {
+  ...COLUMNS,
+  IMAGE: ({ spec }) => spec.host.netboot.image,
+  BMC: ({ spec }) => spec.host.netboot.redfish?.url,
+  LABELS: ({ metadata }) =>
+    Object.entries(metadata.labels ?? {})
+      .flatMap(([key, value]) => (key === SITE_LABEL ? [] : `${key}=${value}`))
+      .join(','),
+}
+
+export default class MachineList extends BaseCommand {
+  static override summary = 'List machines'
+  static override examples = ['<%= config.bin %> machine list', '<%= config.bin %> machine list -l rack=a --json']
+  static override flags = {
+    ...selectorFlag,
+    site: Flags.string({ description: 'Only the machines of this site; "" for those of none', helpValue: 'SITE' }),
+    wide: Flags.boolean({ description: 'Also show the disk image, BMC and labels' }),
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(MachineList)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const machines = await listMachines(store, flags)
+    if (machines.length === 0 && !flags.json) return this.note(`no machines found in ${stateDirOf(flags)}`)
+    const columns = flags.wide ? WIDE_COLUMNS : COLUMNS
+    const row = (machine: Machine): (string | undefined)[] => Object.values(columns).map((cell) => cell(machine))
+    this.result(flags, machines, () => formatTable(Object.keys(columns), machines.map(row)))
+  }
+}

@@ -1,0 +1,45 @@
+import { Flags } from '@oclif/core'
+import { InputError } from '../../common/errors.ts'
+import { updateMachines } from '../../inventory/edit.ts'
+import { NETBOOT_FIELDS, type Removable } from '../../inventory/settings.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { machineFlags, repeatable, settingsOf } from '../../ui/machine-flags.ts'
+import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { formatOutcomes } from '../../ui/outcomes.ts'
+
+const editFlags = {
+  ...machineFlags,
+  unset: Flags.option({ options: ['ip', 'gateway', 'dns', 'site', ...Object.keys(NETBOOT_FIELDS)] as Removable[] })({
+    ...repeatable,
+    description: 'Setting to remove',
+    helpValue: 'SETTING',
+  }),
+  'remove-label': Flags.string({ ...repeatable, description: 'Label to remove', helpValue: 'KEY' }),
+}
+
+export default class MachineUpdate extends BaseCommand {
+  static override summary = 'Change machines'
+  static override description = 'What no flag names stays as it is. Nothing is contacted, powered or wiped.'
+  static override examples = [
+    '<%= config.bin %> machine update n1 --ip 10.0.0.12/24 --unset gateway',
+    '<%= config.bin %> machine update -l rack=a --netboot-image dir:./boot --remove-label spare',
+  ]
+  static override strict = false
+  static override args = targetArgs
+  static override flags = { ...selectorFlag, ...editFlags, ...dryRunFlag, ...stateFlags }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(MachineUpdate)
+    if (!Object.keys(editFlags).some((name) => name in flags)) {
+      throw new InputError('nothing-to-change', 'no flag says what to change', { hint: 'see --help' })
+    }
+    const target = targetOf(argv, flags)
+    const settings = await settingsOf(flags)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const written = await updateMachines(store, target, settings, { baseDir: process.cwd(), dryRun: flags['dry-run'] })
+    const machines = written.map(({ resource }) => resource)
+    this.result(flags, oneOrMany(target, machines), () => formatOutcomes(written, flags))
+  }
+}

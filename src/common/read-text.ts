@@ -1,0 +1,57 @@
+import { createReadStream } from 'node:fs'
+import { errorCode, errorMessage, InputError } from './errors.ts'
+
+const CAUSES: Record<string, string> = {
+  EACCES: 'permission denied',
+  EISDIR: 'it is a folder',
+  ENOENT: 'there is no such file',
+  ENOTDIR: 'there is no such file',
+}
+
+/** How messages name a path, where `-` is standard input. */
+export function sourceName(path: string): string {
+  return path === '-' ? '<stdin>' : path
+}
+
+export function unreadable(path: string, cause: unknown): InputError {
+  const reason = CAUSES[errorCode(cause) ?? ''] ?? errorMessage(cause)
+  return new InputError('unreadable-file', `cannot read ${sourceName(path)}: ${reason}`, { cause })
+}
+
+function encodingOf([first, second]: Uint8Array): string {
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le'
+  return (first === 0xfe && second === 0xff) || first === 0 ? 'utf-16be' : 'utf-8'
+}
+
+function decode(bytes: Uint8Array): string | undefined {
+  try {
+    return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes)
+  } catch {
+    return undefined
+  }
+}
+
+/** Reads a file, or standard input for `-`, as editors save it: UTF-8 or UTF-16, any BOM, any line ending. */
+export async function readText(path: string, maxBytes: number): Promise<string> {
+  const chunks: Buffer[] = []
+  let size = 0
+  try {
+    // Streamed, because a pipe or a device has no size to check beforehand.
+    for await (const chunk of (path === '-' ? process.stdin : createReadStream(path)) as AsyncIterable<Buffer>) {
+      size += chunk.length
+      if (size > maxBytes) break
+      chunks.push(chunk)
+    }
+  } catch (error) {
+    throw unreadable(path, error)
+  }
+  if (size > maxBytes) {
+    const limit = maxBytes % 2 ** 20 === 0 ? `${maxBytes / 2 ** 20} MiB` : `${maxBytes} bytes`
+    throw new InputError('file-too-large', `${sourceName(path)} is larger than the limit of ${limit}`)
+  }
+  const text = decode(Buffer.concat(chunks))
+  if (text === undefined || text.includes('\0')) {
+    throw new InputError('not-text', `${sourceName(path)} is not UTF-8 or UTF-16 text`, { hint: 'save it as UTF-8' })
+  }
+  return text.replace(/\r\n?/g, '\n')
+}

@@ -1,0 +1,43 @@
+import { keyOf } from '../api/resource.ts'
+import { errorCode, OperatorError } from '../common/errors.ts'
+import { claimsOf, describeClash } from '../store/claims.ts'
+import { retryOnConflict } from '../store/modify.ts'
+import type { Store } from '../store/store.ts'
+import { listProblems, type Manifest } from './manifest/read.ts'
+import { type Put, putAll, type Written } from './put.ts'
+
+/** The store stops at the first clash and knows nothing of files; this finds them all, each with its place. */
+async function findClashes(store: Store, manifests: Manifest[]): Promise<string[]> {
+  const machines = manifests.filter(({ resource }) => resource.kind === 'Machine')
+  const applied = new Set(machines.map(({ resource }) => resource.metadata.name))
+  const others = (await store.list('Machine')).filter(({ metadata }) => !applied.has(metadata.name))
+  const holders = new Map(others.flatMap((other) => claimsOf(other).map(({ id }) => [id, other.metadata.name])))
+  return machines.flatMap(({ resource, place }) =>
+    claimsOf(resource).flatMap((claim) => {
+      const holder = holders.get(claim.id)
+      if (holder) return [`${place}: ${describeClash(claim, resource.metadata.name, holder)}`]
+      holders.set(claim.id, resource.metadata.name)
+      return []
+    }),
+  )
+}
+
+/** Makes each resource what its manifest says, keeping its status: all of them or none. */
+export async function applyManifests(
+  store: Store,
+  manifests: Manifest[],
+  options: { dryRun?: boolean },
+): Promise<Written[]> {
+  try {
+    return await retryOnConflict(async () => {
+      const puts: Put[] = []
+      for (const { resource } of manifests) {
+        puts.push({ wanted: resource, current: await store.get(resource.kind, keyOf(resource.metadata)) })
+      }
+      return putAll(store, puts, options)
+    })
+  } catch (error) {
+    const clashes = errorCode(error) === 'in-use' ? await findClashes(store, manifests) : []
+    throw clashes.length > 0 ? new OperatorError('in-use', listProblems(clashes), { cause: error }) : error
+  }
+}

@@ -1,0 +1,99 @@
+import { type Machine, machineManifest } from '../api/machine-schema.ts'
+import { API_VERSION, SITE_LABEL } from '../api/resource.ts'
+import { InputError, OperatorError } from '../common/errors.ts'
+import type { Path } from '../common/yaml-documents.ts'
+import { retryOnConflict } from '../store/modify.ts'
+import type { Store } from '../store/store.ts'
+import { bmcSecret } from './bmc-secret.ts'
+import { outcomeOf, type Put, putAll, type Written } from './put.ts'
+import { selectMachines, type Target } from './select.ts'
+import { type MachineSettings, NETBOOT_FIELDS, withSettings } from './settings.ts'
+import { formatPath, validate } from './validate.ts'
+
+export interface EditOptions {
+  /** Where relative image paths start. */
+  baseDir: string
+  dryRun?: boolean
+}
+
+const FLAG_OF_FIELD = new Map<PropertyKey, string>([
+  ...Object.entries(NETBOOT_FIELDS).map(([flag, field]) => [field, flag] as const),
+  ...Object.entries({ dhcpLeases: 'mac', ipv4: 'ip', subnetMask: 'ip', gateway: 'gateway', dns: 'dns' }),
+  ['username', 'bmc-username'],
+])
+
+function flagFor(path: Path): string {
+  if (path[1] === 'labels') return path[2] === SITE_LABEL ? '--site' : '--label'
+  const flag = path.map((step) => FLAG_OF_FIELD.get(step)).findLast(Boolean)
+  return flag ? `--${flag}` : formatPath(path)
+}
+
+function edited(machine: Machine, settings: MachineSettings, baseDir: string): Machine {
+  const { apiVersion, kind, metadata, spec } = withSettings(machine, settings)
+  const { name, labels, annotations } = metadata
+  const manifest = { apiVersion, kind, metadata: { name, labels, annotations }, spec }
+  const { resource, problems } = validate(machineManifest, manifest, baseDir)
+  if (resource) return resource
+  const lines = new Set(problems.map(({ path, message }) => `${flagFor(path)}: ${message}`))
+  throw new InputError('invalid-machine', [...lines].join('\n  '))
+}
+
+/** The machine first, then its password if one was given. */
+async function putsFor(store: Store, machine: Put, { bmcPassword }: MachineSettings): Promise<Put[]> {
+  if (bmcPassword === undefined) return [machine]
+  const wanted = await bmcSecret(store, machine.wanted.metadata.name, bmcPassword)
+  return [machine, { wanted, current: await store.get('Secret', wanted.metadata.name) }]
+}
+
+async function write(store: Store, groups: Put[][], options: EditOptions): Promise<Written<Machine>[]> {
+  const written = await putAll(store, groups.flat(), options)
+  return written.flatMap(({ outcome, resource }, index) => {
+    if (resource.kind !== 'Machine') return []
+    const next = written[index + 1]
+    const newPassword = next?.resource.kind === 'Secret' && next.outcome !== 'unchanged'
+    return [{ resource, outcome: outcome === 'unchanged' && newPassword ? 'configured' : outcome }]
+  })
+}
+
+/** Registers a machine. Saying the same again succeeds as `unchanged`; anything else under that name is refused. */
+export async function createMachine(
+  store: Store,
+  name: string,
+  settings: MachineSettings,
+  options: EditOptions,
+): Promise<Written<Machine>> {
+  const spec = { host: { netboot: { dhcpLeases: [] } } }
+  const wanted = edited(
+    { apiVersion: API_VERSION, kind: 'Machine', metadata: { name }, spec },
+    settings,
+    options.baseDir,
+  )
+  return retryOnConflict(async () => {
+    const current = await store.get('Machine', name)
+    const puts = await putsFor(store, { wanted, current }, settings)
+    if (current && puts.some((put) => outcomeOf(put) !== 'unchanged')) {
+      const macs = current.spec.host.netboot.dhcpLeases.map(({ mac }) => mac).join(', ')
+      throw new OperatorError('in-use', `machine "${name}" (${macs}) already exists, with other settings`, {
+        hint: `change it with "metalman machine update ${name}", or choose another name`,
+      })
+    }
+    const [written] = await write(store, [puts], options)
+    return written ?? { outcome: 'created', resource: wanted }
+  })
+}
+
+/** Changes all the machines selected, or none. */
+export function updateMachines(
+  store: Store,
+  target: Target,
+  settings: MachineSettings,
+  options: EditOptions,
+): Promise<Written<Machine>[]> {
+  return retryOnConflict(async () => {
+    const groups: Put[][] = []
+    for (const current of await selectMachines(store, target)) {
+      groups.push(await putsFor(store, { wanted: edited(current, settings, options.baseDir), current }, settings))
+    }
+    return write(store, groups, options)
+  })
+}

@@ -1,0 +1,102 @@
+import type { z } from 'zod'
+import { machineManifest } from '../../api/machine-schema.ts'
+import { quoted } from '../../api/names.ts'
+import { API_VERSION, type Resource } from '../../api/resource.ts'
+import { configMapManifest, secretManifest } from '../../api/secret-schema.ts'
+import { suggest } from '../../common/suggest.ts'
+import { isMapping, type Path } from '../../common/yaml-documents.ts'
+import { type Problem, validate, type Validated } from '../validate.ts'
+import { child, convertUnbounded, UNBOUNDED_VERSION } from './unbounded.ts'
+
+type Mapping = Record<string, unknown>
+
+export interface Interpreted extends Validated<Resource> {
+  warnings: Problem[]
+}
+
+const KINDS = new Map<string, { versions: string[]; schema: z.ZodType<Resource> }>([
+  ['Machine', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: machineManifest }],
+  ['Secret', { versions: ['v1'], schema: secretManifest }],
+  ['ConfigMap', { versions: ['v1'], schema: configMapManifest }],
+])
+
+const SET_BY_A_STORE = ['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields', 'selfLink']
+/** Holds a copy of the whole manifest, a Secret's values included. */
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration'
+const FREE_FORM = new Set(['labels', 'annotations', 'nodeLabels', 'data', 'stringData', 'binaryData'])
+const PINS = { redfish: 'certFingerprint', tpm: 'ekPublicKey' }
+/** No schema reaches deeper. */
+const COPY_DEPTH = 10
+
+/** A copy that shares nothing through aliases. As in Kubernetes, a null field is an absent one. */
+function withoutNulls(value: unknown, depth = 0, keepNulls = false): unknown {
+  if (depth > COPY_DEPTH) return value
+  if (Array.isArray(value)) return value.map((item) => withoutNulls(item, depth + 1))
+  if (!isMapping(value)) return value
+  const fields = Object.entries(value).filter(([, field]) => keepNulls || field !== null)
+  return Object.fromEntries(fields.map(([key, field]) => [key, withoutNulls(field, depth + 1, FREE_FORM.has(key))]))
+}
+
+/** True if the field was there. */
+function remove(manifest: Mapping, path: Path): boolean {
+  const parent = path.slice(0, -1).reduce<unknown>((value, step) => Reflect.get(Object(value), step), manifest)
+  const field = path.at(-1) ?? ''
+  return isMapping(parent) && Object.hasOwn(parent, field) && Reflect.deleteProperty(parent, field)
+}
+
+function ignored(path: Path): Problem {
+  return { path, message: 'ignored; metalman does not act on this field' }
+}
+
+/** Removes what an export from a store or a cluster carries, and gives warnings for the parts that matter. */
+function stripExport(manifest: Mapping): Problem[] {
+  const pins = Object.entries(PINS)
+    .filter(([part, field]) => child(child(manifest, 'status'), part)?.[field])
+    .map((path) => ({ path: ['status', ...path], message: 'ignored; status is not applied, so this pin is lost' }))
+  delete manifest.status
+  for (const field of SET_BY_A_STORE) remove(manifest, ['metadata', field])
+  remove(manifest, ['metadata', 'annotations', LAST_APPLIED])
+  const ofKind = manifest.kind === 'Machine' ? ['metadata', 'namespace'] : ['immutable']
+  const unused = [['metadata', 'finalizers'], ['metadata', 'ownerReferences'], ofKind]
+  return [...pins, ...unused.filter((path) => remove(manifest, path)).map(ignored)]
+}
+
+function interpretUnbounded(manifest: Mapping, baseDir: string): Interpreted {
+  const oldShape = child(manifest, 'spec')?.pxe !== undefined
+  const asWritten = (problem: Problem): Problem =>
+    oldShape && problem.path[2] === 'netboot'
+      ? { ...problem, path: ['spec', 'pxe', ...problem.path.slice(3)] }
+      : problem
+  const faults = convertUnbounded(manifest)
+  if (faults.length > 0) return { problems: faults, warnings: [] }
+  const first = validate(machineManifest, manifest, baseDir)
+  // Their API has more fields than ours, but one that is nearly ours is a slip.
+  const foreign = first.problems.filter(({ unknownField }) => unknownField && !unknownField.suggestion)
+  for (const { path } of foreign) remove(manifest, path)
+  const { resource, problems } = foreign.length > 0 ? validate(machineManifest, manifest, baseDir) : first
+  return { resource, problems: problems.map(asWritten), warnings: foreign.map(({ path }) => asWritten(ignored(path))) }
+}
+
+function refusal(path: Path, message: string): Interpreted {
+  return { problems: [{ path, message }], warnings: [] }
+}
+
+/** Reads one manifest of any accepted kind and version. Paths in the answer are those that the user wrote. */
+export function interpret(value: unknown, baseDir: string): Interpreted {
+  const manifest = withoutNulls(value)
+  if (!isMapping(manifest)) return refusal([], 'expected a mapping with apiVersion, kind and metadata')
+  const kind = typeof manifest.kind === 'string' ? manifest.kind : ''
+  const known = KINDS.get(kind)
+  if (!known) {
+    const near = suggest(kind, KINDS.keys())
+    const help = near ? `did you mean "${near}"?` : `the kinds are ${[...KINDS.keys()].join(', ')} and List`
+    return refusal(['kind'], `${kind ? `${quoted(kind)} cannot be applied` : 'is required'}; ${help}`)
+  }
+  if (!known.versions.some((version) => version === manifest.apiVersion)) {
+    return refusal(['apiVersion'], `must be ${known.versions.join(' or ')} for a ${kind}`)
+  }
+  const warnings = stripExport(manifest)
+  if (manifest.apiVersion !== UNBOUNDED_VERSION) return { ...validate(known.schema, manifest, baseDir), warnings }
+  const converted = interpretUnbounded(manifest, baseDir)
+  return { ...converted, warnings: [...warnings, ...converted.warnings] }
+}

@@ -1,0 +1,95 @@
+import { readdir, stat } from 'node:fs/promises'
+import { dirname, join, resolve } from 'node:path'
+import { describeResource, keyOf, type Resource } from '../../api/resource.ts'
+import { describeError, InputError } from '../../common/errors.ts'
+import { readText, sourceName, unreadable } from '../../common/read-text.ts'
+import { isMapping, type Path, yamlDocuments } from '../../common/yaml-documents.ts'
+import { formatPath, type Problem } from '../validate.ts'
+import { interpret } from './document.ts'
+
+const MAX_FILE_BYTES = 32 * 2 ** 20
+const MAX_RESOURCES = 100_000
+const MAX_PROBLEMS_SHOWN = 100
+
+export interface Manifest {
+  resource: Resource
+  /** `file:line:column` */
+  place: string
+}
+
+interface Reading {
+  manifests: Map<string, Manifest>
+  problems: string[]
+  warnings: string[]
+}
+
+export function listProblems(problems: string[]): string {
+  const hidden = problems.length - MAX_PROBLEMS_SHOWN
+  const heading = `nothing was applied, because of ${problems.length} problem${problems.length === 1 ? '' : 's'}:`
+  return [heading, ...problems.slice(0, MAX_PROBLEMS_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join('\n  ')
+}
+
+async function filesAt(path: string): Promise<{ files: string[]; isStream: boolean }> {
+  if (path === '-') return { files: [path], isStream: true }
+  try {
+    const stats = await stat(path)
+    if (!stats.isDirectory()) return { files: [path], isStream: !stats.isFile() || path.startsWith('/dev/') }
+    const names = (await readdir(path)).filter((name) => /^[^.].*\.(?:ya?ml|json)$/i.test(name))
+    if (names.length === 0) throw new Error('the folder has no .yaml, .yml or .json file')
+    return { files: names.sort().map((name) => join(path, name)), isStream: false }
+  } catch (error) {
+    throw unreadable(path, error)
+  }
+}
+
+/** The items of a List, as kubectl writes it, or of an array, as `machine list --json` does; else the value itself. */
+function itemsOf(value: unknown): [Path, unknown][] {
+  if (Array.isArray(value)) return value.map((item, index) => [[index], item])
+  const isList = isMapping(value) && typeof value.kind === 'string' && value.kind.endsWith('List')
+  if (!isList || !Array.isArray(value.items)) return [[[], value]]
+  return value.items.map((item, index) => [['items', index], item])
+}
+
+function readDocuments(text: string, file: string, baseDir: string, { manifests, problems, warnings }: Reading): void {
+  for (const document of yamlDocuments(text, file, (fault) => problems.push(fault))) {
+    for (const [prefix, item] of itemsOf(document.value)) {
+      const line = ({ path, message }: Problem): string =>
+        [document.locate([...prefix, ...path]), formatPath([...prefix, ...path]), message].filter(Boolean).join(': ')
+      const { resource, ...found } = interpret(item, baseDir)
+      for (const problem of found.problems) problems.push(line(problem))
+      for (const warning of found.warnings) warnings.push(line(warning))
+      if (!resource) continue
+      const id = describeResource(resource.kind, keyOf(resource.metadata))
+      const place = document.locate([...prefix, 'metadata', 'name'])
+      const earlier = manifests.get(id)
+      if (earlier) problems.push(`${place}: ${id} is also defined at ${earlier.place}`)
+      else manifests.set(id, { resource, place })
+      if (manifests.size > MAX_RESOURCES) {
+        throw new InputError('too-many', `${place}: more than ${MAX_RESOURCES} resources; apply them in parts`)
+      }
+    }
+  }
+}
+
+/** Reads files, folders and `-`. Throws one InputError that lists everything wrong with them. */
+export async function readManifests(paths: string[]): Promise<{ manifests: Manifest[]; warnings: string[] }> {
+  const reading: Reading = { manifests: new Map(), problems: [], warnings: [] }
+  const note = (error: unknown): undefined => {
+    if (!(error instanceof InputError)) throw error
+    reading.problems.push(describeError(error))
+  }
+  for (const path of new Set(paths)) {
+    const { files = [], isStream } = (await filesAt(path).catch(note)) ?? {}
+    for (const file of files) {
+      const baseDir = resolve(isStream ? '.' : dirname(file))
+      await readText(file, MAX_FILE_BYTES)
+        .then((text) => readDocuments(text, sourceName(file), baseDir, reading))
+        .catch(note)
+    }
+  }
+  if (reading.problems.length > 0) throw new InputError('invalid-manifest', listProblems(reading.problems))
+  if (reading.manifests.size === 0) {
+    throw new InputError('invalid-manifest', `there is nothing to apply in ${paths.map(sourceName).join(', ')}`)
+  }
+  return { manifests: [...reading.manifests.values()], warnings: reading.warnings }
+}

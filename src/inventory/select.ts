@@ -1,0 +1,42 @@
+import type { Machine } from '../api/machine-schema.ts'
+import { quoted } from '../api/names.ts'
+import { siteOf } from '../api/resource.ts'
+import { parseSelector } from '../api/selector.ts'
+import { InputError } from '../common/errors.ts'
+import { suggest } from '../common/suggest.ts'
+import type { Store } from '../store/store.ts'
+
+/** Which machines a command is about: names or a label selector. */
+export interface Target {
+  names: string[]
+  selector?: string
+}
+
+export async function listMachines(store: Store, filter: { selector?: string; site?: string }): Promise<Machine[]> {
+  const matches = filter.selector === undefined ? () => true : parseSelector(filter.selector)
+  const inSite = (machine: Machine): boolean => filter.site === undefined || siteOf(machine) === filter.site
+  return (await store.list('Machine')).filter((machine) => matches(machine.metadata.labels) && inSite(machine))
+}
+
+async function requireMachine(store: Store, name: string): Promise<Machine> {
+  const machine = await store.get('Machine', name)
+  if (machine) return machine
+  const names = (await store.list('Machine')).map(({ metadata }) => metadata.name)
+  const near = suggest(name, names)
+  throw new InputError('no-such-machine', `there is no machine ${quoted(name)}`, {
+    hint: near ? `did you mean "${near}"?` : 'see "metalman machine list"',
+  })
+}
+
+/** At least one machine: a name that is unknown, or a selector that matches nothing, is an InputError. */
+export async function selectMachines(store: Store, { names, selector }: Target): Promise<Machine[]> {
+  if (names.length > 0 === (selector !== undefined)) {
+    throw new InputError('bad-target', `name a machine or give -l SELECTOR${names.length > 0 ? ', not both' : ''}`)
+  }
+  if (selector === undefined) return Promise.all([...new Set(names)].map((name) => requireMachine(store, name)))
+  const machines = await listMachines(store, { selector })
+  if (machines.length > 0) return machines
+  throw new InputError('no-such-machine', `no machine matches ${quoted(selector)}`, {
+    hint: 'see "metalman machine list --wide" for their labels',
+  })
+}

@@ -1,0 +1,143 @@
+import { isIPv4 } from 'node:net'
+import type { Architecture, Lease, Machine } from '../api/machine-schema.ts'
+import { normalizeMac, quoted } from '../api/names.ts'
+import { SITE_LABEL } from '../api/resource.ts'
+import { InputError } from '../common/errors.ts'
+import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
+import { bmcPasswordRef } from './bmc-secret.ts'
+
+type Netboot = Machine['spec']['host']['netboot']
+
+/** The settings that are one field of `spec.host.netboot` each. */
+export const NETBOOT_FIELDS = {
+  image: 'image',
+  'netboot-image': 'netbootImage',
+  'pull-secret': 'pullSecretRef',
+  'netboot-pull-secret': 'netbootPullSecretRef',
+  arch: 'architecture',
+  'boot-protocol': 'bootProtocol',
+  bmc: 'redfish',
+} as const
+
+export type Removable = keyof typeof NETBOOT_FIELDS | 'ip' | 'gateway' | 'dns' | 'site'
+
+/** What `machine create` and `machine update` can say, named as their flags are. What is absent stays as it is. */
+export interface MachineSettings {
+  mac?: string[]
+  /** `ADDRESS/PREFIX`, for the network cards in order. */
+  ip?: string[]
+  gateway?: string[]
+  dns?: string[]
+  site?: string
+  /** `KEY=VALUE` */
+  label?: string[]
+  image?: string
+  'netboot-image'?: string
+  /** `[NAMESPACE/]NAME` */
+  'pull-secret'?: string
+  'netboot-pull-secret'?: string
+  arch?: Architecture
+  'boot-protocol'?: Netboot['bootProtocol']
+  bmc?: string
+  'bmc-username'?: string
+  bmcPassword?: string
+  /** Removals happen first. */
+  unset?: Removable[]
+  'remove-label'?: string[]
+}
+
+function refuse(message: string, hint?: string): InputError {
+  return new InputError('invalid-machine', message, { hint })
+}
+
+/** A card that stays keeps its address; a new one takes over from the card that it replaces. */
+function withMacs(leases: Lease[], given: string[]): Lease[] {
+  const macs = given.map((mac) => normalizeMac(mac) ?? mac)
+  const replaced = leases.filter(({ mac }) => !macs.includes(mac))
+  return macs.map((mac) => ({ ...(leases.find((lease) => lease.mac === mac) ?? replaced.shift()), mac }))
+}
+
+function parseCidr(text: string): Pick<Lease, 'ipv4' | 'subnetMask'> {
+  const [, ipv4 = '', suffix = ''] = /^([^/]+)\/([^/]+)$/.exec(text) ?? []
+  if (isIPv4(suffix)) return { ipv4, subnetMask: suffix }
+  if (/^(?:[1-9]|[12]\d|3[0-2])$/.test(suffix)) return { ipv4, subnetMask: prefixToMask(Number(suffix)) }
+  throw refuse(`--ip: ${quoted(text)} is not an IPv4 address with a prefix length`, 'write it as 10.0.0.5/24')
+}
+
+function editLeases(before: Lease[], { mac, ip = [], gateway = [], dns }: MachineSettings): Lease[] {
+  const cards = mac ? withMacs(before, mac) : before
+  if (ip.length > cards.length)
+    throw refuse('there are more addresses than network cards', 'give a --mac for each --ip')
+  const leases = cards.map((lease, index) => ({ ...lease, ...(ip[index] !== undefined && parseCidr(ip[index])) }))
+  const addressed = leases.filter(({ ipv4 }) => ipv4 !== undefined)
+  if (addressed.length === 0 && (gateway.length > 0 || dns)) throw refuse(`--${dns ? 'dns' : 'gateway'} needs --ip`)
+  const routed = new Set<Lease>()
+  for (const router of gateway) {
+    const near = addressed.filter(({ ipv4 = '', subnetMask = '' }) => sameSubnet(ipv4, router, subnetMask))
+    // One that fits no subnet goes to the first card, where validation says what is wrong with it.
+    for (const lease of near.length > 0 ? near : [addressed.find((card) => !routed.has(card)) ?? addressed[0]]) {
+      if (!lease || routed.has(lease)) throw refuse(`--gateway: ${quoted(router)} has no subnet of its own`)
+      routed.add(lease)
+      lease.gateway = router
+    }
+  }
+  if (dns) for (const lease of addressed) lease.dns = dns
+  return leases
+}
+
+function editLabels(before: Record<string, string>, settings: MachineSettings): Record<string, string> | undefined {
+  const labels = new Map(Object.entries(before))
+  for (const key of settings['remove-label'] ?? []) labels.delete(key)
+  if (settings.unset?.includes('site') || settings.site === '') labels.delete(SITE_LABEL)
+  for (const text of settings.label ?? []) {
+    const [, key, value = ''] = /^([^_=][^=]*)=(.*)$/s.exec(text) ?? []
+    if (!key) throw refuse(`--label: ${quoted(text)} is not KEY=VALUE`)
+    labels.set(key, value)
+  }
+  if (settings.site) labels.set(SITE_LABEL, settings.site)
+  return labels.size > 0 ? Object.fromEntries(labels) : undefined
+}
+
+function editBmc(name: string, before: Netboot['redfish'], settings: MachineSettings): Netboot['redfish'] {
+  const url = settings.bmc ?? before?.url
+  const username = settings['bmc-username'] ?? before?.username
+  const passwordRef = settings.bmcPassword === undefined ? before?.passwordRef : bmcPasswordRef(name)
+  if (url === undefined && username === undefined && !passwordRef) return undefined
+  if (url !== undefined && username !== undefined && passwordRef) return { ...before, url, username, passwordRef }
+  throw refuse(`the BMC of machine "${name}" needs all of --bmc, --bmc-username and --bmc-password-stdin`)
+}
+
+function secretReference(text: string | undefined): Netboot['pullSecretRef'] {
+  if (text === undefined) return undefined
+  const slash = text.indexOf('/')
+  return slash < 0 ? { name: text } : { name: text.slice(slash + 1), namespace: text.slice(0, slash) }
+}
+
+function without(before: Netboot, unset: Removable[]): Netboot {
+  const netboot = structuredClone(before)
+  for (const setting of unset) {
+    if (setting === 'ip') netboot.dhcpLeases = netboot.dhcpLeases.map(({ mac }) => ({ mac }))
+    else if (setting === 'gateway' || setting === 'dns') for (const lease of netboot.dhcpLeases) delete lease[setting]
+    else if (setting !== 'site') delete netboot[NETBOOT_FIELDS[setting]]
+  }
+  return netboot
+}
+
+/** The machine with the settings made. The result is yet to be validated. */
+export function withSettings(machine: Machine, settings: MachineSettings): Machine {
+  const { metadata, spec } = machine
+  const kept = without(spec.host.netboot, settings.unset ?? [])
+  const netboot: Netboot = {
+    ...kept,
+    image: settings.image ?? kept.image,
+    netbootImage: settings['netboot-image'] ?? kept.netbootImage,
+    pullSecretRef: secretReference(settings['pull-secret']) ?? kept.pullSecretRef,
+    netbootPullSecretRef: secretReference(settings['netboot-pull-secret']) ?? kept.netbootPullSecretRef,
+    architecture: settings.arch ?? kept.architecture,
+    bootProtocol: settings['boot-protocol'] ?? kept.bootProtocol,
+    dhcpLeases: editLeases(kept.dhcpLeases, settings),
+    redfish: editBmc(metadata.name, kept.redfish, settings),
+  }
+  const labels = editLabels(metadata.labels ?? {}, settings)
+  return { ...machine, metadata: { ...metadata, labels }, spec: { ...spec, host: { ...spec.host, netboot } } }
+}

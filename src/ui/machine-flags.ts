@@ -1,0 +1,47 @@
+import { Flags } from '@oclif/core'
+import { InputError } from '../common/errors.ts'
+import { readText } from '../common/read-text.ts'
+import type { MachineSettings } from '../inventory/settings.ts'
+
+const MAX_PASSWORD_BYTES = 4096
+
+type MachineFlags = Omit<MachineSettings, 'boot-protocol'> & { 'boot-protocol'?: string; 'bmc-password-stdin': boolean }
+
+/** Takes one value each time it is given, so that a name after it is not swallowed. */
+export const repeatable = { multiple: true, multipleNonGreedy: true } as const
+const list = { ...repeatable, delimiter: ',' } as const
+
+export const machineFlags = {
+  mac: Flags.string({ ...list, description: 'MAC address; repeat for more network cards', helpValue: 'MAC' }),
+  ip: Flags.string({ ...list, description: 'Address and prefix length, for each card in order', helpValue: 'CIDR' }),
+  gateway: Flags.string({ ...list, description: 'Router, for the cards in its subnet', helpValue: 'ADDRESS' }),
+  dns: Flags.string({ ...list, description: 'DNS server', helpValue: 'ADDRESS' }),
+  site: Flags.string({ description: 'Site whose server boots the machine', helpValue: 'SITE' }),
+  label: Flags.string({ ...list, description: 'Label to set', helpValue: 'KEY=VALUE' }),
+  'netboot-image': Flags.string({ description: 'Boot files: a registry image, oci:DIR or dir:DIR', helpValue: 'REF' }),
+  image: Flags.string({ description: 'Disk image; without one the machine is diskless', helpValue: 'REF' }),
+  'netboot-pull-secret': Flags.string({ description: 'Secret to pull the netboot image', helpValue: '[NS/]NAME' }),
+  'pull-secret': Flags.string({ description: 'Secret to pull the disk image', helpValue: '[NS/]NAME' }),
+  arch: Flags.option({ options: ['amd64', 'arm64'] as const })({ description: 'Processor architecture' }),
+  'boot-protocol': Flags.option({ options: ['PXE', 'HTTP', 'pxe', 'http'] as const })({
+    description: 'How the firmware fetches its loader',
+    helpValue: 'PXE|HTTP',
+  }),
+  bmc: Flags.string({ description: 'Address of the BMC, which is not contacted', helpValue: 'URL' }),
+  'bmc-username': Flags.string({ description: 'User name at the BMC', helpValue: 'USER' }),
+  'bmc-password-stdin': Flags.boolean({ description: 'Read the BMC password from standard input' }),
+}
+
+async function readPassword(): Promise<string> {
+  const hint = 'pipe it in: printf %s "$PASSWORD" | metalman ...'
+  if (process.stdin.isTTY) throw new InputError('bad-password', 'a terminal would show the BMC password', { hint })
+  const password = (await readText('-', MAX_PASSWORD_BYTES)).replace(/\n$/, '')
+  if (password !== '' && !password.includes('\n')) return password
+  throw new InputError('bad-password', 'standard input must hold the BMC password, on one line', { hint })
+}
+
+export async function settingsOf(flags: MachineFlags): Promise<MachineSettings> {
+  const protocol = flags['boot-protocol']?.toUpperCase() as MachineSettings['boot-protocol']
+  const bmcPassword = flags['bmc-password-stdin'] ? await readPassword() : undefined
+  return { ...flags, 'boot-protocol': protocol, bmcPassword }
+}
