@@ -75,7 +75,7 @@ function toValue(root: unknown, budget: { used: number }): unknown {
       if (budget.used > MAX_EXPANDED_SIZE) throw new Fault(offsetOf(node), 'aliases expand to more than 128 MiB')
       return anchor.value
     }
-    if (!isNode(node)) return null
+    if (!isScalar(node) && !isMap(node) && !isSeq(node)) return null
     const before = budget.used
     const value: unknown = isMap(node) ? mapping(node) : isSeq(node) ? node.items.map(convert) : node.value
     budget.used += NODE_SIZE + (typeof value === 'string' ? value.length : 0)
