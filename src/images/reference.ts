@@ -119,3 +119,9 @@ export function absoluteImageReference(text: string, baseDir: string): string {
   if (reference.kind === 'registry') return text
   return formatImageReference({ ...reference, path: resolve(baseDir, reference.path) })
 }
+
+/** Parses, and anchors a relative path in the working folder. */
+export function resolveImageReference(text: string): ImageReference {
+  const reference = parseImageReference(text)
+  return reference.kind === 'registry' ? reference : { ...reference, path: resolve(reference.path) }
+}

@@ -1,0 +1,181 @@
+// <cache>/images/trees/sha256_<hex>/{disk,image.json}   one unpacked image, named by its manifest's digest
+// <cache>/images/refs/<hex>.json                        what a reference meant when it was last looked up
+// <cache>/images/work/<owner>/                          see workspace.ts
+// Everything arrives by a rename of something already flushed, so no lock is needed and a kill breaks nothing.
+import { createHash } from 'node:crypto'
+import { lstat, mkdir, readdir, readFile, realpath, rename, rm, writeFile } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import type { Architecture } from '../api/machine-schema.ts'
+import { errorCode } from '../common/errors.ts'
+import { flush, ifPresent } from './files.ts'
+import { type JsonObject, parseObject, textField } from './json.ts'
+import { DIGEST } from './reference.ts'
+import { listWorkspaces, readHolds, Workspace } from './workspace.ts'
+
+export interface ReferenceRecord {
+  reference: string
+  architecture: Architecture
+  /** Of the manifest for this architecture. */
+  digest: string
+  /** Of what the reference names, which may be an index. */
+  topDigest: string
+  pulledAt: string
+}
+
+/** What was learnt while unpacking. */
+export interface ImageNotes {
+  /** What the image's configuration claims. */
+  builtFor?: string
+  warnings: string[]
+}
+
+export interface CachedImage extends ImageNotes {
+  digest: string
+  /** The real path of its /disk. */
+  root: string
+  size: number
+}
+
+/** The regular files below a folder; bytes shared by hard links count once. */
+export async function measure(path: string): Promise<{ files: number; size: number }> {
+  const sizes = new Map<bigint, number>()
+  let files = 0
+  const visit = async (each: string): Promise<void> => {
+    const found = await ifPresent(lstat(each, { bigint: true }))
+    if (found?.isDirectory()) for (const name of (await ifPresent(readdir(each))) ?? []) await visit(join(each, name))
+    if (!found?.isFile()) return
+    files++
+    sizes.set(found.ino, Number(found.size))
+  }
+  await visit(path)
+  return { files, size: [...sizes.values()].reduce((sum, size) => sum + size, 0) }
+}
+
+export function removeAll(path: string): Promise<void> {
+  return rm(path, { recursive: true, force: true })
+}
+
+async function readObject(path: string): Promise<JsonObject | undefined> {
+  return parseObject((await ifPresent(readFile(path, 'utf8'))) ?? '')
+}
+
+async function readRecord(path: string): Promise<ReferenceRecord | undefined> {
+  const record = await readObject(path)
+  const isWhole = ['reference', 'architecture', 'topDigest', 'pulledAt'].every((field) => textField(record, field))
+  return isWhole && DIGEST.test(textField(record, 'digest') ?? '') ? (record as unknown as ReferenceRecord) : undefined
+}
+
+async function moveDurably(from: string, to: string): Promise<void> {
+  await flush(from)
+  if (await mkdir(dirname(to), { recursive: true, mode: 0o700 })) await flush(dirname(dirname(to)))
+  await rename(from, to)
+  await flush(dirname(to))
+}
+
+/** Unpacked images by digest, safe for several processes at once. Reading writes nothing. */
+export class ImageCache implements AsyncDisposable {
+  readonly path: string
+  readonly workspace: Workspace
+
+  constructor(cacheDir: string) {
+    this.path = join(cacheDir, 'images')
+    this.workspace = new Workspace(join(this.path, 'work'))
+  }
+
+  treePath(digest: string): string {
+    return join(this.path, 'trees', digest.replace(':', '_'))
+  }
+
+  #recordPath(reference: string, architecture: Architecture): string {
+    return join(this.path, 'refs', `${createHash('sha256').update(`${architecture} ${reference}`).digest('hex')}.json`)
+  }
+
+  /** Undefined if it is absent, or has lost files since it was unpacked. */
+  async find(digest: string): Promise<CachedImage | undefined> {
+    const info = await readObject(join(this.treePath(digest), 'image.json'))
+    const root = await ifPresent(realpath(join(this.treePath(digest), 'disk')))
+    if (!info || !root) return undefined
+    const { files, size } = await measure(root)
+    if (files !== info.files) return undefined
+    const warnings = Array.isArray(info.warnings) ? info.warnings.map(String) : []
+    return { digest, root, size, builtFor: textField(info, 'builtFor'), warnings }
+  }
+
+  /** Takes over `folder`, which lies in the workspace and holds a flushed `disk`. */
+  async add(digest: string, folder: string, notes: ImageNotes): Promise<void> {
+    const { files } = await measure(join(folder, 'disk'))
+    await writeFile(join(folder, 'image.json'), JSON.stringify({ ...notes, files }), { flush: true })
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await moveDurably(folder, this.treePath(digest))
+      } catch (error) {
+        if (attempt === 3 || !['ENOTEMPTY', 'EEXIST'].includes(errorCode(error) ?? '')) throw error
+      }
+      // Either another process was quicker, or a damaged copy is in the way.
+      if (await this.find(digest)) return
+      await this.remove(digest, () => Promise.resolve(false))
+    }
+  }
+
+  /** Takes the image away in one step, and puts it back if it turns out that someone began to use it just then. */
+  async remove(digest: string, isWanted: () => Promise<boolean>): Promise<boolean> {
+    // A rename within the cache needs no free space, which a workspace would.
+    const aside = `${this.treePath(digest)}.removed`
+    await removeAll(aside)
+    await ifPresent(rename(this.treePath(digest), aside))
+    const wanted = await isWanted()
+    // If that fails, its user has pulled it again already.
+    if (wanted) await rename(aside, this.treePath(digest)).catch(() => {})
+    await removeAll(aside)
+    return !wanted
+  }
+
+  async digests(): Promise<string[]> {
+    return (await this.#treeNames()).map((name) => name.replace('_', ':')).filter((name) => DIGEST.test(name))
+  }
+
+  async #treeNames(): Promise<string[]> {
+    return ((await ifPresent(readdir(join(this.path, 'trees')))) ?? []).sort()
+  }
+
+  recall(reference: string, architecture: Architecture): Promise<ReferenceRecord | undefined> {
+    return readRecord(this.#recordPath(reference, architecture))
+  }
+
+  async remember(record: ReferenceRecord): Promise<void> {
+    const scratch = await this.workspace.scratchPath()
+    await writeFile(scratch, JSON.stringify(record))
+    await moveDurably(scratch, this.#recordPath(record.reference, record.architecture))
+  }
+
+  forget({ reference, architecture }: ReferenceRecord): Promise<void> {
+    return removeAll(this.#recordPath(reference, architecture))
+  }
+
+  async records(): Promise<ReferenceRecord[]> {
+    const folder = join(this.path, 'refs')
+    const records: (ReferenceRecord | undefined)[] = []
+    for (const name of (await ifPresent(readdir(folder))) ?? []) records.push(await readRecord(join(folder, name)))
+    return records.filter((record) => record !== undefined)
+  }
+
+  holds(): Promise<Set<string>> {
+    return readHolds(join(this.path, 'work'))
+  }
+
+  /** The folders that killed processes left behind. */
+  async leftovers(): Promise<string[]> {
+    const { abandoned } = await listWorkspaces(join(this.path, 'work'))
+    const halfRemoved = (await this.#treeNames()).filter((name) => name.endsWith('.removed'))
+    return [...abandoned, ...halfRemoved.map((name) => join(this.path, 'trees', name))]
+  }
+
+  /** As far as it can: another user's leftovers must not stop a pull. */
+  async clearLeftovers(): Promise<void> {
+    await Promise.allSettled((await this.leftovers()).map(removeAll))
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.workspace[Symbol.asyncDispose]()
+  }
+}

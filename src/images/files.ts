@@ -1,0 +1,31 @@
+import { open, readFile, stat } from 'node:fs/promises'
+import { errorCode, OperatorError } from '../common/errors.ts'
+
+/** Turns "there is no such file" into undefined. */
+export async function ifPresent<T>(attempt: Promise<T>): Promise<T | undefined> {
+  try {
+    return await attempt
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return undefined
+    throw error
+  }
+}
+
+/** Undefined if it is absent. Looks before opening, since opening a pipe would block. */
+export async function readSmallFile(path: string, maxBytes: number): Promise<Buffer | undefined> {
+  const found = await ifPresent(stat(path))
+  if (!found) return undefined
+  if (!found.isFile()) throw new OperatorError('not-a-file', `${path} is not a regular file`)
+  if (found.size > maxBytes) throw new OperatorError('too-large', `${path} is over the limit of ${maxBytes} bytes`)
+  return ifPresent(readFile(path))
+}
+
+/** Flushes a file's content, or a folder's list of names, to the disk. */
+export async function flush(path: string): Promise<void> {
+  const handle = await open(path, 'r')
+  try {
+    await handle.sync()
+  } finally {
+    await handle.close()
+  }
+}

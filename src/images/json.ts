@@ -1,0 +1,21 @@
+export type JsonObject = Record<string, unknown>
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** Undefined for anything but a JSON object. The parser's message is dropped: it quotes input, which may be secret. */
+export function parseObject(text: string): JsonObject | undefined {
+  try {
+    const value: unknown = JSON.parse(text.replace(/^\uFEFF/, ''))
+    return isObject(value) ? value : undefined
+  } catch {
+    return undefined
+  }
+}
+
+/** The field, if it is a string that is not empty. */
+export function textField(object: unknown, field: string): string | undefined {
+  const value = isObject(object) ? object[field] : undefined
+  return typeof value === 'string' && value !== '' ? value : undefined
+}

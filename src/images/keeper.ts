@@ -1,0 +1,126 @@
+import type { Architecture } from '../api/machine-schema.ts'
+import { keyOf } from '../api/resource.ts'
+import { describeError } from '../common/errors.ts'
+import type { Report } from '../common/report.ts'
+import { ImageCache } from './cache.ts'
+import { type ImageState, type KeeperContext, KeptImage, type Timing } from './kept-image.ts'
+import type { ReadSecret, SecretRef } from './pull.ts'
+import { formatImageReference, resolveImageReference } from './reference.ts'
+
+export type { ImageState } from './kept-image.ts'
+export type { NetbootMetadata } from './metadata.ts'
+
+export interface ImageWant {
+  reference: string
+  architecture: Architecture
+  pullSecretRef?: SecretRef
+}
+
+export interface ImageKeeperOptions {
+  cacheDir: string
+  report: Report
+  readSecret: ReadSecret
+  timing?: Partial<Timing>
+}
+
+const TIMING: Timing = { checkMs: 1000, refreshMs: 5 * 60_000, longestRetryMs: 30_000 }
+const PARALLEL_PULLS = 3
+const STOPPED: ImageState = { kind: 'failed', reason: 'the server is shutting down' }
+
+function limiter(slots: number): <T>(job: () => Promise<T>) => Promise<T> {
+  const waiting: (() => void)[] = []
+  let free = slots
+  return async (job) => {
+    if (free > 0) free--
+    else await new Promise<void>((resolve) => waiting.push(resolve))
+    try {
+      return await job()
+    } finally {
+      const next = waiting.shift()
+      if (next) next()
+      else free++
+    }
+  }
+}
+
+/** Keeps the images that a server needs ready, and answers from memory where they are. */
+export class ImageKeeper implements AsyncDisposable {
+  readonly #context: KeeperContext
+  /** By full spelling. */
+  readonly #images = new Map<string, KeptImage>()
+  /** By spelling as asked for, so that a packet costs no parsing. A reference that does not parse has a state. */
+  readonly #asked = new Map<string, KeptImage | ImageState>()
+  readonly #background = new Set<Promise<void>>()
+  #closed = false
+
+  constructor({ cacheDir, report, readSecret, timing }: ImageKeeperOptions) {
+    const cache = new ImageCache(cacheDir)
+    // Apart, so that a layout on the local disk never waits for a registry.
+    const turns = { registry: limiter(PARALLEL_PULLS), oci: limiter(PARALLEL_PULLS) }
+    const inTurn: KeeperContext['inTurn'] = (kind, pull) => turns[kind](pull)
+    this.#context = { cache, report, readSecret, timing: { ...TIMING, ...timing }, inTurn }
+    this.#track(cache.clearLeftovers())
+  }
+
+  /** Asking for an unknown image starts its pull. `failed` lasts until a retry succeeds. */
+  state(want: ImageWant): ImageState {
+    const found = this.#find(want)
+    return found instanceof KeptImage ? found.state : found
+  }
+
+  /** Resolves once a `dir:`, `oci:` or cached image is ready or has failed. Never waits for a network, or rejects. */
+  async load(want: ImageWant): Promise<void> {
+    const found = this.#find(want)
+    if (found instanceof KeptImage) await found.loaded
+  }
+
+  /** Starts on each of these, and lets go of all others: their pulls stop, and they may be pruned. */
+  retain(wants: Iterable<ImageWant>): void {
+    for (const image of this.#images.values()) image.secrets = new Map()
+    const wanted = new Set([...wants].map((want) => this.#find(want)))
+    for (const [key, found] of this.#asked) if (!wanted.has(found)) this.#asked.delete(key)
+    for (const [key, image] of this.#images) {
+      if (wanted.has(image)) continue
+      this.#images.delete(key)
+      this.#track(image.stop())
+    }
+  }
+
+  #find({ reference, architecture, pullSecretRef }: ImageWant): KeptImage | ImageState {
+    if (this.#closed) return STOPPED
+    const key = `${architecture} ${reference}`
+    let found = this.#asked.get(key)
+    if (!found) this.#asked.set(key, (found = this.#start(reference, architecture)))
+    if (pullSecretRef && found instanceof KeptImage && !found.secrets.has(keyOf(pullSecretRef))) {
+      found.secrets.set(keyOf(pullSecretRef), pullSecretRef)
+      found.retrySoon()
+    }
+    return found
+  }
+
+  #start(reference: string, architecture: Architecture): KeptImage | ImageState {
+    try {
+      const image = resolveImageReference(reference)
+      const key = `${image.kind === 'dir' ? 'any' : architecture} ${formatImageReference(image)}`
+      const kept = this.#images.get(key) ?? new KeptImage(this.#context, image, architecture)
+      this.#images.set(key, kept)
+      return kept
+    } catch (error) {
+      const reason = describeError(error)
+      this.#context.report({ service: 'images', type: 'image-failed', level: 'error', message: reason })
+      return { kind: 'failed', reason }
+    }
+  }
+
+  #track(job: Promise<void>): void {
+    const tracked: Promise<void> = job.catch(() => {}).finally(() => this.#background.delete(tracked))
+    this.#background.add(tracked)
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.retain([])
+    this.#closed = true
+    await Promise.all(this.#background)
+    await this.#context.cache[Symbol.asyncDispose]()
+  }
+}

@@ -1,0 +1,21 @@
+import { OperatorError } from '../common/errors.ts'
+
+/** What one image may hold. docs/images.md states these. */
+export const LIMITS = {
+  documentBytes: 4 * 2 ** 20,
+  indexDepth: 4,
+  indexDocuments: 32,
+  layers: 256,
+  /** Of all layers together, both as downloaded and as decompressed. */
+  imageBytes: 256 * 2 ** 30,
+  entries: 1_000_000,
+  pathBytes: 2048,
+  nameBytes: 255,
+  zstdWindowBytes: 128 * 2 ** 20,
+  metadataBytes: 64 * 2 ** 10,
+} as const
+
+/** The content itself is at fault, so fetching the same digest again cannot help. */
+export function invalidImage(fault: string, hint = 'rebuild the image'): OperatorError {
+  return new OperatorError('invalid-image', fault, { hint })
+}

@@ -1,0 +1,110 @@
+import { createHash, randomUUID } from 'node:crypto'
+import { mkdir, readdir, readFile, readlink, rename, rm, stat, utimes, writeFile } from 'node:fs/promises'
+import { hostname } from 'node:os'
+import { join } from 'node:path'
+import { errorCode } from '../common/errors.ts'
+import { ifPresent } from './files.ts'
+
+const HEARTBEAT_MS = 30_000
+const ABANDONED_MS = 10 * 60_000
+const HOLDS = 'holds'
+
+/** The same for processes that see each other's process ids. */
+async function processScope(): Promise<string> {
+  const marks = [readFile('/proc/sys/kernel/random/boot_id', 'utf8'), readlink('/proc/self/ns/pid')]
+  const found = await Promise.all(marks.map((mark) => mark.catch(() => '')))
+  return createHash('sha256')
+    .update([hostname(), ...found].join())
+    .digest('hex')
+    .slice(0, 16)
+}
+
+async function isAlive(parent: string, name: string): Promise<boolean> {
+  const [scope, pid] = name.split('-')
+  if (scope !== (await processScope())) {
+    // The owner is in another container, or from before a reboot: only its heartbeat can tell.
+    const found = await ifPresent(stat(join(parent, name)))
+    return found !== undefined && Date.now() - found.mtimeMs < ABANDONED_MS
+  }
+  try {
+    return process.kill(Number(pid), 0)
+  } catch (error) {
+    return errorCode(error) === 'EPERM'
+  }
+}
+
+/** The folders under `parent`, by whether their owners still run. */
+export async function listWorkspaces(parent: string): Promise<{ live: string[]; abandoned: string[] }> {
+  const found = { live: [] as string[], abandoned: [] as string[] }
+  for (const name of (await ifPresent(readdir(parent))) ?? []) {
+    found[(await isAlive(parent, name)) ? 'live' : 'abandoned'].push(join(parent, name))
+  }
+  return found
+}
+
+/** The references and digests that running processes are using. */
+export async function readHolds(parent: string): Promise<Set<string>> {
+  const { live } = await listWorkspaces(parent)
+  const texts = await Promise.all(live.map((folder) => ifPresent(readFile(join(folder, HOLDS), 'utf8'))))
+  return new Set(texts.flatMap((text) => text?.split('\n') ?? []))
+}
+
+/**
+ * One process's corner of the cache: its unfinished files, and the list of what it is using.
+ * The folder's name tells whose it is, so others can clear it away after a kill. Made on first use.
+ */
+export class Workspace implements AsyncDisposable {
+  readonly #path: Promise<string>
+  readonly #holds = new Set<{ name: string }>()
+  #heartbeat: NodeJS.Timeout | undefined
+  #writing: Promise<unknown> = Promise.resolve()
+  #closed = false
+
+  constructor(parent: string) {
+    this.#path = processScope().then((scope) => join(parent, `${scope}-${process.pid}-${randomUUID()}`))
+  }
+
+  /** A path that nothing uses yet. */
+  async scratchPath(): Promise<string> {
+    const path = await this.#path
+    await mkdir(path, { recursive: true, mode: 0o700 })
+    this.#heartbeat ??= setInterval(() => void this.#beat().catch(() => {}), HEARTBEAT_MS).unref()
+    return join(path, randomUUID())
+  }
+
+  /** Keeps a reference or digest from being pruned. Works on a full or read-only disk too, as far as it can. */
+  async hold(name: string): Promise<AsyncDisposable> {
+    const hold = { name }
+    this.#holds.add(hold)
+    await this.#publish()
+    return {
+      [Symbol.asyncDispose]: async () => {
+        if (this.#holds.delete(hold)) await this.#publish()
+      },
+    }
+  }
+
+  async #beat(): Promise<void> {
+    await this.#publish()
+    await utimes(await this.#path, new Date(), new Date())
+  }
+
+  async #publish(): Promise<void> {
+    const write = async (): Promise<void> => {
+      if (this.#closed) return
+      await this.scratchPath()
+      const path = join(await this.#path, HOLDS)
+      await writeFile(`${path}.new`, [...this.#holds].map(({ name }) => name).join('\n'))
+      await rename(`${path}.new`, path)
+    }
+    // Cached images must be served even when nothing can be written; the next heartbeat tries again.
+    await (this.#writing = this.#writing.then(write).catch(() => {}))
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#closed = true
+    await this.#writing
+    clearInterval(this.#heartbeat)
+    if (this.#heartbeat) await rm(await this.#path, { recursive: true, force: true })
+  }
+}
