@@ -1,0 +1,126 @@
+import { readFile } from 'node:fs/promises'
+import { posix } from 'node:path'
+import type { Architecture, Machine } from '../api/machine-schema.ts'
+import { describeError, errorCode } from '../common/errors.ts'
+import type { ImageKeeper, ImageState, ImageWant } from '../images/keeper.ts'
+import { bootsFromNetwork, chooseLoader, loaderPaths } from './boot-decision.ts'
+import type { BootClient, BootOffer, DhcpDirectory, FileLookup, FileRequest, Host } from './contracts.ts'
+import type { Fleet } from './fleet.ts'
+import { findImageFile, type ImageFile } from './image-files.ts'
+import { renderBootTemplate } from './template/render.ts'
+
+export interface BootServiceOptions {
+  fleet: Fleet
+  images: Pick<ImageKeeper, 'state'>
+  defaultImage?: Omit<ImageWant, 'architecture'>
+  /** Where a client that reaches us at `serverAddress` finds the HTTP server; no trailing slash. */
+  serveUrl: (serverAddress: string) => string
+}
+
+type ReadyImage = Extract<ImageState, { kind: 'ready' }>
+type Refusal = Extract<FileLookup, { reason: string }>
+
+const SHIM_REVOCATIONS = /(^|\/)revocations(_sbat|_sku)?\.efi$/
+
+/** Joins machines to their images: what DHCP offers them, and what TFTP and HTTP give them. */
+export class BootService implements DhcpDirectory {
+  readonly #options: BootServiceOptions
+  /** Machines that declare no architecture and whose firmware said arm64. */
+  readonly #seenAsArm64 = new Set<string>()
+
+  constructor(options: BootServiceOptions) {
+    this.#options = options
+  }
+
+  findByMac(mac: string): ReturnType<DhcpDirectory['findByMac']> {
+    return this.#options.fleet.findByMac(mac)
+  }
+
+  learnAddress(host: Host, address: string): void {
+    this.#options.fleet.learnAddress(host, address)
+  }
+
+  imageWantedBy(machine: Machine): ImageWant | undefined {
+    const { netbootImage, netbootPullSecretRef, architecture: declared } = machine.spec.host.netboot
+    const architecture: Architecture = declared ?? (this.#seenAsArm64.has(machine.metadata.name) ? 'arm64' : 'amd64')
+    if (netbootImage) return { reference: netbootImage, pullSecretRef: netbootPullSecretRef, architecture }
+    return this.#options.defaultImage && { ...this.#options.defaultImage, architecture }
+  }
+
+  bootOffer({ machine }: Host, client: BootClient, serverAddress: string): BootOffer {
+    if (client.firmware === 'uefi-arm64') this.#seenAsArm64.add(machine.metadata.name)
+    else this.#seenAsArm64.delete(machine.metadata.name)
+    if (!bootsFromNetwork(machine)) {
+      return { kind: 'none', type: 'boot-disk', reason: 'no install is requested, so it boots its disk' }
+    }
+    const image = this.#imageOf(machine)
+    if (image.kind === 'ready') return chooseLoader(client, image.metadata, this.#options.serveUrl(serverAddress))
+    return { kind: image.type === 'image-pulling' ? 'wait' : 'none', type: image.type, reason: image.reason }
+  }
+
+  /** The one resolver behind TFTP and HTTP. */
+  readonly resolveFile = async (request: FileRequest): Promise<FileLookup> => {
+    const host = this.#options.fleet.findByAddress(request.clientAddress)
+    if (!host) return { kind: 'missing', type: 'unknown-client', reason: 'no machine has this address' }
+    const machine = host.machine.metadata.name
+    try {
+      return { machine, ...(await this.#lookUp(host, request)) }
+    } catch (error) {
+      const type = errorCode(error) === 'template-error' ? 'template-error' : 'read-error'
+      return { machine, kind: 'failed', type, reason: describeError(error) }
+    }
+  }
+
+  async #lookUp(host: Host, { path, protocol, serverAddress }: FileRequest): Promise<FileLookup> {
+    const image = this.#imageOf(host.machine)
+    if (image.kind !== 'ready') return image
+    // A boot URL stored in the firmware needs no DHCP, so this refusal is what sends such a machine to its disk.
+    if (protocol === 'http' && !bootsFromNetwork(host.machine) && loaderPaths(image.metadata).includes(path)) {
+      return { kind: 'missing', type: 'boot-disk', reason: 'no install is requested, so it boots its disk' }
+    }
+
+    const file = (await findImageFile(image.root, path)) ?? (await findBesideLoader(image, path))
+    if (file?.isTemplate) {
+      const bytes = renderBootTemplate({
+        ...host,
+        name: file.name,
+        source: await readFile(file.realPath),
+        serveUrl: this.#options.serveUrl(serverAddress),
+        installRequested: false,
+      })
+      return { kind: 'bytes', bytes, contentType: 'text/plain; charset=utf-8' }
+    }
+    if (file) return { kind: 'file', path: file.realPath }
+
+    // Some shim releases give up an HTTP boot when these optional files are 404 or empty.
+    if (protocol === 'http' && host.machine.spec.host.netboot.bootProtocol === 'HTTP' && SHIM_REVOCATIONS.test(path)) {
+      return { kind: 'bytes', bytes: Buffer.from('none\n'), contentType: 'application/octet-stream' }
+    }
+    return { kind: 'missing', type: 'not-found', reason: 'the netboot image has no such file' }
+  }
+
+  #imageOf(machine: Machine): ReadyImage | Refusal {
+    const want = this.imageWantedBy(machine)
+    if (!want) {
+      const reason = 'it has no netboot image; set --netboot-image on it, or --default-netboot-image on the server'
+      return { kind: 'missing', type: 'no-image', reason }
+    }
+    const state = this.#options.images.state(want)
+    if (state.kind === 'ready') return state
+    return state.kind === 'pulling'
+      ? { kind: 'pending', type: 'image-pulling', reason: `netboot image ${want.reference} is still being pulled` }
+      : { kind: 'pending', type: 'image-failed', reason: `no netboot image: ${state.reason}` }
+  }
+}
+
+/** shim may ask for its second stage at the root although it came from a folder. */
+async function findBesideLoader(image: ReadyImage, path: string): Promise<ImageFile | undefined> {
+  if (path.includes('/')) return undefined
+  const folders = new Set(loaderPaths(image.metadata).map((loader) => posix.dirname(loader)))
+  folders.delete('.')
+  for (const folder of folders) {
+    const file = await findImageFile(image.root, posix.join(folder, path))
+    if (file) return file
+  }
+  return undefined
+}

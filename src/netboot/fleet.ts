@@ -1,0 +1,87 @@
+import type { Machine } from '../api/machine-schema.ts'
+import { siteOf } from '../api/resource.ts'
+import type { DhcpDirectory, Host } from './contracts.ts'
+
+export interface FleetOptions {
+  site: string
+  /** False beside another DHCP server, whose word on who has an address then counts for more than ours. */
+  assignsAddresses: boolean
+  /** The kernel's view of who holds an address on our own links. */
+  neighbourMac: (address: string) => string | undefined
+}
+
+/** The machines in memory, indexed so that a packet never costs a query. */
+export class Fleet {
+  readonly #options: FleetOptions
+  /** Other sites' machines too, so that silence towards them has a reason. */
+  readonly #byName = new Map<string, Machine>()
+  readonly #byMac = new Map<string, Host>()
+  readonly #byAddress = new Map<string, Host>()
+  readonly #learnedMacByAddress = new Map<string, string>()
+  readonly #learnedAddressByMac = new Map<string, string>()
+
+  constructor(options: FleetOptions) {
+    this.#options = options
+  }
+
+  put(machine: Machine): void {
+    this.remove(machine.metadata.name)
+    this.#byName.set(machine.metadata.name, machine)
+    for (const lease of machine.spec.host.netboot.dhcpLeases) {
+      const host = { machine, lease }
+      this.#byMac.set(lease.mac, host)
+      if (lease.ipv4 && this.#isOurs(machine)) this.#byAddress.set(lease.ipv4, host)
+    }
+  }
+
+  remove(name: string): void {
+    const machine = this.#byName.get(name)
+    if (!machine) return
+    this.#byName.delete(name)
+    // When two machines swap, the other one may hold these entries already.
+    for (const { mac, ipv4 } of machine.spec.host.netboot.dhcpLeases) {
+      if (this.#byMac.get(mac)?.machine === machine) this.#byMac.delete(mac)
+      if (ipv4 && this.#byAddress.get(ipv4)?.machine === machine) this.#byAddress.delete(ipv4)
+    }
+  }
+
+  /** This site's machines. */
+  machines(): Machine[] {
+    return [...this.#byName.values()].filter((machine) => this.#isOurs(machine))
+  }
+
+  findByMac(mac: string): ReturnType<DhcpDirectory['findByMac']> {
+    const host = this.#byMac.get(mac)
+    if (!host) return { type: 'unknown-mac', reason: 'no machine has this MAC' }
+    if (this.#isOurs(host.machine)) return host
+    const [theirs, ours] = [siteOf(host.machine), this.#options.site].map((site) => (site ? `site ${site}` : 'no site'))
+    const reason = `machine ${host.machine.metadata.name} belongs to ${theirs}, and this server to ${ours}`
+    return { type: 'other-site', reason }
+  }
+
+  findByAddress(address: string): Host | undefined {
+    const leased = this.#byAddress.get(address)
+    if (leased && this.#options.assignsAddresses) return leased
+    // The neighbour table covers what we did not overhear: a unicast renewal, or an exchange before our start.
+    const overheard = this.#ourHost(this.#learnedMacByAddress.get(address))
+    return overheard ?? this.#ourHost(this.#options.neighbourMac(address)) ?? leased
+  }
+
+  learnAddress({ lease: { mac } }: Host, address: string): void {
+    const formerAddress = this.#learnedAddressByMac.get(mac)
+    const formerMac = this.#learnedMacByAddress.get(address)
+    if (formerAddress) this.#learnedMacByAddress.delete(formerAddress)
+    if (formerMac) this.#learnedAddressByMac.delete(formerMac)
+    this.#learnedMacByAddress.set(address, mac)
+    this.#learnedAddressByMac.set(mac, address)
+  }
+
+  #ourHost(mac: string | undefined): Host | undefined {
+    const host = mac === undefined ? undefined : this.#byMac.get(mac)
+    return host && this.#isOurs(host.machine) ? host : undefined
+  }
+
+  #isOurs(machine: Machine): boolean {
+    return siteOf(machine) === this.#options.site
+  }
+}

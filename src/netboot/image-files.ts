@@ -1,0 +1,35 @@
+import { realpath, stat } from 'node:fs/promises'
+import { join, sep } from 'node:path'
+import { errorCode } from '../common/errors.ts'
+
+export const TEMPLATE_SUFFIX = '.tmpl'
+const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'])
+
+export interface ImageFile {
+  /** On this host, with no link left in it. */
+  realPath: string
+  /** Inside the image. */
+  name: string
+  isTemplate: boolean
+}
+
+/** The template for `path`, else the file itself. `root` must be a real path. */
+export async function findImageFile(root: string, path: string): Promise<ImageFile | undefined> {
+  if (path.endsWith(TEMPLATE_SUFFIX)) return undefined
+  for (const name of [path + TEMPLATE_SUFFIX, path]) {
+    const realPath = await regularFileInside(root, name)
+    if (realPath) return { realPath, name, isTemplate: name !== path }
+  }
+  return undefined
+}
+
+async function regularFileInside(root: string, name: string): Promise<string | undefined> {
+  try {
+    const realPath = await realpath(join(root, name))
+    // Opening a FIFO would hang, and a device is not part of any image.
+    return realPath.startsWith(root + sep) && (await stat(realPath)).isFile() ? realPath : undefined
+  } catch (error) {
+    if (ABSENT.has(errorCode(error) ?? '')) return undefined
+    throw error
+  }
+}
