@@ -42,3 +42,9 @@ export function siteOf(resource: { metadata: ObjectMeta }): string {
 export function describeResource(kind: string, key: string): string {
   return `${kind.toLowerCase()} "${key}"`
 }
+
+/** The reverse of `keyOf`. */
+export function parseKey(key: string): { name: string; namespace?: string } {
+  const slash = key.indexOf('/')
+  return slash < 0 ? { name: key } : { name: key.slice(slash + 1), namespace: key.slice(0, slash) }
+}

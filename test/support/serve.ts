@@ -26,7 +26,7 @@ export async function startServePxe({ stateDir, args = [], namespace, env, comma
   const launch = namespace?.start ?? start
   const child = launch(program!, [...prefix, 'serve-pxe', ...flags], { env: cleanEnvironment(stateDir, env) })
   try {
-    await child.waitFor(/^ready$/m, 60_000)
+    await child.waitFor(/^ready$|"type":"ready"/m, 60_000)
     await until('the JSON summary of serve-pxe', () => child.stdout().endsWith('}\n'))
     const summary = JSON.parse(child.stdout())
     const ports: Record<string, number> = {}

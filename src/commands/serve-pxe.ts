@@ -1,0 +1,40 @@
+import { once } from 'node:events'
+import { startServer } from '../server/serve.ts'
+import { openStore } from '../store/open.ts'
+import { BaseCommand } from '../ui/base-command.ts'
+import { stateDirOf } from '../ui/flags.ts'
+import { serverFlags, serverSettingsFrom } from '../ui/server-flags.ts'
+import { ServerLog } from '../ui/server-log.ts'
+import { formatServerSummary } from '../ui/server-summary.ts'
+import { interruptSignal } from '../ui/signals.ts'
+
+export default class ServePxe extends BaseCommand {
+  static override summary = 'Netboot the registered machines: DHCP, TFTP and HTTP in one process'
+  static override description = 'Runs until interrupted, and picks up changes to machines within a second.'
+  static override examples = [
+    'sudo <%= config.bin %> serve-pxe --dhcp-interface eth1',
+    'sudo <%= config.bin %> serve-pxe --dhcp-interface eth0 --dhcp-mode proxy',
+    'sudo <%= config.bin %> serve-pxe --site rack-a --default-netboot-image dir:./netboot --log-format json',
+  ]
+  static override flags = serverFlags
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(ServePxe)
+    const settings = serverSettingsFrom(flags)
+    const stateDir = stateDirOf(flags)
+    const stopped = once(interruptSignal(), 'abort')
+    // A log reader that goes away must not take the server with it.
+    process.stderr.on('error', () => {})
+    const write = (text: string): boolean => process.stderr.write(text)
+    const log = new ServerLog({ format: flags['log-format'], level: flags['log-level'], write })
+
+    await using store = await openStore({ stateDir })
+    await using server = await startServer(store, settings, log.report)
+    log.flush()
+    this.result(flags, server.summary)
+    const shown = { state: stateDir, cache: settings.cacheDir, 'netboot image': settings.defaultImage?.reference }
+    this.note(formatServerSummary(flags['log-format'], server.summary, shown))
+    await stopped
+    log.report({ service: 'server', type: 'stopping', level: 'info', message: 'shutting down' })
+  }
+}

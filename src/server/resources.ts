@@ -1,0 +1,19 @@
+/** What a server has opened, closed last to first. Node 20 has no AsyncDisposableStack. */
+export class OpenResources implements AsyncDisposable {
+  readonly #opened: (Disposable | AsyncDisposable)[] = []
+
+  add<T extends Disposable | AsyncDisposable>(resource: T): T {
+    this.#opened.push(resource)
+    return resource
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    const last = this.#opened.pop()
+    if (!last) return
+    try {
+      await using _closing = last
+    } finally {
+      await this[Symbol.asyncDispose]()
+    }
+  }
+}

@@ -1,0 +1,40 @@
+import type { ImageWant } from '../images/keeper.ts'
+
+/** 0 picks a free port. */
+export type Port = number | 'off'
+
+export interface ServerSettings {
+  /** Empty serves the machines that belong to no site. */
+  site: string
+  cacheDir: string
+  bindAddress: string
+  /** Our address as machines see it, where that is not an address of this host. */
+  advertiseAddress?: string
+  serveUrl?: string
+  defaultImage?: Omit<ImageWant, 'architecture'>
+  dhcp: {
+    mode: 'authoritative' | 'proxy'
+    port: Port
+    /** With neither this nor `autoInterface`, only relayed requests are answered. */
+    interfaceName?: string
+    autoInterface?: boolean
+  }
+  tftp: { port: Port; maxBlockSize?: number; singlePort?: boolean }
+  http: { port: Port; trustedProxies: string[] }
+  health: { port: Port }
+}
+
+export interface Listener {
+  address: string
+  port: number
+  /** What else an operator should know, such as the interface. */
+  detail?: string
+}
+
+export interface ServerSummary {
+  site: string
+  machines: number
+  /** Absent when this host has several addresses and nothing says which one machines will use. */
+  serveUrl?: string
+  services: Record<string, Listener>
+}

@@ -1,0 +1,99 @@
+import { Flags, type Interfaces } from '@oclif/core'
+import { parseKey } from '../api/resource.ts'
+import { InputError } from '../common/errors.ts'
+import { absoluteImageReference, parseImageReference } from '../images/reference.ts'
+import type { ServerSettings } from '../server/settings.ts'
+import { cacheDirOf, cacheFlags, stateFlags } from './flags.ts'
+import { addressFlag, baseUrlFlag, portFlag } from './network-flags.ts'
+import { LOG_LEVELS } from './server-log.ts'
+
+/** Lets each flag also be set by a variable: `--http-port` by `METALMAN_HTTP_PORT`. */
+function withVariables<T extends Record<string, { env?: string }>>(flags: T): T {
+  for (const [name, flag] of Object.entries(flags)) flag.env = `METALMAN_${name.toUpperCase().replaceAll('-', '_')}`
+  return flags
+}
+
+export const serverFlags = withVariables({
+  site: Flags.string({ description: 'Serve the machines of this site (default: those with none)', helpValue: 'NAME' }),
+  'dhcp-interface': Flags.string({
+    description: 'Answer DHCP on this interface; without one, only relayed requests are answered',
+    helpValue: 'NAME',
+    exclusive: ['dhcp-auto-interface'],
+  }),
+  'dhcp-auto-interface': Flags.boolean({ description: 'Answer DHCP on the interface that faces the machines' }),
+  'dhcp-mode': Flags.option({ options: ['authoritative', 'proxy', 'off'] as const })({
+    description: 'Give out addresses, or only boot files beside another DHCP server, or neither',
+    default: 'authoritative',
+  }),
+  'bind-address': addressFlag({ description: 'Listen on this address', default: '0.0.0.0' }),
+  'advertise-ip': addressFlag({ description: 'The address to tell machines, where they reach this host through NAT' }),
+  'dhcp-port': portFlag({ description: 'DHCP port', default: 67 }),
+  'tftp-port': portFlag({ description: 'TFTP port, or "off"', default: 69 }),
+  'http-port': portFlag({ description: 'HTTP port for boot files, or "off"', default: 8880 }),
+  'health-port': portFlag({ description: 'Port of /healthz, /readyz and /metrics, or "off"', default: 8081 }),
+  'serve-url': baseUrlFlag({ description: 'The HTTP server as machines reach it (default: our address and port)' }),
+  'trusted-proxy': Flags.string({
+    description: 'Believe X-Forwarded-For from this address or CIDR; repeat, or separate with commas',
+    helpValue: 'CIDR',
+    multiple: true,
+  }),
+  'default-netboot-image': Flags.string({ description: 'Netboot image of machines that name none', helpValue: 'REF' }),
+  'default-netboot-pull-secret': Flags.string({
+    description: 'Secret with the registry credentials for that image',
+    helpValue: '[NAMESPACE/]NAME',
+    dependsOn: ['default-netboot-image'],
+  }),
+  'tftp-max-block-size': Flags.integer({
+    description: "Largest TFTP block in bytes (default: the interface's MTU less 32)",
+    helpValue: 'BYTES',
+    min: 512,
+    max: 65_464,
+  }),
+  'tftp-single-port': Flags.boolean({ description: 'Send all TFTP traffic from the listening port, to pass NAT' }),
+  'log-format': Flags.option({ options: ['text', 'json'] as const })({ description: 'Log lines as', default: 'text' }),
+  'log-level': Flags.option({ options: LOG_LEVELS })({ description: 'Least level to log', default: 'info' }),
+  ...stateFlags,
+  ...cacheFlags,
+})
+
+export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof serverFlags>): ServerSettings {
+  const mode = flags['dhcp-mode']
+  if (flags['http-port'] === 'off' && !flags['serve-url']) {
+    throw new InputError('bad-flag', 'with --http-port off, machines have no URL to fetch their files from', {
+      hint: 'name the server that has them with --serve-url',
+    })
+  }
+  return {
+    site: flags.site ?? '',
+    cacheDir: cacheDirOf(flags),
+    bindAddress: flags['bind-address'],
+    advertiseAddress: flags['advertise-ip'],
+    serveUrl: flags['serve-url'],
+    defaultImage: defaultImageFrom(flags['default-netboot-image'], flags['default-netboot-pull-secret']),
+    dhcp: {
+      mode: mode === 'proxy' ? mode : 'authoritative',
+      port: mode === 'off' ? 'off' : flags['dhcp-port'],
+      interfaceName: flags['dhcp-interface'],
+      autoInterface: flags['dhcp-auto-interface'],
+    },
+    tftp: {
+      port: flags['tftp-port'],
+      maxBlockSize: flags['tftp-max-block-size'],
+      singlePort: flags['tftp-single-port'],
+    },
+    http: {
+      port: flags['http-port'],
+      trustedProxies: (flags['trusted-proxy'] ?? []).flatMap((list) => list.split(',').map((entry) => entry.trim())),
+    },
+    health: { port: flags['health-port'] },
+  }
+}
+
+function defaultImageFrom(image: string | undefined, secret: string | undefined): ServerSettings['defaultImage'] {
+  if (!image) return undefined
+  parseImageReference(image)
+  return {
+    reference: absoluteImageReference(image, process.cwd()),
+    pullSecretRef: secret === undefined ? undefined : parseKey(secret),
+  }
+}

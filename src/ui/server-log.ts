@@ -1,0 +1,65 @@
+import type { Level, ServerEvent } from '../common/report.ts'
+import { printable } from './table.ts'
+
+export const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const satisfies Level[]
+
+/** Lines a second. Strangers have an allowance of their own, so that a flood of them cannot hide a machine's boot. */
+const ALLOWANCE = { machines: 2000, strangers: 20 }
+
+export interface ServerLogOptions {
+  format: 'text' | 'json'
+  level: Level
+  write: (text: string) => void
+}
+
+/** One line per event, written once per turn of the event loop, and bounded against floods. */
+export class ServerLog {
+  readonly #options: ServerLogOptions
+  readonly #threshold: number
+  #pending = ''
+  #used = { machines: 0, strangers: 0 }
+  #dropped = 0
+  #window: NodeJS.Timeout | undefined
+
+  constructor(options: ServerLogOptions) {
+    this.#options = options
+    this.#threshold = LOG_LEVELS.indexOf(options.level)
+  }
+
+  readonly report = (event: ServerEvent): void => {
+    if (LOG_LEVELS.indexOf(event.level) < this.#threshold) return
+    if (event.machine || event.mac || event.address) {
+      this.#window ??= setTimeout(() => this.#endWindow(), 1000).unref()
+      const group = event.machine ? 'machines' : 'strangers'
+      if (++this.#used[group] > ALLOWANCE[group]) {
+        this.#dropped += 1
+        return
+      }
+    }
+    if (this.#pending === '') setImmediate(() => this.flush())
+    this.#pending += `${this.#format(event)}\n`
+  }
+
+  flush(): void {
+    if (this.#pending !== '') this.#options.write(this.#pending)
+    this.#pending = ''
+  }
+
+  #endWindow(): void {
+    const dropped = this.#dropped
+    this.#window = undefined
+    this.#used = { machines: 0, strangers: 0 }
+    this.#dropped = 0
+    if (dropped === 0) return
+    const message = `left out ${dropped} lines in the last second; /metrics counts them all`
+    this.report({ service: 'log', type: 'lines-dropped', level: 'warn', message })
+  }
+
+  #format(event: ServerEvent): string {
+    const time = new Date().toISOString()
+    if (this.#options.format === 'json') return JSON.stringify({ time, ...event })
+    const who = [event.machine, event.mac ?? event.address].filter(Boolean).join(' ')
+    const text = who ? `${who}: ${event.message}` : event.message
+    return `${time} ${event.level.padEnd(5)} ${event.service.padEnd(6)} ${printable(text)}`
+  }
+}
