@@ -103,7 +103,9 @@ export function* yamlDocuments(text: string, file: string, onFault: (fault: stri
   const budget = { used: 0 }
   const report = (error: unknown): void => {
     if (!(error instanceof Fault)) throw error
-    onFault(`${place(error.offset)}: ${error.message}`)
+    // Text pasted from a web page looks right and fails obscurely.
+    const pasted = /^[^\n]*\u00a0/.test(text.slice(error.offset, error.offset + 1000))
+    onFault(`${place(error.offset)}: ${error.message}${pasted ? ' (this line holds a non-breaking space)' : ''}`)
   }
   try {
     for (const { contents, errors, warnings } of composer.compose(boundedTokens(text, lines))) {

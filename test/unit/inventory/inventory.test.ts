@@ -98,3 +98,7 @@ test('selectors follow Kubernetes, but an empty one is refused', () => {
   expect(['rack==b', 'rack notin (a)', 'constructor', 'slot<7'].filter(matches)).toEqual([])
   for (const text of ['', 'a=b,', 'a in (b']) expect(() => matches(text)).toThrow('selector')
 })
+
+test('a non-breaking space is named as the cause of a syntax error', async () => {
+  await expect(read('apiVersion:\u00a0v1\nkind: Secret\n')).rejects.toThrow('non-breaking space')
+})
