@@ -2,7 +2,7 @@ import { excerpt } from './escape.ts'
 import { TemplateFault } from './fault.ts'
 import { display } from './format-value.ts'
 import { checkArgument, FUNCTIONS, parameterAt, type TemplateFunction } from './functions.ts'
-import { BYTES_PER_STEP, checkTextSize, MAX_DEPTH, MAX_STEPS } from './limits.ts'
+import { Budget, BYTES_PER_STEP, checkTextSize, MAX_DEPTH } from './limits.ts'
 import { suggestName } from './suggest.ts'
 import { type Command, MAIN, type Operand, type Pipeline, type Statement, type Template } from './syntax.ts'
 import { integerOf, is, isTrue, readMember, typeOf, type Value } from './values.ts'
@@ -50,7 +50,7 @@ class Evaluator {
   private readonly template: Template
   private output = ''
   private variables: Variable[] = []
-  private steps = 0
+  private readonly budget = new Budget()
   private depth = 0
   /** What is being evaluated, for faults raised by code that knows no position. */
   private offset = 0
@@ -69,11 +69,6 @@ class Evaluator {
     }
   }
 
-  private spend(steps: number): void {
-    this.steps += steps
-    if (this.steps > MAX_STEPS) throw new TemplateFault(`rendering is beyond the limit of ${MAX_STEPS} steps`)
-  }
-
   private descend(): void {
     if (++this.depth > MAX_DEPTH) {
       const hint = 'look for a template that calls itself without end'
@@ -90,7 +85,7 @@ class Evaluator {
     const index = this.variables.findLastIndex((variable) => variable.name === name)
     const variable = this.variables[index]
     if (!variable) throw new TemplateFault(`undefined variable ${excerpt(name)}`, undefined, 'declare it with :=')
-    this.spend((this.variables.length - index) >> 4)
+    this.budget.spend((this.variables.length - index) >> 4)
     return variable
   }
 
@@ -116,7 +111,7 @@ class Evaluator {
 
   private statement(statement: Statement, dot: Value): Jump {
     this.offset = statement.offset
-    this.spend(1)
+    this.budget.spend(1)
     switch (statement.kind) {
       case 'text':
         this.write(statement.text)
@@ -162,7 +157,7 @@ class Evaluator {
     let empty = true
     for (const [key, item] of iterate(collection, count)) {
       empty = false
-      this.spend(1)
+      this.budget.spend(1)
       targets.forEach((target, index) => (target.value = index === count - 1 ? item : key))
       const jump = this.body(body, item)
       this.variables.length = scope
@@ -197,7 +192,7 @@ class Evaluator {
 
   private operand(operand: Operand, dot: Value): Value {
     this.offset = operand.offset
-    this.spend(1 + operand.fields.length)
+    this.budget.spend(1 + operand.fields.length)
     let value = this.term(operand, dot)
     for (const { name, offset } of operand.fields) {
       this.offset = offset
@@ -241,10 +236,10 @@ class Evaluator {
     this.offset = offset
     for (const value of piped) values.push(checkArgument(name, parameterAt(definition, values.length), value, false))
 
-    this.spend(values.reduce((steps: number, value) => steps + weight(value), 1))
+    this.budget.spend(values.reduce((steps: number, value) => steps + weight(value), 1))
     const result = definition.run(values)
     if (typeof result === 'string') checkTextSize(result.length)
-    this.spend(weight(result))
+    this.budget.spend(weight(result))
     return result
   }
 }

@@ -10,9 +10,32 @@ export const MAX_NESTING = 100
 /** The same while rendering, where `template` calls add to it. */
 export const MAX_DEPTH = 500
 export const MAX_VARIABLES = 1000
-export const MAX_STEPS = 1_000_000
+const MAX_STEPS = 1_000_000
 /** Text that passes through a function costs steps too. */
 export const BYTES_PER_STEP = 8
+
+/** Steps differ in cost a hundredfold. Processor time, so that a busy host fails no template. */
+const MAX_CPU_SECONDS = 2
+const STEPS_PER_CLOCK_READING = 5000
+
+/** The work that one rendering may do. */
+export class Budget {
+  private steps = 0
+  private nextReading = STEPS_PER_CLOCK_READING
+  private firstReading: number | undefined
+
+  spend(steps: number): void {
+    this.steps += steps
+    if (this.steps > MAX_STEPS) throw new TemplateFault(`rendering is beyond the limit of ${MAX_STEPS} steps`)
+    if (this.steps < this.nextReading) return
+    this.nextReading = this.steps + STEPS_PER_CLOCK_READING
+    const seconds = process.cpuUsage().user / 1e6
+    this.firstReading ??= seconds
+    if (seconds - this.firstReading > MAX_CPU_SECONDS) {
+      throw new TemplateFault(`rendering is beyond the limit of ${MAX_CPU_SECONDS} seconds`)
+    }
+  }
+}
 
 export function checkTextSize(bytes: number): void {
   if (bytes > MAX_OUTPUT_BYTES) {
