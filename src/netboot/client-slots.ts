@@ -10,7 +10,7 @@ export class ClientSlots {
     this.#maxPerClient = maxPerClient
   }
 
-  /** Takes a slot, or names the limit that forbids it. A `shared` address, such as a proxy's, has no limit of its own. */
+  /** Takes a slot, or names the limit that forbids it. A `shared` address (a proxy) has no limit of its own. */
   take(address: string, shared = false): { release(): void } | { limit: string } {
     if (this.#total >= this.#maxTotal) return { limit: `${this.#maxTotal} in all` }
     if (!shared && (this.#taken.get(address) ?? 0) >= this.#maxPerClient) {
