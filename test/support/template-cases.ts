@@ -90,10 +90,10 @@ export const RECENT_CASES: Case[] = [
 ]
 
 export const REFUSED = [
-  ...['{{', '{{}}', '{{"a}}', '{{/* a', '{{/* a */ }}', '{{ /* a */}}', '{{(1}}', '{{1)}}', '{{$x=1}}', '{{1 | 2}}'],
-  ...['{{if 1}}', '{{end}}', '{{else}}', '{{if}}{{end}}', '{{if 1}}{{else}}{{else}}{{end}}', '{{break}}'],
-  ...['{{$x}}', '{{$x = 1}}', '{{if 1}}{{$x := 1}}{{end}}{{$x}}', '{{$a, $b := 1}}', '{{range $a, $b := 2}}{{end}}'],
-  ...['{{template "t"}}', '{{define "t"}}a{{end}}{{define "t"}}b{{end}}', '{{if 1}}{{define "t"}}{{end}}{{end}}'],
+  ['{{', '{{}}', '{{"a}}', '{{/* a', '{{/* a */ }}', '{{ /* a */}}', '{{(1}}', '{{1)}}', '{{$x=1}}', '{{1 | 2}}'],
+  ['{{if 1}}', '{{end}}', '{{else}}', '{{if}}{{end}}', '{{if 1}}{{else}}{{else}}{{end}}', '{{break}}'],
+  ['{{$x}}', '{{$x = 1}}', '{{if 1}}{{$x := 1}}{{end}}{{$x}}', '{{$a, $b := 1}}', '{{range $a, $b := 2}}{{end}}'],
+  ['{{template "t"}}', '{{define "t"}}a{{end}}{{define "t"}}b{{end}}', '{{if 1}}{{define "t"}}{{end}}{{end}}'],
   ...[
     '{{08}}',
     '{{1__0}}',
@@ -104,8 +104,8 @@ export const REFUSED = [
     '{{"\\ud800"}}',
     '{{nil}}',
   ],
-  ...['{{.Nope}}', '{{.Nil.Name}}', '{{.Text.Name}}', '{{.Text 1}}', '{{.Labels.a-b}}', '{{range .Text}}{{end}}'],
-  ...['{{.constructor}}', '{{.__proto__}}', '{{.Words.length}}', '{{.Text.length}}', '{{toString}}', '{{.fields}}'],
-  ...['{{index .Words 3}}', '{{index .Words "length"}}', '{{slice .Text 2 1}}', '{{len 1}}', '{{call .Text}}'],
-  ...['{{eq 1 "1"}}', '{{eq 1 1.0}}', '{{eq .Words .Words}}', '{{lt true false}}', '{{not}}', '{{yamlQuote 1}}'],
-]
+  ['{{.Nope}}', '{{.Nil.Name}}', '{{.Text.Name}}', '{{.Text 1}}', '{{.Labels.a-b}}', '{{range .Text}}{{end}}'],
+  ['{{.constructor}}', '{{.__proto__}}', '{{.Words.length}}', '{{.Text.length}}', '{{toString}}', '{{.fields}}'],
+  ['{{index .Words 3}}', '{{index .Words "length"}}', '{{slice .Text 2 1}}', '{{len 1}}', '{{call .Text}}'],
+  ['{{eq 1 "1"}}', '{{eq 1 1.0}}', '{{eq .Words .Words}}', '{{lt true false}}', '{{not}}', '{{yamlQuote 1}}'],
+].flat()
