@@ -74,7 +74,7 @@ export function programs(recent: boolean) {
 
 const fragment = fc.constantFrom(
   ...'{{ }} {{- -}} ( ) | , := = . $ $a .Text .Disk .Name "a" 1 - /* */ " ` \' \\ é print not nil'.split(' '),
-  ...[' ', ' ', ' ', ' ', '\n', 'if ', 'with ', 'else', 'end', '}}{{end', '}}{{else', 'template ', 'block ', 'define '],
+  ...' , , , ,\n,if ,with ,else,end,}}{{end,}}{{else,template ,block ,define '.split(','),
 )
 
 /** Mostly malformed. */
