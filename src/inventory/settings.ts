@@ -1,7 +1,7 @@
 import { isIPv4 } from 'node:net'
 import type { Architecture, Lease, Machine } from '../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../api/names.ts'
-import { SITE_LABEL } from '../api/resource.ts'
+import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
 import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
 import { bmcPasswordRef } from './bmc-secret.ts'
@@ -108,9 +108,7 @@ function editBmc(name: string, before: Netboot['redfish'], settings: MachineSett
 }
 
 function secretReference(text: string | undefined): Netboot['pullSecretRef'] {
-  if (text === undefined) return undefined
-  const slash = text.indexOf('/')
-  return slash < 0 ? { name: text } : { name: text.slice(slash + 1), namespace: text.slice(0, slash) }
+  return text === undefined ? undefined : parseKey(text)
 }
 
 function without(before: Netboot, unset: Removable[]): Netboot {

@@ -1,5 +1,4 @@
 // The one place where `serve-pxe` is put together.
-import { keyOf } from '../api/resource.ts'
 import { describeError } from '../common/errors.ts'
 import type { Report } from '../common/report.ts'
 import { ImageKeeper } from '../images/keeper.ts'
@@ -10,6 +9,7 @@ import { bootFileHandler } from '../netboot/http/boot-files.ts'
 import { startHttpServer } from '../netboot/http/server.ts'
 import { neighbourMac } from '../netboot/interfaces.ts'
 import { startTftpServer } from '../netboot/tftp/server.ts'
+import { getReferenced } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
 import { ownAddress } from './own-address.ts'
 import { healthHandler } from './health.ts'
@@ -57,7 +57,7 @@ async function assemble(
     neighbourMac,
   })
   const images = resources.add(
-    new ImageKeeper({ cacheDir: settings.cacheDir, report, readSecret: (ref) => store.get('Secret', keyOf(ref)) }),
+    new ImageKeeper({ cacheDir: settings.cacheDir, report, readSecret: (ref) => getReferenced(store, 'Secret', ref) }),
   )
   const boot = new BootService({ fleet, images, defaultImage, serveUrl })
   const wantedImages = resources.add(new WantedImages({ fleet, boot, images, defaultImage }))
@@ -104,7 +104,7 @@ async function assemble(
   if (health.port !== 'off') {
     const handle = healthHandler(() => readinessChecks.flatMap((check) => check() ?? []), metrics.registry)
     const options = {
-      name: { service: 'health', flag: '--health-port' },
+      service: 'health',
       port: health.port,
       bindAddress,
       trustedProxies: [],

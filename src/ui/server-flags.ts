@@ -1,4 +1,5 @@
 import { Flags, type Interfaces } from '@oclif/core'
+import { isLabelValue, LABEL_RULE, quoted } from '../api/names.ts'
 import { parseKey } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
 import { absoluteImageReference, parseImageReference } from '../images/reference.ts'
@@ -63,6 +64,9 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
       hint: 'name the server that has them with --serve-url',
     })
   }
+  if (flags.site && !isLabelValue(flags.site)) {
+    throw new InputError('bad-flag', `--site: ${quoted(flags.site)} is not a site's name`, { hint: LABEL_RULE })
+  }
   return {
     site: flags.site ?? '',
     cacheDir: cacheDirOf(flags),
@@ -83,7 +87,10 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
     },
     http: {
       port: flags['http-port'],
-      trustedProxies: (flags['trusted-proxy'] ?? []).flatMap((list) => list.split(',').map((entry) => entry.trim())),
+      // From a variable, oclif gives one string in place of a list.
+      trustedProxies: [flags['trusted-proxy'] ?? []]
+        .flat()
+        .flatMap((list) => list.split(',').map((entry) => entry.trim())),
     },
     health: { port: flags['health-port'] },
   }

@@ -19,7 +19,6 @@ export class ServerLog {
   #pending = ''
   #used = { machines: 0, strangers: 0 }
   #dropped = 0
-  #window: NodeJS.Timeout | undefined
 
   constructor(options: ServerLogOptions) {
     this.#options = options
@@ -29,7 +28,7 @@ export class ServerLog {
   readonly report = (event: ServerEvent): void => {
     if (LOG_LEVELS.indexOf(event.level) < this.#threshold) return
     if (event.machine || event.mac || event.address) {
-      this.#window ??= setTimeout(() => this.#endWindow(), 1000).unref()
+      if (this.#used.machines + this.#used.strangers === 0) setTimeout(() => this.#endWindow(), 1000).unref()
       const group = event.machine ? 'machines' : 'strangers'
       if (++this.#used[group] > ALLOWANCE[group]) {
         this.#dropped += 1
@@ -47,7 +46,6 @@ export class ServerLog {
 
   #endWindow(): void {
     const dropped = this.#dropped
-    this.#window = undefined
     this.#used = { machines: 0, strangers: 0 }
     this.#dropped = 0
     if (dropped === 0) return

@@ -11,7 +11,7 @@ import { metalmanIn } from '../../support/cli.ts'
 import { tempDir } from '../../support/files.ts'
 
 const mac = '52:54:00:00:00:01'
-const options = { baseDir: '/work' }
+const options = { baseDir: '/srv' }
 const unbounded = (spec) => `apiVersion: unbounded-cloud.io/v1alpha3
 kind: Machine
 metadata: {name: n1, labels: {unbounded-cloud.io/site: 007}}
@@ -41,7 +41,7 @@ test('a machine is created, repeated, changed and deleted with its password', as
     options,
   )
   expect(resource.spec.host.netboot.dhcpLeases).toEqual([{ mac }])
-  expect(resource.spec.host.netboot.netbootImage).toBe('dir:/work/b')
+  expect(resource.spec.host.netboot.netbootImage).toBe('dir:/srv/b')
   await deleteMachines(store, [resource], {})
   expect([await store.list('Machine'), await store.list('Secret')]).toEqual([[], []])
 })
