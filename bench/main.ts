@@ -1,0 +1,27 @@
+// `npm run bench` runs every benchmark; `npm run bench -- NAME...` runs those named.
+import { formatTable } from '../src/ui/table.ts'
+import type { Finding } from './finding.ts'
+
+const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }>> = {
+  startup: () => import('./startup.ts'),
+}
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
+const findings: Finding[] = []
+for (const name of names) {
+  const load = BENCHMARKS[name]
+  if (!load) throw new Error(`there is no benchmark "${name}"; choose from ${Object.keys(BENCHMARKS).join(', ')}`)
+  console.error(`running ${name}`)
+  findings.push(...(await (await load()).run()))
+}
+
+const rows = findings.map(({ work, ours, peer, result, goal, met }) => [
+  work,
+  ours,
+  peer,
+  result,
+  goal,
+  met ? 'yes' : 'NO',
+])
+console.log(formatTable(['WORK', 'METALMAN', 'PEER', 'RESULT', 'GOAL', 'MET'], rows))
+process.exitCode = findings.every(({ met }) => met) ? 0 : 1
