@@ -1,6 +1,6 @@
 // Brings a checkout up to date using nothing but Node: installs the locked packages and builds, each only if stale.
 import { execFileSync } from 'node:child_process'
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)))
@@ -20,6 +20,17 @@ function buildIsCurrent() {
   const sources = readdirSync('src', { recursive: true }).map((path) => `src/${path}`)
   const inputs = ['package.json', 'package-lock.json', 'scripts/build.js', 'src', ...sources]
   return inputs.every((path) => statSync(path).mtimeMs <= builtAt)
+}
+
+// `npm install --global GIT_URL` links the prefix to a temporary clone, deletes the clone, and fails obscurely.
+function isLinkedFromTemporaryClone() {
+  const installed = `${process.env.npm_config_global_prefix}/lib/node_modules/metalman`
+  return Boolean(process.env._PACOTE_NO_PREPARE_) && existsSync(installed) && realpathSync(installed) === process.cwd()
+}
+
+if (isLinkedFromTemporaryClone()) {
+  console.error('npm cannot install metalman globally from a git URL this way: add --install-links to the command')
+  process.exit(1)
 }
 
 // Standard output belongs to the command that follows, such as `npm pack --json`.
