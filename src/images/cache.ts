@@ -36,19 +36,21 @@ export interface CachedImage extends ImageNotes {
   size: number
 }
 
-/** The regular files below a folder; bytes shared by hard links count once. */
-export async function measure(path: string): Promise<{ files: number; size: number }> {
+/** The regular files below a folder. Bytes shared by hard links count once in `size`, and each time in `length`. */
+export async function measure(path: string): Promise<{ files: number; length: number; size: number }> {
   const sizes = new Map<bigint, number>()
   let files = 0
+  let length = 0
   const visit = async (each: string): Promise<void> => {
     const found = await ifPresent(lstat(each, { bigint: true }))
     if (found?.isDirectory()) for (const name of (await ifPresent(readdir(each))) ?? []) await visit(join(each, name))
     if (!found?.isFile()) return
     files++
+    length += Number(found.size)
     sizes.set(found.ino, Number(found.size))
   }
   await visit(path)
-  return { files, size: [...sizes.values()].reduce((sum, size) => sum + size, 0) }
+  return { files, length, size: [...sizes.values()].reduce((sum, size) => sum + size, 0) }
 }
 
 export function removeAll(path: string): Promise<void> {
@@ -82,7 +84,11 @@ export class ImageCache implements AsyncDisposable {
     this.workspace = new Workspace(join(this.path, 'work'))
   }
 
-  treePath(digest: string): string {
+  diskPath(digest: string): string {
+    return join(this.#treePath(digest), 'disk')
+  }
+
+  #treePath(digest: string): string {
     return join(this.path, 'trees', digest.replace(':', '_'))
   }
 
@@ -90,24 +96,24 @@ export class ImageCache implements AsyncDisposable {
     return join(this.path, 'refs', `${createHash('sha256').update(`${architecture} ${reference}`).digest('hex')}.json`)
   }
 
-  /** Undefined if it is absent, or has lost files since it was unpacked. */
+  /** Undefined if it is absent, or has lost files or bytes since it was unpacked. */
   async find(digest: string): Promise<CachedImage | undefined> {
-    const info = await readObject(join(this.treePath(digest), 'image.json'))
-    const root = await ifPresent(realpath(join(this.treePath(digest), 'disk')))
+    const info = await readObject(join(this.#treePath(digest), 'image.json'))
+    const root = await ifPresent(realpath(this.diskPath(digest)))
     if (!info || !root) return undefined
-    const { files, size } = await measure(root)
-    if (files !== info.files) return undefined
+    const { files, length, size } = await measure(root)
+    if (files !== info.files || length !== info.length) return undefined
     const warnings = Array.isArray(info.warnings) ? info.warnings.map(String) : []
     return { digest, root, size, builtFor: textField(info, 'builtFor'), warnings }
   }
 
   /** Takes over `folder`, which lies in the workspace and holds a flushed `disk`. */
   async add(digest: string, folder: string, notes: ImageNotes): Promise<void> {
-    const { files } = await measure(join(folder, 'disk'))
-    await writeFile(join(folder, 'image.json'), JSON.stringify({ ...notes, files }), { flush: true })
+    const { files, length } = await measure(join(folder, 'disk'))
+    await writeFile(join(folder, 'image.json'), JSON.stringify({ ...notes, files, length }), { flush: true })
     for (let attempt = 1; ; attempt++) {
       try {
-        return await moveDurably(folder, this.treePath(digest))
+        return await moveDurably(folder, this.#treePath(digest))
       } catch (error) {
         if (attempt === 3 || !['ENOTEMPTY', 'EEXIST'].includes(errorCode(error) ?? '')) throw error
       }
@@ -120,12 +126,12 @@ export class ImageCache implements AsyncDisposable {
   /** Takes the image away in one step, and puts it back if it turns out that someone began to use it just then. */
   async remove(digest: string, isWanted: () => Promise<boolean>): Promise<boolean> {
     // A rename within the cache needs no free space, which a workspace would.
-    const aside = `${this.treePath(digest)}.removed`
+    const aside = `${this.#treePath(digest)}.removed`
     await removeAll(aside)
-    await ifPresent(rename(this.treePath(digest), aside))
+    await ifPresent(rename(this.#treePath(digest), aside))
     const wanted = await isWanted()
     // If that fails, its user has pulled it again already.
-    if (wanted) await rename(aside, this.treePath(digest)).catch(() => {})
+    if (wanted) await rename(aside, this.#treePath(digest)).catch(() => {})
     await removeAll(aside)
     return !wanted
   }

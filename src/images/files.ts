@@ -11,13 +11,18 @@ export async function ifPresent<T>(attempt: Promise<T>): Promise<T | undefined> 
   }
 }
 
-/** Undefined if it is absent. Looks before opening, since opening a pipe would block. */
-export async function readSmallFile(path: string, maxBytes: number): Promise<Buffer | undefined> {
+/** Fails for anything but a regular file, since opening a pipe would block. */
+export async function hasFile(path: string): Promise<boolean> {
   const found = await ifPresent(stat(path))
-  if (!found) return undefined
-  if (!found.isFile()) throw new OperatorError('not-a-file', `${path} is not a regular file`)
-  if (found.size > maxBytes) throw new OperatorError('too-large', `${path} is over the limit of ${maxBytes} bytes`)
-  return ifPresent(readFile(path))
+  if (found && !found.isFile()) throw new OperatorError('not-a-file', `${path} is not a regular file`)
+  return found !== undefined
+}
+
+/** Undefined if it is absent. */
+export async function readSmallFile(path: string, maxBytes: number): Promise<Buffer | undefined> {
+  if (!(await hasFile(path))) return undefined
+  if ((await stat(path)).size <= maxBytes) return readFile(path)
+  throw new OperatorError('too-large', `${path} is over the limit of ${maxBytes} bytes`)
 }
 
 /** Flushes a file's content, or a folder's list of names, to the disk. */

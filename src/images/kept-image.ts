@@ -7,7 +7,7 @@ import type { Level, Report } from '../common/report.ts'
 import type { ImageCache } from './cache.ts'
 import { openDirectoryImage } from './directory.ts'
 import type { NetbootMetadata } from './metadata.ts'
-import { describeProgress, formatBytes } from './progress-text.ts'
+import { describeProgress, formatBytes, shortDigest } from './wording.ts'
 import { findCached, pullImage, type PullProgress, type PullRequest, readPullSecrets } from './pull.ts'
 import type { ReadSecret, SecretRef, UsableImage } from './pull.ts'
 import { formatImageReference, type ImageReference } from './reference.ts'
@@ -150,7 +150,7 @@ export class KeptImage {
     this.#digestHold = hold
     if (digest !== this.#digest()) {
       this.state = { kind: 'ready', root, digest, metadata }
-      this.#say('info', 'image-ready', `${this.#name} is ready (${digest.slice(0, 19)}, ${formatBytes(size)})`)
+      this.#say('info', 'image-ready', `${this.#name} is ready (${shortDigest(digest)}, ${formatBytes(size)})`)
       for (const warning of warnings) this.#say('warn', 'image-warning', `${this.#name}: ${warning}`)
     }
     await previous?.[Symbol.asyncDispose]()

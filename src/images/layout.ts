@@ -1,7 +1,6 @@
-import { stat } from 'node:fs/promises'
 import { join } from 'node:path'
 import { InputError, OperatorError } from '../common/errors.ts'
-import { ifPresent, readSmallFile } from './files.ts'
+import { hasFile, readSmallFile } from './files.ts'
 import { parseObject } from './json.ts'
 import { LIMITS } from './limits.ts'
 import { type Descriptor, fetchDocument, type ImageSource, parseIndexEntries } from './manifest.ts'
@@ -54,7 +53,7 @@ export class LayoutSource implements ImageSource {
 
   async layer({ digest }: Descriptor): Promise<string> {
     const path = join(this.#layout.path, 'blobs', ...digest.split(':'))
-    if ((await ifPresent(stat(path)))?.isFile()) return path
+    if (await hasFile(path)) return path
     throw new OperatorError('blob-missing', `the layout lacks the file ${path}`, { hint: 'copy the image again' })
   }
 

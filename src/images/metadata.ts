@@ -1,8 +1,9 @@
 import { join } from 'node:path'
-import { parseDocument } from 'yaml'
-import { errorMessage, OperatorError } from '../common/errors.ts'
+import { OperatorError } from '../common/errors.ts'
+import { readText } from '../common/read-text.ts'
+import { yamlDocuments } from '../common/yaml-documents.ts'
 import type { Firmware } from '../netboot/contracts.ts'
-import { readSmallFile } from './files.ts'
+import { hasFile } from './files.ts'
 import { isObject } from './json.ts'
 import { LIMITS } from './limits.ts'
 
@@ -14,15 +15,15 @@ export interface NetbootMetadata {
   ipxeScript?: string
 }
 
+const FILE = 'metadata.yaml'
+const HINT = 'it holds lines such as "dhcpBootImageName: shimx64.efi" and "loaders: {bios: undionly.kpxe}"'
 const PATH_KEYS = ['dhcpBootImageName', 'httpBootPath', 'ipxeScript'] as const
 const FIRMWARES: Firmware[] = ['bios', 'uefi-ia32', 'uefi-amd64', 'uefi-arm64']
 // The most that one DHCP option carries.
 const MAX_PATH_BYTES = 255
 
 function invalid(fault: string): OperatorError {
-  return new OperatorError('invalid-metadata', `metadata.yaml: ${fault}`, {
-    hint: 'it holds lines such as "dhcpBootImageName: shimx64.efi" and "loaders: {bios: undionly.kpxe}"',
-  })
+  return new OperatorError('invalid-metadata', `${FILE}: ${fault}`, { hint: HINT })
 }
 
 function pathsAt<Key extends string>(
@@ -47,16 +48,14 @@ function pathsAt<Key extends string>(
 }
 
 function parseYaml(text: string): unknown {
-  try {
-    const document = parseDocument(text, { merge: true, logLevel: 'error' })
-    if (document.errors[0]) throw document.errors[0]
-    return document.toJS()
-  } catch (error) {
-    throw invalid(errorMessage(error).replace(/:?\n.*/s, ''))
-  }
+  const [first, second] = yamlDocuments(text, FILE, (fault) => {
+    throw new OperatorError('invalid-metadata', fault, { hint: HINT })
+  })
+  if (second) throw invalid('expected one document')
+  return first?.value
 }
 
-export function parseMetadata(text: string): NetbootMetadata {
+function parseMetadata(text: string): NetbootMetadata {
   const top = parseYaml(text) ?? {}
   if (!isObject(top)) throw invalid('expected a mapping of keys to file names')
   const metadata: NetbootMetadata = pathsAt(top, PATH_KEYS, '')
@@ -65,18 +64,8 @@ export function parseMetadata(text: string): NetbootMetadata {
   return { ...metadata, loaders: pathsAt(top.loaders, FIRMWARES, 'loaders.') }
 }
 
-function decode(bytes: Buffer): string {
-  // Windows editors save UTF-16 with a byte order mark, which YAML allows.
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8'
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes)
-  } catch {
-    throw invalid(`not valid ${encoding.toUpperCase()} text`)
-  }
-}
-
 /** The file is optional. */
 export async function readMetadata(root: string): Promise<NetbootMetadata> {
-  const bytes = await readSmallFile(join(root, 'metadata.yaml'), LIMITS.metadataBytes)
-  return bytes ? parseMetadata(decode(bytes)) : {}
+  const path = join(root, FILE)
+  return (await hasFile(path)) ? parseMetadata(await readText(path, LIMITS.metadataBytes)) : {}
 }

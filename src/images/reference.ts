@@ -57,7 +57,7 @@ function checkTag(text: string, tag: string): string {
 
 function splitRegistry(text: string, name: string): { registry: string; repository: string } {
   const [first = '', ...others] = name.split('/')
-  const namesHost = others.length > 0 && (/[.:A-Z]/.test(first) || first === 'localhost')
+  const namesHost = others.length > 0 && /[.:]|^localhost$/i.test(first)
   const host = namesHost ? first.toLowerCase() : DOCKER_HUB
   if (!HOST.test(host) || !URL.canParse(`https://${host}`)) throw invalid(text, 'has an invalid registry host or port')
   const registry = host === 'index.docker.io' || host === 'registry-1.docker.io' ? DOCKER_HUB : host

@@ -19,13 +19,25 @@ async function processScope(): Promise<string> {
     .slice(0, 16)
 }
 
+/** Tells a process from an earlier one with the same id, as after a container's restart. Empty without /proc. */
+async function startTime(pid: number): Promise<string> {
+  const status = await readFile(`/proc/${pid}/stat`, 'utf8').catch(() => '')
+  return status.slice(status.lastIndexOf(')')).split(' ')[20] ?? ''
+}
+
+async function ownName(): Promise<string> {
+  return [await processScope(), process.pid, await startTime(process.pid), randomUUID()].join('-')
+}
+
 async function isAlive(parent: string, name: string): Promise<boolean> {
-  const [scope, pid] = name.split('-')
+  const [scope, pid, started] = name.split('-')
   if (scope !== (await processScope())) {
     // The owner is in another container, or from before a reboot: only its heartbeat can tell.
     const found = await ifPresent(stat(join(parent, name)))
     return found !== undefined && Date.now() - found.mtimeMs < ABANDONED_MS
   }
+  const startedNow = await startTime(Number(pid))
+  if (startedNow) return startedNow === started
   try {
     return process.kill(Number(pid), 0)
   } catch (error) {
@@ -61,7 +73,7 @@ export class Workspace implements AsyncDisposable {
   #closed = false
 
   constructor(parent: string) {
-    this.#path = processScope().then((scope) => join(parent, `${scope}-${process.pid}-${randomUUID()}`))
+    this.#path = ownName().then((name) => join(parent, name))
   }
 
   /** A path that nothing uses yet. */

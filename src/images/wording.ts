@@ -12,3 +12,8 @@ export function describeProgress(progress: PullProgress): string {
   const percent = Math.floor((100 * progress.bytes) / Math.max(1, progress.total))
   return `downloading, ${percent}% of ${formatBytes(progress.total)}`
 }
+
+/** The algorithm and twelve digits. */
+export function shortDigest(digest: string): string {
+  return digest.slice(0, 19)
+}

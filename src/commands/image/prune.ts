@@ -1,0 +1,45 @@
+import { Flags } from '@oclif/core'
+import { ImageCache } from '../../images/cache.ts'
+import { planPrune, pruneImages } from '../../images/inventory.ts'
+import { formatBytes } from '../../images/wording.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { confirm } from '../../ui/confirm.ts'
+import { cacheDirOf, cacheFlags, dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { formatImageTable } from '../../ui/image-table.ts'
+
+export default class ImagePrune extends BaseCommand {
+  static override summary = 'Remove cached images that nothing uses'
+  static override description =
+    'Keeps what a registered machine refers to, what a running server serves, what is being pulled, and the image ' +
+    'in METALMAN_DEFAULT_NETBOOT_IMAGE. The default image of a server that is stopped needs --keep.'
+  static override examples = [
+    '<%= config.bin %> image prune --dry-run',
+    '<%= config.bin %> image prune --keep registry.example.com/netboot:v1 --yes',
+  ]
+  static override flags = {
+    keep: Flags.string({ description: 'Also keep this image (repeatable)', helpValue: 'REF', multiple: true }),
+    ...yesFlag,
+    ...dryRunFlag,
+    ...cacheFlags,
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(ImagePrune)
+    const keep = [flags.keep ?? [], process.env.METALMAN_DEFAULT_NETBOOT_IMAGE || []].flat()
+    const dryRun = flags['dry-run'] === true
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using cache = new ImageCache(cacheDirOf(flags))
+    const plan = await planPrune(cache, await store.list('Machine'), keep)
+    if (!dryRun && !flags.yes && plan.removed.length > 0) {
+      this.note(formatImageTable(plan.removed))
+      await confirm(flags, `remove these images (${formatBytes(plan.freedBytes)})`)
+    }
+    const { removed, freedBytes } = dryRun ? plan : await pruneImages(cache, plan)
+    this.result(flags, { dryRun, removed, freedBytes }, () => {
+      if (removed.length === 0 && freedBytes === 0) return 'Nothing to remove.'
+      return `${formatImageTable(removed)}\n${dryRun ? 'Would free' : 'Freed'} ${formatBytes(freedBytes)}.`.trimStart()
+    })
+  }
+}

@@ -1,0 +1,84 @@
+import { Args, Flags } from '@oclif/core'
+import type { Secret } from '../../api/secret-schema.ts'
+import { describeError } from '../../common/errors.ts'
+import { ImageCache } from '../../images/cache.ts'
+import { type FetchedImage, fetchImage } from '../../images/fetch-image.ts'
+import { type PullProgress, readPullSecrets } from '../../images/pull.ts'
+import { formatImageReference, resolveImageReference } from '../../images/reference.ts'
+import { describeProgress, formatBytes, shortDigest } from '../../images/wording.ts'
+import { getReferenced } from '../../store/secrets.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { cacheDirOf, cacheFlags, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { ProgressLine } from '../../ui/progress.ts'
+import { printable } from '../../ui/table.ts'
+
+const OUTCOMES = { pulled: 'pulled', unchanged: 'is up to date', 'in-place': 'is served in place' }
+
+function describe({ reference, architecture, outcome, digest, size }: FetchedImage): string {
+  const facts = [...(digest ? [architecture, shortDigest(digest)] : []), formatBytes(size)]
+  return `${reference} ${OUTCOMES[outcome]} (${facts.join(', ')})`
+}
+
+async function readSecret(stateDir: string, key: string): Promise<Secret[]> {
+  const { openStore } = await import('../../store/open.ts')
+  await using store = await openStore({ stateDir })
+  const slash = key.indexOf('/')
+  const ref = slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) }
+  return await readPullSecrets([ref], (each) => getReferenced(store, 'Secret', each))
+}
+
+export default class ImagePull extends BaseCommand {
+  static override summary = 'Bring images into the cache ahead of their use'
+  static override description =
+    'A server pulls what it needs by itself; pull first to test a reference, or to prepare for a time without the ' +
+    "registry. Credentials come from --pull-secret, then from Docker's config file."
+  static override examples = [
+    '<%= config.bin %> image pull registry.example.com/netboot:v1',
+    '<%= config.bin %> image pull registry.example.com/netboot:v1 --arch amd64 --arch arm64 --pull-secret regcred',
+    '<%= config.bin %> image pull oci:./layout:v1',
+  ]
+  static override strict = false
+  static override args = {
+    reference: Args.string({ description: 'Registry references, oci:DIR[:TAG] or dir:DIR', required: true }),
+  }
+  static override flags = {
+    arch: Flags.option({ options: ['amd64', 'arm64'] as const })({
+      description: 'Architecture of the machines that will boot it (repeatable)',
+      multiple: true,
+      multipleNonGreedy: true,
+      default: ['amd64'],
+    }),
+    'pull-secret': Flags.string({
+      description: 'Secret in the store that holds registry credentials',
+      helpValue: '[NAMESPACE/]NAME',
+    }),
+    ...cacheFlags,
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(ImagePull)
+    const images = argv.map((text) => resolveImageReference(String(text)))
+    const secrets = flags['pull-secret'] ? await readSecret(stateDirOf(flags), flags['pull-secret']) : []
+    await using cache = new ImageCache(cacheDirOf(flags))
+    const results: FetchedImage[] = []
+    const failures: unknown[] = []
+    for (const image of images) {
+      for (const architecture of new Set(flags.arch)) {
+        using line = new ProgressLine()
+        const name = formatImageReference(image)
+        const onProgress = (progress: PullProgress): void => line.update(`${name}: ${describeProgress(progress)}`)
+        await fetchImage(cache, image, architecture, { secrets, onProgress }).then(
+          (result) => results.push(result),
+          (error: unknown) => failures.push(error),
+        )
+      }
+    }
+    for (const { reference, warnings } of results) {
+      for (const warning of warnings) this.warning(printable(`${reference}: ${warning}`))
+    }
+    if (results.length > 0) this.result(flags, results, () => results.map(describe).join('\n'))
+    for (const failure of failures.slice(0, -1)) this.note(printable(`error: ${describeError(failure)}`))
+    if (failures.length > 0) throw failures.at(-1)
+  }
+}
