@@ -1,11 +1,18 @@
 import { Composer, type CST, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser } from 'yaml'
-import type { YAMLMap } from 'yaml'
+import type { Scalar, ScalarTag, YAMLMap, YAMLSeq } from 'yaml'
 
 const MAX_DEPTH = 64
 const MAX_TOKENS = 5_000_000
 /** Roughly characters, once every alias is written out. */
 const MAX_EXPANDED_SIZE = 128 * 2 ** 20
-const NODE_SIZE = 8
+const NODE_SIZE = 64
+const TAG_PREFIX = 'tag:yaml.org,2002:'
+const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/
+/** Their scalars stay text like all others; the reader of a format asks `tagOf` what was meant. */
+const STANDARD_TAGS: ScalarTag[] = ['int', 'float', 'bool', 'timestamp', 'binary', 'merge'].map((name) => ({
+  tag: TAG_PREFIX + name,
+  resolve: (text) => text,
+}))
 
 export type Path = readonly PropertyKey[]
 
@@ -13,6 +20,24 @@ export interface YamlDocument {
   value: unknown
   /** `file:line:column` of a field, or of the nearest enclosing one that exists. */
   locate(path: Path): string
+  /** Whether the field is a scalar without quotes, `|`, `>` or tag: one that may stand for a number or a boolean. */
+  isPlain(path: Path): boolean
+  /** The tag of the scalar there, such as `int` for `!!int`. */
+  tagOf(path: Path): string | undefined
+  /** The bytes of a `!!binary` scalar. Its value is their reading as UTF-8, which loses any that are not. */
+  bytesOf(path: Path): Buffer | undefined
+}
+
+/** A value and where it was written. Aliases and merged keys share the parts of their anchor. */
+interface Field {
+  value: unknown
+  offset: number
+  /** Levels of nesting below it. */
+  height: number
+  plain?: boolean
+  tag?: string
+  bytes?: Buffer
+  children?: Map<PropertyKey, Field>
 }
 
 class Fault extends Error {
@@ -45,51 +70,94 @@ function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token> 
   yield* parser.end()
 }
 
-/** Not the library's `toJS`: its checks of keys and aliases take quadratic time, and it counts uses, not size. */
-function toValue(root: unknown, budget: { used: number }): unknown {
-  const anchors = new Map<string, { value: unknown; size: number }>()
+function collection(value: unknown, offset: number, children: Map<PropertyKey, Field>): Field {
+  let height = 0
+  for (const child of children.values()) height = Math.max(height, child.height + 1)
+  // Aliases can nest a value deeper than its text is.
+  if (height > MAX_DEPTH) throw new Fault(offset, `nested deeper than ${MAX_DEPTH} levels`)
+  return { value, offset, height, children }
+}
 
-  function mapping({ items }: YAMLMap): Record<string, unknown> {
-    const own = new Map<string, unknown>()
-    const merged = new Map<string, unknown>()
+function scalar({ value, type, tag }: Scalar, offset: number): Field {
+  if (tag === undefined) return { value, offset, height: 0, plain: type === 'PLAIN' }
+  if (tag !== `${TAG_PREFIX}binary`) return { value, offset, height: 0, tag: tag.replace(TAG_PREFIX, '') }
+  const encoded = String(value).replace(/\s+/g, '')
+  if (encoded.length % 4 !== 0 || !BASE64.test(encoded)) throw new Fault(offset, 'a !!binary value must be base64')
+  const bytes = Buffer.from(encoded, 'base64')
+  return { value: bytes.toString(), offset, height: 0, tag: 'binary', bytes }
+}
+
+/** Not the library's `toJS`: its checks of keys and aliases take quadratic time, and it counts uses, not size. */
+function toField(root: unknown, budget: { used: number }): Field {
+  const anchors = new Map<string, { field: Field; size: number }>()
+
+  function mapping({ items }: YAMLMap, offset: number): Field {
+    const fields = new Map<string, Field>()
+    const own = new Set<string>()
     for (const pair of items) {
-      const key = convert(pair.key)
-      const at = offsetOf(pair.key)
+      const { value: key, offset: at } = convert(pair.key, offsetOf(pair.key))
       if (typeof key !== 'string' || key === '__proto__') throw new Fault(at, 'this cannot be used as a key')
       if (own.has(key)) throw new Fault(at, `"${key}" appears twice; is a "---" line missing between documents?`)
-      const value = convert(pair.value)
-      if (key !== '<<') own.set(key, value)
-      for (const source of key === '<<' ? [value].flat() : []) {
-        if (!isMapping(source)) throw new Fault(at, 'only mappings can be merged with <<')
-        for (const [name, field] of Object.entries(source)) if (!merged.has(name)) merged.set(name, field)
+      const field = convert(pair.value, at)
+      if (key !== '<<') {
+        own.add(key)
+        fields.set(key, field)
+        continue
+      }
+      for (const source of Array.isArray(field.value) ? (field.children?.values() ?? []) : [field]) {
+        if (!isMapping(source.value)) throw new Fault(at, 'only mappings can be merged with <<')
+        for (const [name, merged] of source.children ?? []) {
+          if (!fields.has(String(name))) fields.set(String(name), merged)
+        }
       }
     }
-    return Object.fromEntries([...merged, ...own])
+    const value: Record<string, unknown> = {}
+    for (const [key, field] of fields) value[key] = field.value
+    return collection(value, offset, fields)
   }
 
-  function convert(node: unknown): unknown {
+  function sequence({ items }: YAMLSeq, offset: number): Field {
+    const fields = items.map((item) => convert(item, offsetOf(item) || offset))
+    const values = fields.map(({ value }) => value)
+    return collection(values, offset, new Map(fields.entries()))
+  }
+
+  function convert(node: unknown, offset: number): Field {
     if (isAlias(node)) {
       const anchor = anchors.get(node.source)
       if (!anchor) throw new Fault(offsetOf(node), 'this alias has no anchor; quote a value that starts with *')
       budget.used += anchor.size
       if (budget.used > MAX_EXPANDED_SIZE) throw new Fault(offsetOf(node), 'aliases expand to more than 128 MiB')
-      return anchor.value
+      return { ...anchor.field, offset }
     }
-    if (!isScalar(node) && !isMap(node) && !isSeq(node)) return null
+    if (!isScalar(node) && !isMap(node) && !isSeq(node)) return { value: null, offset, height: 0 }
     const before = budget.used
-    const value: unknown = isMap(node) ? mapping(node) : isSeq(node) ? node.items.map(convert) : node.value
-    budget.used += NODE_SIZE + (typeof value === 'string' ? value.length : 0)
-    if (node.anchor) anchors.set(node.anchor, { value, size: budget.used - before })
-    return value
+    const field = isMap(node) ? mapping(node, offset) : isSeq(node) ? sequence(node, offset) : scalar(node, offset)
+    budget.used += NODE_SIZE + (typeof field.value === 'string' ? field.value.length : 0)
+    if (node.anchor) anchors.set(node.anchor, { field, size: budget.used - before })
+    return field
   }
 
-  return convert(root)
+  return convert(root, offsetOf(root))
 }
 
-function find(node: unknown, [step, ...rest]: Path): number | undefined {
-  if (isSeq(node) && typeof step === 'number') return find(node.items[step], rest) ?? offsetOf(node.items[step] ?? node)
-  const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined
-  return pair && (find(pair.value, rest) ?? offsetOf(pair.key))
+function toDocument(root: Field, place: (offset: number) => string): YamlDocument {
+  function find(path: Path, orNearest = false): Field | undefined {
+    let field = root
+    for (const step of path) {
+      const child = field.children?.get(step)
+      if (!child) return orNearest ? field : undefined
+      field = child
+    }
+    return field
+  }
+  return {
+    value: root.value,
+    locate: (path) => place((find(path, true) ?? root).offset),
+    isPlain: (path) => find(path)?.plain ?? false,
+    tagOf: (path) => find(path)?.tag,
+    bytesOf: (path) => find(path)?.bytes,
+  }
 }
 
 /**
@@ -99,7 +167,13 @@ function find(node: unknown, [step, ...rest]: Path): number | undefined {
 export function* yamlDocuments(text: string, file: string, onFault: (fault: string) => void): Generator<YamlDocument> {
   const lines = new LineCounter()
   const place = (offset: number): string => `${file}:${lines.linePos(offset).line}:${lines.linePos(offset).col}`
-  const composer = new Composer({ schema: 'failsafe', customTags: ['null'], uniqueKeys: false })
+  const composer = new Composer({
+    schema: 'failsafe',
+    customTags: ['null', ...STANDARD_TAGS],
+    merge: false,
+    resolveKnownTags: false,
+    uniqueKeys: false,
+  })
   const budget = { used: 0 }
   const report = (error: unknown): void => {
     if (!(error instanceof Fault)) throw error
@@ -112,9 +186,9 @@ export function* yamlDocuments(text: string, file: string, onFault: (fault: stri
       try {
         const tag = warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
         if (errors[0]) throw new Fault(errors[0].pos[0], errors[0].message.replace(/: .*/s, ''))
-        if (tag) throw new Fault(tag.pos[0], 'tags are not supported; quote a value that starts with !')
-        const value = toValue(contents, budget)
-        if (value !== null) yield { value, locate: (path) => place(find(contents, path) ?? offsetOf(contents)) }
+        if (tag) throw new Fault(tag.pos[0], 'this tag is not supported; quote a value that starts with !')
+        const root = toField(contents, budget)
+        if (root.value !== null) yield toDocument(root, place)
       } catch (error) {
         report(error)
       }
