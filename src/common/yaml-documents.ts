@@ -19,13 +19,13 @@ export type Path = readonly PropertyKey[]
 export interface YamlDocument {
   value: unknown
   /** `file:line:column` of a field, or of the nearest enclosing one that exists. */
-  locate(path: Path): string
+  locate: (path: Path) => string
   /** Whether the field is a scalar without quotes, `|`, `>` or tag: one that may stand for a number or a boolean. */
-  isPlain(path: Path): boolean
+  isPlain: (path: Path) => boolean
   /** The tag of the scalar there, such as `int` for `!!int`. */
-  tagOf(path: Path): string | undefined
+  tagOf: (path: Path) => string | undefined
   /** The bytes of a `!!binary` scalar. Its value is their reading as UTF-8, which loses any that are not. */
-  bytesOf(path: Path): Buffer | undefined
+  bytesOf: (path: Path) => Buffer | undefined
 }
 
 /** A value and where it was written. Aliases and merged keys share the parts of their anchor. */
