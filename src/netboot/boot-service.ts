@@ -7,7 +7,7 @@ import { bootsFromNetwork, chooseLoader, loaderPaths } from './boot-decision.ts'
 import type { BootClient, BootOffer, DhcpDirectory, FileLookup, FileRequest, Host } from './contracts.ts'
 import type { Fleet } from './fleet.ts'
 import { findImageFile, type ImageFile } from './image-files.ts'
-import { renderBootTemplate } from './template/render.ts'
+import { renderBootTemplate } from './template-data.ts'
 
 export interface BootServiceOptions {
   fleet: Fleet

@@ -1,8 +1,8 @@
-import { toBytes } from '../../src/netboot/template/bytes.ts'
-import { evaluate } from '../../src/netboot/template/evaluator.ts'
-import { TemplateFault } from '../../src/netboot/template/fault.ts'
-import { parse } from '../../src/netboot/template/parser.ts'
-import { list, nilPointer, stringList, stringMap, struct } from '../../src/netboot/template/values.ts'
+import { toBytes } from '../../src/template/bytes.ts'
+import { evaluate } from '../../src/template/evaluator.ts'
+import { TemplateFault } from '../../src/template/fault.ts'
+import { parse } from '../../src/template/parser.ts'
+import { list, nilPointer, stringList, stringMap, struct } from '../../src/template/values.ts'
 
 // Mirrors test/system/fixtures/render-templates.go.
 const data = struct(

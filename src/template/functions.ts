@@ -1,6 +1,6 @@
 // Every function that a template can call: Go's built-ins, then those that netboot images expect.
 import { isIP, isIPv4 } from 'node:net'
-import { maskToPrefix } from '../../common/ipv4.ts'
+import { maskToPrefix } from '../common/ipv4.ts'
 import { index, lengthOf, slice } from './collections.ts'
 import { equal, less } from './compare.ts'
 import { escapeHtml, escapeJs, escapeUrlQuery, excerpt, goQuote, shellQuote } from './escape.ts'

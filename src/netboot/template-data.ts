@@ -1,8 +1,18 @@
 // What a boot template sees, under the Go names that netboot images use. Boot files are public, so every field is
 // picked by name: nothing that is added to a Machine reaches them by accident.
-import type { Lease, Machine } from '../../api/machine-schema.ts'
-import { hex, toBytes } from './bytes.ts'
-import { list, type Members, nilPointer, readMember, stringList, stringMap, struct, type Value } from './values.ts'
+import { renderTemplate } from '../template/render.ts'
+import type { Lease, Machine } from '../api/machine-schema.ts'
+import { hex, toBytes } from '../template/bytes.ts'
+import {
+  list,
+  type Members,
+  nilPointer,
+  readMember,
+  stringList,
+  stringMap,
+  struct,
+  type Value,
+} from '../template/values.ts'
 
 export interface BootContext {
   machine: Machine
@@ -136,7 +146,7 @@ function agentConfigJson({ machine, serveUrl, apiserverUrl = '' }: BootContext):
   return text(json.replaceAll('\n', '\n    '))
 }
 
-export function bootData(context: BootContext): Value {
+function bootData(context: BootContext): Value {
   const { machine, lease, installRequested } = context
   return struct('netboot.templateData', {
     Machine: () => machineValue(context),
@@ -156,4 +166,13 @@ export function bootData(context: BootContext): Value {
     MediaCallbackURL: '',
     DHCPHoldLease: false,
   })
+}
+
+/** One `.tmpl` file of a netboot image, for one machine. `name` is for errors. */
+export function renderBootTemplate({
+  name,
+  source,
+  ...context
+}: BootContext & { name: string; source: Buffer }): Buffer {
+  return renderTemplate(name, source, bootData(context))
 }

@@ -1,17 +1,11 @@
-import { OperatorError } from '../../common/errors.ts'
+import { OperatorError } from '../common/errors.ts'
 import { countRunes } from './bytes.ts'
-import { type BootContext, bootData } from './data.ts'
 import { evaluate } from './evaluator.ts'
 import { TemplateFault } from './fault.ts'
 import { MAX_TEMPLATE_BYTES } from './limits.ts'
 import { parse } from './parser.ts'
 import type { Template } from './syntax.ts'
-
-export interface BootTemplateRequest extends BootContext {
-  /** The file's name, for errors. */
-  name: string
-  source: Buffer
-}
+import type { Value } from './values.ts'
 
 const MAX_CACHED_TEMPLATES = 256
 const MAX_CACHED_BYTES = 2 * MAX_TEMPLATE_BYTES
@@ -37,15 +31,15 @@ function lineAndColumn(source: string, offset: number): string {
   return `${lines.length}:${countRunes(lines.at(-1) ?? '') + 1}`
 }
 
-/** The whole file for one machine, or an OperatorError `template-error` that starts with `name:line:column`. */
-export function renderBootTemplate({ name, source, ...context }: BootTemplateRequest): Buffer {
+/** The whole file, or an OperatorError `template-error` that starts with `name:line:column`. */
+export function renderTemplate(name: string, source: Buffer, data: Value): Buffer {
   if (source.length > MAX_TEMPLATE_BYTES) {
     const message = `${name}: ${source.length} bytes is beyond the limit of ${MAX_TEMPLATE_BYTES} for a template`
     throw new OperatorError('template-error', message, { hint: 'move the bulk into a file that is not a .tmpl' })
   }
   const bytes = source.toString('latin1')
   try {
-    return Buffer.from(evaluate(parseCached(bytes), bootData(context)), 'latin1')
+    return Buffer.from(evaluate(parseCached(bytes), data), 'latin1')
   } catch (error) {
     if (!(error instanceof TemplateFault)) throw error
     const message = `${name}:${lineAndColumn(bytes, error.offset ?? 0)}: ${error.message}`

@@ -1,4 +1,4 @@
-import { suggest } from '../../common/suggest.ts'
+import { suggest } from '../common/suggest.ts'
 import { fromBytes } from './bytes.ts'
 
 /** A hint for a name that is not among `known`: the nearest, or else what there is. */

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
-import { CASES, RECENT_CASES, REFUSED } from '../../../support/template-cases.ts'
-import { renderSample } from '../../../support/template-engine.ts'
-import { fragments, numberLiterals, printfCalls, programs } from '../../../support/template-generators.ts'
+import { CASES, RECENT_CASES, REFUSED } from '../../support/template-cases.ts'
+import { renderSample } from '../../support/template-engine.ts'
+import { fragments, numberLiterals, printfCalls, programs } from '../../support/template-generators.ts'
 
 const seeded = { seed: 1, numRuns: 500 }
 

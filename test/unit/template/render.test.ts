@@ -1,9 +1,9 @@
 import { execFileSync } from 'node:child_process'
 import { jest } from '@jest/globals'
 import { parse } from 'yaml'
-import { describeError } from '../../../../src/common/errors.ts'
-import { renderBootTemplate } from '../../../../src/netboot/template/render.ts'
-import { machine } from '../../../support/machines.ts'
+import { describeError } from '../../../src/common/errors.ts'
+import { renderBootTemplate } from '../../../src/netboot/template-data.ts'
+import { machine } from '../../support/machines.ts'
 
 const lease = {
   mac: '52:54:00:00:00:01',
