@@ -10,6 +10,8 @@ export interface ScalarField extends Versioned {
   type: 'string' | 'integer' | 'boolean'
   /** Ignition cannot tell this field's absence from `''`, so readers fill that in and validation judges it. */
   required?: true
+  /** Zero means unset, and is not written out. */
+  omitZero?: true
 }
 
 export interface ObjectField extends Versioned {
@@ -29,6 +31,9 @@ export interface ListField extends Versioned {
 
 export type Field = ScalarField | ObjectField | ListField
 export type Fields = Record<string, unknown>
+
+/** Setuid, setgid and sticky, which Ignition applies from spec 3.6.0 on. */
+export const SPECIAL_MODE_BITS = 0o7000
 
 export function isAtLeast(version: SpecVersion, minimum: SpecVersion = '3.0.0'): boolean {
   return SPEC_VERSIONS.indexOf(version) >= SPEC_VERSIONS.indexOf(minimum)
@@ -80,7 +85,7 @@ function nodes(fields: Record<string, Field>): ListField {
 }
 
 const partition = object({
-  number: integer,
+  number: { ...integer, omitZero: true },
   label: string,
   guid: string,
   typeGuid: string,
