@@ -4,10 +4,14 @@ import type { Diagnose, Input, Place } from '../input.ts'
 import type { Dialect } from './dialects.ts'
 import { snakeCase } from './schema.ts'
 
+export function pathText(path: Path): string {
+  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`))
+  return steps.join('').replace(/^\./, '')
+}
+
 /** The place of a field, given by the keys and indexes in the document. */
 export function writtenAt(document: YamlDocument, path: Path): Place {
-  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`))
-  return { position: document.locate(path), path: steps.join('').replace(/^\./, '') }
+  return { position: document.locate(path), path: pathText(path) }
 }
 
 /** What every step of a translation needs. Its paths are those of the `ButaneConfig`, not of the document. */

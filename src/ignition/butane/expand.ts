@@ -4,6 +4,7 @@ import type { Config } from '../config.ts'
 import type { Context } from './context.ts'
 import { embed } from './embed.ts'
 import type { LocalFiles } from './local-files.ts'
+import { checkNestedConfig } from './nested-config.ts'
 import type { ButaneConfig, Resource, UnitText, User } from './schema.ts'
 import { addTrees } from './trees.ts'
 
@@ -33,8 +34,14 @@ function expandResource(resource: Resource, path: Path, files: LocalFiles, conte
   if (given.length > 1) context.error(at, `${given.join(' and ')} cannot be set together; keep one`)
   const bytes = inline ?? files.bytes(local ?? '', at)
   context.derive([...path, 'source'], at)
-  // After a failed read, a distinct stand-in keeps validation from also reporting a missing or repeated source.
-  Object.assign(resource, embed(bytes ?? Buffer.from(path.join('.')), resource.compression, context.dialect))
+  if (bytes) {
+    if (path[1] === 'config' && !resource.compression) checkNestedConfig(bytes, at, context)
+    Object.assign(resource, embed(bytes, resource.compression, context.dialect))
+  } else {
+    // A distinct stand-in, so that validation does not also report a missing, repeated or mismatching source.
+    Object.assign(resource, embed(Buffer.from(path.join('.')), undefined, context.dialect))
+    delete resource.verification
+  }
 }
 
 function expandUnitText(unit: UnitText, path: Path, files: LocalFiles, context: Context): void {

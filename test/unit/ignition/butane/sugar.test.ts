@@ -146,3 +146,14 @@ describe('openshift', () => {
     expect(pathsOf(warnings)).toEqual(['openshift.fips', 'openshift.extensions', 'openshift.kernel_type'])
   })
 })
+
+test('an embedded config is validated, and only warned about when it is of another spec', () => {
+  const merging = (text) => translate('fcos 1.5.0', `ignition: {config: {merge: [{inline: '${text}'}]}}`)
+  const relative = (version) => JSON.stringify({ ignition: { version }, storage: { directories: [{ path: 'a' }] } })
+  const fault = expect.stringMatching(/^ignition.config.merge\[0].inline: .*storage.directories\[0].path: .*absolute/)
+  expect(merging(relative('3.4.0')).errors).toContainEqual(fault)
+  expect(merging(relative('3.2.0')).errors).toEqual([])
+  expect(merging(relative('3.2.0')).warnings).toContainEqual(fault)
+  expect(merging('variant: fcos').errors).toEqual([expect.stringContaining('must be Ignition JSON')])
+  expect(merging('{"ignition": {"version": "3.0.0"}}').diagnostics).toEqual([])
+})

@@ -4,7 +4,7 @@ import { translateButane } from '../../../../src/ignition/butane/translate.ts'
 import { decodeDataUrl } from '../../../../src/ignition/spec/data-url.ts'
 
 /** Translates `body`, which starts on line 3, under a header such as `fcos 1.5.0`. */
-export function translate(dialect, body = '', filesDir = undefined) {
+export function translate(dialect, body = '', filesDir) {
   const [variant, version = ''] = dialect.split(' ')
   const [document] = yamlDocuments(`variant: ${variant}\nversion: ${version}\n${body}`, 'a.bu', (fault) => {
     throw new Error(fault)
