@@ -22,7 +22,7 @@ function restrictOpenshiftStorage({ config: { storage } }: Input, minor: number,
     storage?.[list]?.forEach(({ path }, index) => forbid(['storage', list, index], `${list}, such as ${path}`))
   }
   for (const [index, { format }] of storage?.filesystems?.entries() ?? []) {
-    const isRefused = format === 'btrfs' || (format === 'none' && minor >= 14)
+    const isRefused = format === 'btrfs' || format === 'none'
     if (isRefused) forbid(['storage', 'filesystems', index, 'format'], `the format ${format}`)
   }
   for (const [index, { append, contents, mode = 0 }] of storage?.files?.entries() ?? []) {
