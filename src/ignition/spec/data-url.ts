@@ -7,7 +7,7 @@ const IS_UNRESERVED = Array.from({ length: 256 }, (_, byte) => /[\w.!~*'()-]/.te
 // Ignition's reader is stricter than a browser's, and these patterns follow it.
 const TOKEN = "[!#-'*+.0-9A-Z^-~-]"
 const MEDIA_TYPE = `(?:[xX]-|text|image|audio|video|application|message|multipart)${TOKEN}*/${TOKEN}*`
-const PARAMETER = `;${TOKEN}+=(?:${TOKEN}+|"(?:[ !#-[\\]-~]|\\\\["\\\\])*")`
+const PARAMETER = `;${TOKEN}+=(?:(?:(?!%)${TOKEN}|%[0-9A-Fa-f]{2})+|"(?:[ !#-[\\]-~]|\\\\["\\\\])*")`
 const HEADER = new RegExp(`^data:(?:${MEDIA_TYPE})?(?:${PARAMETER})*(;base64)?,`)
 const MAX_HEADER_LENGTH = 4096
 const MUST_BE_ESCAPED = /[^!$-;=?-Z_a-z~]/
@@ -39,7 +39,7 @@ export function dataUrl(content: Uint8Array | string): string {
 /** Why Ignition could not decode this data URL, if so. Quotes none of the data. */
 export function dataUrlFault(url: string): string | undefined {
   const header = HEADER.exec(url.slice(0, MAX_HEADER_LENGTH))
-  if (!header || BROKEN_ESCAPE.test(header[0])) {
+  if (!header) {
     return 'a data URL starts with "data:," or "data:;base64,", with an optional media type after the colon'
   }
   const data = url.slice(header[0].length)

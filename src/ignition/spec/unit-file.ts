@@ -83,13 +83,23 @@ class Cursor {
   }
 
   /** The text up to and including `delimiter`, or up to the end. */
-  readThrough(delimiter: string): string {
-    this.checkLength()
+  private take(delimiter: string): string {
     const start = this.at
     const end = this.text.indexOf(delimiter, start) + 1 || this.text.length
     if (end > this.buffered) this.buffered = start + READ_BUFFER
     this.advance(end - start)
     return this.text.slice(start, end)
+  }
+
+  readThrough(delimiter: string): string {
+    this.checkLength()
+    return this.take(delimiter)
+  }
+
+  skipComment(): void {
+    this.skip()
+    let line = this.readThrough('\n')
+    while (/\\ ?\n$/.test(line)) line = this.take('\n')
   }
 
   readSectionName(): string {
@@ -112,8 +122,7 @@ export function parseUnitFile(contents: string): UnitFile {
       if (next === '[') {
         section = cursor.readSectionName()
       } else if (next === '#' || next === ';') {
-        cursor.skip()
-        while (/\\ ?\n$/.test(cursor.readThrough('\n')));
+        cursor.skipComment()
       } else if (section === undefined) {
         cursor.skip()
       } else if (!cursor.skipSpace()) {
