@@ -1,7 +1,7 @@
 import { Composer, type CST, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser } from 'yaml'
 import type { Scalar, ScalarTag, YAMLMap, YAMLSeq } from 'yaml'
 
-const MAX_DEPTH = 64
+export const MAX_DEPTH = 64
 const MAX_TOKENS = 5_000_000
 /** Roughly characters, once every alias is written out. */
 const MAX_EXPANDED_SIZE = 128 * 2 ** 20
@@ -40,7 +40,8 @@ interface Field {
   children?: Map<PropertyKey, Field>
 }
 
-class Fault extends Error {
+/** Ends the reading of a text at an offset. */
+export class TextFault extends Error {
   readonly offset: number
 
   constructor(offset: number, message: string) {
@@ -51,6 +52,12 @@ class Fault extends Error {
 
 export function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** As messages show it, such as `spec.disks[0].name`. */
+export function formatPath(path: Path): string {
+  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step).slice(0, 100)}`))
+  return steps.join('').replace(/^\./, '')
 }
 
 function offsetOf(node: unknown): number {
@@ -64,8 +71,8 @@ function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token> 
   let count = 0
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme)
-    if (parser.stack.length > MAX_DEPTH) throw new Fault(parser.offset, `nested deeper than ${MAX_DEPTH} levels`)
-    if (++count > MAX_TOKENS) throw new Fault(parser.offset, `more than ${MAX_TOKENS} tokens; split the file`)
+    if (parser.stack.length > MAX_DEPTH) throw new TextFault(parser.offset, `nested deeper than ${MAX_DEPTH} levels`)
+    if (++count > MAX_TOKENS) throw new TextFault(parser.offset, `more than ${MAX_TOKENS} tokens; split the file`)
   }
   yield* parser.end()
 }
@@ -74,7 +81,7 @@ function collection(value: unknown, offset: number, children: Map<PropertyKey, F
   let height = 0
   for (const child of children.values()) height = Math.max(height, child.height + 1)
   // Aliases can nest a value deeper than its text is.
-  if (height > MAX_DEPTH) throw new Fault(offset, `nested deeper than ${MAX_DEPTH} levels`)
+  if (height > MAX_DEPTH) throw new TextFault(offset, `nested deeper than ${MAX_DEPTH} levels`)
   return { value, offset, height, children }
 }
 
@@ -82,7 +89,7 @@ function scalar({ value, type, tag }: Scalar, offset: number): Field {
   if (tag === undefined) return { value, offset, height: 0, plain: type === 'PLAIN' }
   if (tag !== `${TAG_PREFIX}binary`) return { value, offset, height: 0, tag: tag.replace(TAG_PREFIX, '') }
   const encoded = String(value).replace(/\s+/g, '')
-  if (encoded.length % 4 !== 0 || !BASE64.test(encoded)) throw new Fault(offset, 'a !!binary value must be base64')
+  if (encoded.length % 4 !== 0 || !BASE64.test(encoded)) throw new TextFault(offset, 'a !!binary value must be base64')
   const bytes = Buffer.from(encoded, 'base64')
   return { value: bytes.toString(), offset, height: 0, tag: 'binary', bytes }
 }
@@ -96,8 +103,8 @@ function toField(root: unknown, budget: { used: number }): Field {
     const own = new Set<string>()
     for (const pair of items) {
       const { value: key, offset: at } = convert(pair.key, offsetOf(pair.key))
-      if (typeof key !== 'string' || key === '__proto__') throw new Fault(at, 'this cannot be used as a key')
-      if (own.has(key)) throw new Fault(at, `"${key}" appears twice; is a "---" line missing between documents?`)
+      if (typeof key !== 'string' || key === '__proto__') throw new TextFault(at, 'this cannot be used as a key')
+      if (own.has(key)) throw new TextFault(at, `"${key}" appears twice; is a "---" line missing between documents?`)
       const field = convert(pair.value, at)
       if (key !== '<<') {
         own.add(key)
@@ -105,7 +112,7 @@ function toField(root: unknown, budget: { used: number }): Field {
         continue
       }
       for (const source of Array.isArray(field.value) ? (field.children?.values() ?? []) : [field]) {
-        if (!isMapping(source.value)) throw new Fault(at, 'only mappings can be merged with <<')
+        if (!isMapping(source.value)) throw new TextFault(at, 'only mappings can be merged with <<')
         for (const [name, merged] of source.children ?? []) {
           if (!fields.has(String(name))) fields.set(String(name), merged)
         }
@@ -125,9 +132,9 @@ function toField(root: unknown, budget: { used: number }): Field {
   function convert(node: unknown, offset: number): Field {
     if (isAlias(node)) {
       const anchor = anchors.get(node.source)
-      if (!anchor) throw new Fault(offsetOf(node), 'this alias has no anchor; quote a value that starts with *')
+      if (!anchor) throw new TextFault(offsetOf(node), 'this alias has no anchor; quote a value that starts with *')
       budget.used += anchor.size
-      if (budget.used > MAX_EXPANDED_SIZE) throw new Fault(offsetOf(node), 'aliases expand to more than 128 MiB')
+      if (budget.used > MAX_EXPANDED_SIZE) throw new TextFault(offsetOf(node), 'aliases expand to more than 128 MiB')
       return { ...anchor.field, offset }
     }
     if (!isScalar(node) && !isMap(node) && !isSeq(node)) return { value: null, offset, height: 0 }
@@ -176,7 +183,7 @@ export function* yamlDocuments(text: string, file: string, onFault: (fault: stri
   })
   const budget = { used: 0 }
   const report = (error: unknown): void => {
-    if (!(error instanceof Fault)) throw error
+    if (!(error instanceof TextFault)) throw error
     // Text pasted from a web page looks right and fails obscurely.
     const pasted = /^[^\n]*\u00a0/.test(text.slice(error.offset, error.offset + 1000))
     onFault(`${place(error.offset)}: ${error.message}${pasted ? ' (this line holds a non-breaking space)' : ''}`)
@@ -185,8 +192,8 @@ export function* yamlDocuments(text: string, file: string, onFault: (fault: stri
     for (const { contents, errors, warnings } of composer.compose(boundedTokens(text, lines))) {
       try {
         const tag = warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
-        if (errors[0]) throw new Fault(errors[0].pos[0], errors[0].message.replace(/: .*/s, ''))
-        if (tag) throw new Fault(tag.pos[0], 'this tag is not supported; quote a value that starts with !')
+        if (errors[0]) throw new TextFault(errors[0].pos[0], errors[0].message.replace(/: .*/s, ''))
+        if (tag) throw new TextFault(tag.pos[0], 'this tag is not supported; quote a value that starts with !')
         const root = toField(contents, budget)
         if (root.value !== null) yield toDocument(root, place)
       } catch (error) {

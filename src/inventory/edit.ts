@@ -1,14 +1,14 @@
 import { type Machine, machineManifest } from '../api/machine-schema.ts'
 import { API_VERSION, SITE_LABEL } from '../api/resource.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
-import type { Path } from '../common/yaml-documents.ts'
+import { formatPath, type Path } from '../common/yaml-documents.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import { bmcSecret } from './bmc-secret.ts'
 import { outcomeOf, type Put, putAll, type Written } from './put.ts'
 import { selectMachines, type Target } from './select.ts'
 import { type MachineSettings, NETBOOT_FIELDS, withSettings } from './settings.ts'
-import { formatPath, validate } from './validate.ts'
+import { validate } from './validate.ts'
 
 export interface EditOptions {
   /** Where relative image paths start. */

@@ -23,11 +23,6 @@ export interface Validated<R> {
 
 const TYPE_NAMES: Record<string, string> = { string: 'text', array: 'a list', object: 'a mapping', record: 'a mapping' }
 
-export function formatPath(path: Path): string {
-  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step).slice(0, 100)}`))
-  return steps.join('').replace(/^\./, '')
-}
-
 function wording(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === 'invalid_key') return issue.issues[0]?.message
   if (issue.code === 'invalid_value') return `must be ${issue.values.join(' or ')}`

@@ -1,17 +1,12 @@
-import type { Path, YamlDocument } from '../../common/yaml-documents.ts'
+import { formatPath, type Path, type YamlDocument } from '../../common/yaml-documents.ts'
 import type { Config } from '../config.ts'
 import type { Diagnose, Input, Place } from '../input.ts'
 import type { Dialect } from './dialects.ts'
 import { snakeCase } from './schema.ts'
 
-export function pathText(path: Path): string {
-  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${String(step)}`))
-  return steps.join('').replace(/^\./, '')
-}
-
 /** The place of a field, given by the keys and indexes in the document. */
 export function writtenAt(document: YamlDocument, path: Path): Place {
-  return { position: document.locate(path), path: pathText(path) }
+  return { position: document.locate(path), path: formatPath(path) }
 }
 
 /** What every step of a translation needs. Its paths are those of the `ButaneConfig`, not of the document. */

@@ -1,8 +1,8 @@
-import { isMapping, type Path } from '../../common/yaml-documents.ts'
+import { formatPath, isMapping, type Path } from '../../common/yaml-documents.ts'
 import type { Diagnose, Place } from '../input.ts'
 import { readConfig } from '../spec/read.ts'
 import { validateConfig } from '../spec/validate.ts'
-import { type Context, pathText } from './context.ts'
+import type { Context } from './context.ts'
 
 function parse(bytes: Buffer): unknown {
   try {
@@ -28,7 +28,7 @@ export function checkNestedConfig(bytes: Buffer, at: Path, context: Context): vo
     return context[isFatal ? 'error' : 'warn'](at, 'must be Ignition JSON; to merge Butane, pass it as another input')
   }
   const { position } = context.place(at)
-  const locate = (path: Path): Place => ({ position, path: pathText(path) })
+  const locate = (path: Path): Place => ({ position, path: formatPath(path) })
   const config = readConfig(value, locate, diagnose)
   if (config) validateConfig({ name: context.name, config, locate }, diagnose)
 }

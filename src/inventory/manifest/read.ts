@@ -3,8 +3,8 @@ import { dirname, join, resolve } from 'node:path'
 import { describeResource, keyOf, type Resource } from '../../api/resource.ts'
 import { describeError, InputError } from '../../common/errors.ts'
 import { readText, sourceName, unreadable } from '../../common/read-text.ts'
-import { isMapping, type Path, yamlDocuments } from '../../common/yaml-documents.ts'
-import { formatPath, type Problem } from '../validate.ts'
+import { formatPath, isMapping, type Path, yamlDocuments } from '../../common/yaml-documents.ts'
+import type { Problem } from '../validate.ts'
 import { interpret } from './document.ts'
 
 const MAX_FILE_BYTES = 32 * 2 ** 20

@@ -1,0 +1,61 @@
+import { randomUUID } from 'node:crypto'
+import { open, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises'
+import { basename, dirname, isAbsolute, join } from 'node:path'
+import { errorCode, errorMessage, InputError, OperatorError } from './errors.ts'
+
+const MAX_LINKS = 40
+/** Where `/dev/stderr` and `/dev/fd/N` lead: files that someone else holds open. */
+const DESCRIPTORS = /^\/(?:proc\/\d+|dev)\/fd\/\d+$/
+const BAD_PATHS: Record<string, string> = {
+  EACCES: 'permission denied',
+  EISDIR: 'it is a folder',
+  ELOOP: 'its symbolic links form a loop',
+  ENAMETOOLONG: 'the name is too long',
+  ENOENT: 'its folder does not exist',
+  ENOTDIR: 'its folder does not exist',
+  EROFS: 'the file system is read-only',
+}
+
+/** Unlike `realpath`, this also follows a link whose target is yet to be made. */
+async function followLinks(path: string): Promise<string> {
+  for (let count = 0; count < MAX_LINKS; count++) {
+    const folder = await realpath(dirname(path))
+    path = join(folder, basename(path))
+    const target = DESCRIPTORS.test(path) ? undefined : await readlink(path).catch(() => undefined)
+    if (target === undefined) return path
+    path = isAbsolute(target) ? target : `${folder}/${target}`
+  }
+  throw Object.assign(new Error('too many links'), { code: 'ELOOP' })
+}
+
+async function replace(path: string, data: string | Uint8Array): Promise<void> {
+  const temporary = join(dirname(path), `.metalman-${randomUUID()}`)
+  const file = await open(temporary, 'wx', 0o600)
+  try {
+    await file.chmod(0o600)
+    await file.writeFile(data)
+    await file.sync()
+    await rename(temporary, path)
+  } finally {
+    await file.close()
+    await rm(temporary, { force: true })
+  }
+}
+
+/**
+ * Writes a file of mode 0600, so that readers see the old contents or the new and never a part. A symbolic link stays
+ * and its target is replaced. Devices, pipes and open descriptors cannot be replaced, and are written to as they are.
+ */
+export async function writeAtomically(path: string, data: string | Uint8Array): Promise<void> {
+  try {
+    if (path.endsWith('/')) throw Object.assign(new Error('not a file name'), { code: 'EISDIR' })
+    const target = await followLinks(path)
+    const existing = await stat(target).catch(() => undefined)
+    if (DESCRIPTORS.test(target) || (existing && !existing.isFile())) await writeFile(target, data, { flag: 'a' })
+    else await replace(target, data)
+  } catch (cause) {
+    const reason = BAD_PATHS[errorCode(cause) ?? '']
+    if (reason) throw new InputError('unwritable-file', `cannot write ${path}: ${reason}`, { cause })
+    throw new OperatorError('unwritable-file', `cannot write ${path}: ${errorMessage(cause)}`, { cause })
+  }
+}

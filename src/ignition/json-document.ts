@@ -1,0 +1,136 @@
+import { LineCounter } from 'yaml'
+import { MAX_DEPTH, type Path, TextFault } from '../common/yaml-documents.ts'
+
+const SPACE = /[ \t\n\r]*/y
+const LITERAL = /true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y
+/** Anything but a quote, a backslash or a control character. */
+const ORDINARY = /[ !#-[\]-\uffff]*/y
+const ESCAPE = /\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})/y
+
+/** A value with JSON's types, whichever syntax it was written in. */
+export interface TypedDocument {
+  value: unknown
+  /** `file:line:column` of a field, or of the nearest enclosing one that exists. */
+  locate: (path: Path) => string
+}
+
+interface Mark {
+  offset: number
+  children?: Map<PropertyKey, Mark>
+}
+
+/**
+ * Checks what `JSON.parse` does not (depth, repeated keys) or words badly: its errors may lack a position, and quote
+ * the text, which may be a secret. Given a root mark, it also notes where every field is.
+ */
+function scan(text: string, root?: Mark): void {
+  let at = 0
+
+  function skip(pattern: RegExp): boolean {
+    pattern.lastIndex = at
+    const found = pattern.test(text)
+    if (found) at = pattern.lastIndex
+    return found
+  }
+
+  function take(character: string): boolean {
+    if (text[at] !== character) return false
+    at++
+    return skip(SPACE)
+  }
+
+  function fail(expected: string): never {
+    if (at >= text.length) throw new TextFault(at, `the JSON ends early; expected ${expected}`)
+    if (text[at] === '/' || text[at] === '#') throw new TextFault(at, 'JSON has no comments')
+    const pasted = /[\u00a0\u200b\u2018-\u201d]/.test(text.charAt(at)) ? ', not a typographic space or quote' : ''
+    throw new TextFault(at, `invalid JSON; expected ${expected}${pasted}`)
+  }
+
+  function string(): void {
+    at++
+    do skip(ORDINARY)
+    while (skip(ESCAPE))
+    if (text[at] === '\\') throw new TextFault(at, 'JSON has no such escape; write a backslash as \\\\')
+    if (!take('"')) throw new TextFault(at, 'this string is not closed; write a line break as \\n and a tab as \\t')
+  }
+
+  function key(seen: Set<string>): string {
+    const start = at
+    if (text[at] !== '"') fail('a key in double quotes')
+    string()
+    const name = JSON.parse(text.slice(start, at)) as string
+    if (seen.has(name)) throw new TextFault(start, `"${name.slice(0, 100)}" appears twice`)
+    seen.add(name)
+    if (!take(':')) fail('":"')
+    return name
+  }
+
+  function members(close: string, depth: number, mark?: Mark): void {
+    if (depth >= MAX_DEPTH) throw new TextFault(at, `nested deeper than ${MAX_DEPTH} levels`)
+    if (take(close)) return
+    const seen = close === '}' ? new Set<string>() : undefined
+    if (mark) mark.children = new Map()
+    let index = 0
+    do {
+      if (text[at] === close) throw new TextFault(at, `JSON allows no comma before "${close}"`)
+      const child = mark && { offset: at }
+      const step = seen ? key(seen) : index++
+      if (child) mark.children?.set(step, child)
+      value(depth + 1, child)
+    } while (take(','))
+    if (!take(close)) fail(`"," or "${close}"`)
+  }
+
+  function value(depth: number, mark?: Mark): void {
+    if (text[at] === '"') string()
+    else if (take('{')) members('}', depth, mark)
+    else if (take('[')) members(']', depth, mark)
+    else if (skip(LITERAL)) skip(SPACE)
+    else fail('a value')
+  }
+
+  skip(SPACE)
+  if (root) root.offset = at
+  value(0, root)
+  if (at < text.length) fail('the end of the file')
+}
+
+/** The one document of a JSON text. Positions cost nothing until one is asked for. */
+export function jsonDocument(
+  text: string,
+  file: string,
+  onFault: (position: string, message: string) => void,
+): TypedDocument | undefined {
+  let lines: LineCounter | undefined
+  let root: Mark | undefined
+
+  function place(offset: number): string {
+    if (!lines) {
+      lines = new LineCounter()
+      lines.addNewLine(0)
+      for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', end + 1)) lines.addNewLine(end + 1)
+    }
+    const { line, col } = lines.linePos(offset)
+    return `${file}:${line}:${col}`
+  }
+
+  function locate(path: Path): string {
+    if (!root) scan(text, (root = { offset: 0 }))
+    let mark = root
+    for (const step of path) {
+      const child = mark.children?.get(step)
+      if (!child) break
+      mark = child
+    }
+    return place(mark.offset)
+  }
+
+  try {
+    scan(text)
+  } catch (error) {
+    if (!(error instanceof TextFault)) throw error
+    onFault(place(error.offset), error.message)
+    return undefined
+  }
+  return { value: JSON.parse(text), locate }
+}

@@ -1,0 +1,84 @@
+import { readdir, stat } from 'node:fs/promises'
+import { describeError, InputError } from '../common/errors.ts'
+import { readText, sourceName, unreadable } from '../common/read-text.ts'
+import type { Source } from './input.ts'
+
+const MAX_FILE_BYTES = 64 * 2 ** 20
+const MAX_TOTAL_CHARACTERS = 256 * 2 ** 20
+const MAX_FILES = 10_000
+const EXTENSIONS = ['.bu', '.butane', '.fcc', '.ign', '.json', '.yaml', '.yml']
+
+export interface ReadOptions {
+  /** Where Butane's `local` files and trees are. */
+  filesDir?: string
+  /** Told of each entry of a folder that is left out. */
+  onSkip?: (path: string, reason: string) => void
+}
+
+export function byteOrder(first: string, second: string): number {
+  return Buffer.compare(Buffer.from(first), Buffer.from(second))
+}
+
+/** Why a file of this name is not read when its folder is given; nothing if it is read. */
+export function reasonToSkip(name: string): string | undefined {
+  if (name.startsWith('.')) return 'it is hidden'
+  if (/~$|^#.*#$|\.(?:bak|old|orig|rej|swp|tmp)$/i.test(name)) return 'it is a backup'
+  const isConfig = EXTENSIONS.some((extension) => name.toLowerCase().endsWith(extension))
+  return isConfig ? undefined : `its name ends in none of ${EXTENSIONS.join(' ')}`
+}
+
+async function isFolder(path: string): Promise<boolean> {
+  try {
+    return (await stat(path)).isDirectory()
+  } catch (error) {
+    throw unreadable(path, error)
+  }
+}
+
+async function filesAt(path: string, { onSkip }: ReadOptions): Promise<string[]> {
+  if (path === '-' || !(await isFolder(path))) return [path]
+  const names = await readdir(path).catch((error: unknown) => Promise.reject(unreadable(path, error)))
+  const files: string[] = []
+  for (const name of names.sort(byteOrder)) {
+    // Not `join`, which would resolve ".." without regard to symbolic links.
+    const file = `${path.replace(/\/$/, '')}/${name}`
+    const stats = await stat(file).catch(() => undefined)
+    const isOther = stats && !stats.isFile()
+    const reason = isOther ? `it is ${stats.isDirectory() ? 'a folder' : 'not a regular file'}` : reasonToSkip(name)
+    if (reason) onSkip?.(file, reason)
+    else files.push(file)
+  }
+  if (files.length > 0) return files
+  throw new InputError('unreadable-file', `the folder ${path} has no file that ends in ${EXTENSIONS.join(' ')}`)
+}
+
+/** Reads files, folders (one level, in byte order of names) and `-`. One InputError names all that cannot be read. */
+export async function readSources(paths: string[], options: ReadOptions = {}): Promise<Source[]> {
+  const { filesDir } = options
+  if (paths.indexOf('-') !== paths.lastIndexOf('-')) {
+    throw new InputError('bad-usage', 'standard input (-) can be read only once')
+  }
+  if (filesDir !== undefined && !(await isFolder(filesDir).catch(() => false))) {
+    throw new InputError('unreadable-file', `the files directory "${filesDir}" is not a folder that can be read`)
+  }
+  const failures: InputError[] = []
+  const note = (error: unknown): undefined => {
+    if (!(error instanceof InputError)) throw error
+    failures.push(error)
+  }
+  const sources: Source[] = []
+  let size = 0
+  for (const path of paths) {
+    for (const file of (await filesAt(path, options).catch(note)) ?? []) {
+      const text = await readText(file, MAX_FILE_BYTES).catch(note)
+      if (text !== undefined) sources.push({ name: sourceName(file), text, filesDir })
+      size += text?.length ?? 0
+      if (size > MAX_TOTAL_CHARACTERS || sources.length + failures.length > MAX_FILES) {
+        throw new InputError('file-too-large', `${file}: the inputs exceed the limit of ${MAX_FILES} files or 256 MiB`)
+      }
+    }
+  }
+  if (failures.length > 1) throw new InputError('unreadable-file', failures.map(describeError).join('\n  '))
+  if (failures[0]) throw failures[0]
+  return sources
+}
