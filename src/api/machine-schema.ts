@@ -4,11 +4,16 @@ import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { checked, dataKey, labels, line, metadata, name } from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
+import { isSshPublicKey } from './ssh-key.ts'
 
 const MAX_LEASES = 64
 const MAX_DNS_SERVERS = 16
+const MAX_SSH_KEYS = 1000
+const MAX_CONFIGS = 1000
+const MAX_INLINE_CONFIG = 256 * 1024
 
 const reference = z.strictObject({ name, namespace: name.optional() })
+const keyReference = reference.extend({ key: dataKey })
 
 const mac = checked((text) => normalizeMac(text) !== undefined, 'is not a MAC address such as 52:54:00:12:34:56')
   .overwrite((text) => normalizeMac(text) ?? text)
@@ -92,7 +97,7 @@ const bmc = z.strictObject({
     .refine((url) => !url.includes('@'), 'must not hold a user name or password'),
   username: line(256),
   deviceID: line(256).optional(),
-  passwordRef: reference.extend({ key: dataKey }),
+  passwordRef: keyReference,
 })
 
 const netboot = z.strictObject({
@@ -106,7 +111,7 @@ const netboot = z.strictObject({
   targetDisk: checked((path) => /^\/dev\/[\w#+.:=@/-]{1,250}$/.test(path), 'is not a path such as /dev/sda').optional(),
   dhcpLeases: leases,
   redfish: bmc.optional(),
-  cloudInit: z.strictObject({ userDataConfigMapRef: reference.extend({ key: dataKey }).optional() }).optional(),
+  cloudInit: z.strictObject({ userDataConfigMapRef: keyReference.optional() }).optional(),
 })
 
 const TAINT = /^[\w./-]{1,317}(?:=[\w.-]{0,63})?:(?:NoSchedule|PreferNoSchedule|NoExecute)$/
@@ -122,7 +127,33 @@ const kubernetes = z.strictObject({
   bootstrapTokenRef: z.strictObject({ name }).optional(),
 })
 
-export const machineSpec = z.strictObject({ host: z.strictObject({ netboot }), kubernetes: kubernetes.optional() })
+const config = z
+  .strictObject({
+    /** What messages and `--explain` call it. */
+    name: line(4096).optional(),
+    inline: z.string().max(MAX_INLINE_CONFIG, 'is larger than 256 KiB; put it in a Secret').optional(),
+    secretRef: keyReference.optional(),
+    configMapRef: keyReference.optional(),
+  })
+  .refine(
+    ({ inline, secretRef, configMapRef }) =>
+      [inline, secretRef, configMapRef].filter((x) => x !== undefined).length === 1,
+    'needs exactly one of inline, secretRef and configMapRef',
+  )
+
+const os = z.strictObject({
+  sshAuthorizedKeys: z
+    .array(z.string().trim().max(16_384).refine(isSshPublicKey, 'is not a whole SSH public key on one line'))
+    .max(MAX_SSH_KEYS, `has more than ${MAX_SSH_KEYS} keys`)
+    .optional(),
+  configs: z.array(config).max(MAX_CONFIGS, `has more than ${MAX_CONFIGS} configs`).optional(),
+})
+
+export const machineSpec = z.strictObject({
+  host: z.strictObject({ netboot }),
+  os: os.optional(),
+  kubernetes: kubernetes.optional(),
+})
 
 /** A Machine as users write it. */
 export const machineManifest = z.strictObject({
@@ -134,6 +165,7 @@ export const machineManifest = z.strictObject({
 
 export const machineStatus = z.object({ phase: z.string().optional(), message: z.string().optional() })
 
+export type MachineConfig = z.infer<typeof config>
 export type Lease = z.infer<typeof leaseFields>
 export type Architecture = NonNullable<z.infer<typeof netboot>['architecture']>
 

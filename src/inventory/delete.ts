@@ -2,7 +2,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Change, Store } from '../store/store.ts'
-import { orphanedSecrets } from './bmc-secret.ts'
+import { orphanedSecrets } from './owned-secrets.ts'
 
 /** Forgets exactly the machines given, with the BMC passwords stored for them. The servers are not touched. */
 export async function deleteMachines(store: Store, machines: Machine[], options: { dryRun?: boolean }): Promise<void> {

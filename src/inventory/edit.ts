@@ -4,7 +4,7 @@ import { InputError, OperatorError } from '../common/errors.ts'
 import { formatPath, type Path } from '../common/yaml-documents.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
-import { bmcSecret } from './bmc-secret.ts'
+import { bmcPasswordRef, configRef, ownedSecret } from './owned-secrets.ts'
 import { outcomeOf, type Put, putAll, type Written } from './put.ts'
 import { selectMachines, type Target } from './select.ts'
 import { type MachineSettings, NETBOOT_FIELDS, withSettings } from './settings.ts'
@@ -20,6 +20,8 @@ const FLAG_OF_FIELD = new Map<PropertyKey, string>([
   ...Object.entries(NETBOOT_FIELDS).map(([flag, field]) => [field, flag] as const),
   ...Object.entries({ dhcpLeases: 'mac', ipv4: 'ip', subnetMask: 'ip', gateway: 'gateway', dns: 'dns' }),
   ['username', 'bmc-username'],
+  ['sshAuthorizedKeys', 'ssh-key'],
+  ['configs', 'config'],
 ])
 
 function flagFor(path: Path): string {
@@ -38,21 +40,29 @@ function edited(machine: Machine, settings: MachineSettings, baseDir: string): M
   throw new InputError('invalid-machine', [...lines].join('\n  '))
 }
 
-/** The machine first, then its password if one was given. */
-async function putsFor(store: Store, machine: Put, { bmcPassword }: MachineSettings): Promise<Put[]> {
-  if (bmcPassword === undefined) return [machine]
-  const wanted = await bmcSecret(store, machine.wanted.metadata.name, bmcPassword)
-  return [machine, { wanted, current: await store.get('Secret', wanted.metadata.name) }]
+/** The machine first, then the Secrets for its password and configs, if they were given. */
+async function putsFor(store: Store, machine: Put, { bmcPassword, configs = [] }: MachineSettings): Promise<Put[]> {
+  const { name } = machine.wanted.metadata
+  const puts = [machine]
+  if (bmcPassword !== undefined) {
+    const reference = bmcPasswordRef(name)
+    puts.push(await ownedSecret(store, name, reference.name, { [reference.key]: bmcPassword }))
+  }
+  if (configs.length > 0) {
+    const texts = Object.fromEntries(configs.map(({ text }, index) => [configRef(name, index).key, text]))
+    puts.push(await ownedSecret(store, name, configRef(name, 0).name, texts))
+  }
+  return puts
 }
 
 async function write(store: Store, groups: Put[][], options: EditOptions): Promise<Written<Machine>[]> {
-  const written = await putAll(store, groups.flat(), options)
-  return written.flatMap(({ outcome, resource }, index) => {
-    if (resource.kind !== 'Machine') return []
-    const next = written[index + 1]
-    const newPassword = next?.resource.kind === 'Secret' && next.outcome !== 'unchanged'
-    return [{ resource, outcome: outcome === 'unchanged' && newPassword ? 'configured' : outcome }]
-  })
+  const machines: Written<Machine>[] = []
+  for (const { outcome, resource } of await putAll(store, groups.flat(), options)) {
+    const owner = machines.at(-1)
+    if (resource.kind === 'Machine') machines.push({ outcome, resource })
+    else if (owner?.outcome === 'unchanged' && outcome !== 'unchanged') owner.outcome = 'configured'
+  }
+  return machines
 }
 
 /** Registers a machine. Saying the same again succeeds as `unchanged`; anything else under that name is refused. */

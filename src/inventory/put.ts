@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Resource } from '../api/resource.ts'
 import type { Change, Store } from '../store/store.ts'
-import { orphanedSecrets } from './bmc-secret.ts'
+import { orphanedSecrets } from './owned-secrets.ts'
 
 export type Outcome = 'created' | 'configured' | 'unchanged'
 

@@ -18,7 +18,7 @@ export async function listMachines(store: Store, filter: { selector?: string; si
   return (await store.list('Machine')).filter((machine) => matches(machine.metadata.labels) && inSite(machine))
 }
 
-async function requireMachine(store: Store, name: string): Promise<Machine> {
+export async function requireMachine(store: Store, name: string): Promise<Machine> {
   const machine = await store.get('Machine', name)
   if (machine) return machine
   const names = (await store.list('Machine')).map(({ metadata }) => metadata.name)

@@ -4,7 +4,7 @@ import { normalizeMac, quoted } from '../api/names.ts'
 import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
 import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
-import { bmcPasswordRef } from './bmc-secret.ts'
+import { bmcPasswordRef, configRef } from './owned-secrets.ts'
 
 type Netboot = Machine['spec']['host']['netboot']
 
@@ -19,7 +19,9 @@ export const NETBOOT_FIELDS = {
   bmc: 'redfish',
 } as const
 
-export type Removable = keyof typeof NETBOOT_FIELDS | 'ip' | 'gateway' | 'dns' | 'site'
+const OTHER_REMOVABLE = ['ip', 'gateway', 'dns', 'site', 'ssh-key', 'config'] as const
+export type Removable = keyof typeof NETBOOT_FIELDS | (typeof OTHER_REMOVABLE)[number]
+export const REMOVABLE = [...OTHER_REMOVABLE, ...Object.keys(NETBOOT_FIELDS)] as Removable[]
 
 /** What `machine create` and `machine update` can say, named as their flags are. What is absent stays as it is. */
 export interface MachineSettings {
@@ -41,6 +43,9 @@ export interface MachineSettings {
   bmc?: string
   'bmc-username'?: string
   bmcPassword?: string
+  sshKeys?: string[]
+  /** Texts that name no local file. */
+  configs?: { name: string; text: string }[]
   /** Removals happen first. */
   unset?: Removable[]
   'remove-label'?: string[]
@@ -116,9 +121,21 @@ function without(before: Netboot, unset: Removable[]): Netboot {
   for (const setting of unset) {
     if (setting === 'ip') netboot.dhcpLeases = netboot.dhcpLeases.map(({ mac }) => ({ mac }))
     else if (setting === 'gateway' || setting === 'dns') for (const lease of netboot.dhcpLeases) delete lease[setting]
-    else if (setting !== 'site') delete netboot[NETBOOT_FIELDS[setting]]
+    else if (setting in NETBOOT_FIELDS) delete netboot[NETBOOT_FIELDS[setting as keyof typeof NETBOOT_FIELDS]]
   }
   return netboot
+}
+
+function editOs(machine: string, before: Machine['spec']['os'], settings: MachineSettings): Machine['spec']['os'] {
+  const kept = <T>(setting: Removable, value: T): T | undefined =>
+    settings.unset?.includes(setting) ? undefined : value
+  const configs = settings.configs?.map(({ name }, index) => ({ name, secretRef: configRef(machine, index) }))
+  const os = {
+    ...before,
+    sshAuthorizedKeys: settings.sshKeys ?? kept('ssh-key', before?.sshAuthorizedKeys),
+    configs: configs ?? kept('config', before?.configs),
+  }
+  return Object.values(os).some((value) => value !== undefined) ? os : undefined
 }
 
 /** The machine with the settings made. The result is yet to be validated. */
@@ -137,5 +154,6 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
     redfish: editBmc(metadata.name, kept.redfish, settings),
   }
   const labels = editLabels(metadata.labels ?? {}, settings)
-  return { ...machine, metadata: { ...metadata, labels }, spec: { ...spec, host: { ...spec.host, netboot } } }
+  const os = editOs(metadata.name, spec.os, settings)
+  return { ...machine, metadata: { ...metadata, labels }, spec: { ...spec, host: { ...spec.host, netboot }, os } }
 }

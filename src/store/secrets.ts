@@ -7,6 +7,8 @@ interface Reference {
   namespace?: string
 }
 
+type KeyReference = Reference & { key: string }
+
 /** As with kubectl, a manifest that names no namespace means `default`: either spelling finds the other. */
 export async function getReferenced<K extends 'Secret' | 'ConfigMap'>(
   store: Store,
@@ -18,18 +20,34 @@ export async function getReferenced<K extends 'Secret' | 'ConfigMap'>(
   return store.get(kind, namespace ? name : `default/${name}`)
 }
 
-/** One value of a Secret, as text. Fails with `secret-not-found` or `secret-key-not-found`. */
-export async function readSecretValue(store: Store, reference: Reference & { key: string }): Promise<string> {
-  const secret = await getReferenced(store, 'Secret', reference)
-  if (!secret) {
-    throw new OperatorError('secret-not-found', `there is no secret "${keyOf(reference)}"`, {
+function missing(kind: 'secret' | 'configmap', reference: KeyReference, keys: string[] | undefined): OperatorError {
+  if (!keys) {
+    return new OperatorError(`${kind}-not-found`, `there is no ${kind} "${keyOf(reference)}"`, {
       hint: 'add it with "metalman apply -f FILE"',
     })
   }
-  if (!Object.hasOwn(secret.data, reference.key)) {
-    throw new OperatorError('secret-key-not-found', `secret "${keyOf(reference)}" has no key "${reference.key}"`, {
-      hint: `its keys are: ${Object.keys(secret.data).join(', ') || 'none'}`,
-    })
-  }
-  return Buffer.from(secret.data[reference.key] ?? '', 'base64').toString()
+  return new OperatorError(`${kind}-key-not-found`, `${kind} "${keyOf(reference)}" has no key "${reference.key}"`, {
+    hint: `its keys are: ${keys.join(', ') || 'none'}`,
+  })
+}
+
+function own(record: Record<string, string> | undefined, key: string): string | undefined {
+  return record && Object.hasOwn(record, key) ? record[key] : undefined
+}
+
+/** One value of a Secret, as text. Fails with `secret-not-found` or `secret-key-not-found`. */
+export async function readSecretValue(store: Store, reference: KeyReference): Promise<string> {
+  const secret = await getReferenced(store, 'Secret', reference)
+  const value = own(secret?.data, reference.key)
+  if (value === undefined) throw missing('secret', reference, secret && Object.keys(secret.data))
+  return Buffer.from(value, 'base64').toString()
+}
+
+/** One value of a ConfigMap, as text. Fails with `configmap-not-found` or `configmap-key-not-found`. */
+export async function readConfigMapValue(store: Store, reference: KeyReference): Promise<string> {
+  const map = await getReferenced(store, 'ConfigMap', reference)
+  const binary = own(map?.binaryData, reference.key)
+  const value = binary === undefined ? own(map?.data, reference.key) : Buffer.from(binary, 'base64').toString()
+  if (value === undefined) throw missing('configmap', reference, map && Object.keys({ ...map.data, ...map.binaryData }))
+  return value
 }

@@ -1,11 +1,10 @@
-import { Flags } from '@oclif/core'
+import { Flags, type Interfaces } from '@oclif/core'
 import { InputError } from '../common/errors.ts'
 import { readText } from '../common/read-text.ts'
 import type { MachineSettings } from '../inventory/settings.ts'
+import { readSshKeys } from '../inventory/ssh-keys.ts'
 
 const MAX_PASSWORD_BYTES = 4096
-
-type MachineFlags = Omit<MachineSettings, 'boot-protocol'> & { 'boot-protocol'?: string; 'bmc-password-stdin': boolean }
 
 /** Takes one value each time it is given, so that a name after it is not swallowed. */
 export const repeatable = { multiple: true, multipleNonGreedy: true } as const
@@ -27,6 +26,9 @@ export const machineFlags = {
     description: 'How the firmware fetches its loader',
     helpValue: 'PXE|HTTP',
   }),
+  'ssh-key': Flags.string({ ...repeatable, description: 'Public keys that may log in', helpValue: 'FILE' }),
+  config: Flags.string({ ...repeatable, description: 'First-boot config to merge in', helpValue: 'FILE' }),
+  'files-dir': Flags.string({ description: "Folder of Butane's local files", helpValue: 'DIR', dependsOn: ['config'] }),
   bmc: Flags.string({ description: 'Address of the BMC, which is not contacted', helpValue: 'URL' }),
   'bmc-username': Flags.string({ description: 'User name at the BMC', helpValue: 'USER' }),
   'bmc-password-stdin': Flags.boolean({ description: 'Read the BMC password from standard input' }),
@@ -40,8 +42,22 @@ async function readPassword(): Promise<string> {
   throw new InputError('bad-password', 'standard input must hold the BMC password, on one line', { hint })
 }
 
-export async function settingsOf(flags: MachineFlags): Promise<MachineSettings> {
-  const protocol = flags['boot-protocol']?.toUpperCase() as MachineSettings['boot-protocol']
-  const bmcPassword = flags['bmc-password-stdin'] ? await readPassword() : undefined
-  return { ...flags, 'boot-protocol': protocol, bmcPassword }
+export async function settingsOf(
+  flags: Interfaces.InferredFlags<typeof machineFlags>,
+  warn: (message: string) => void,
+): Promise<MachineSettings> {
+  const { config, 'ssh-key': keyFiles, 'bmc-password-stdin': readsPassword } = flags
+  if (
+    [...(config ?? []), ...(keyFiles ?? [])].filter((path) => path === '-').length + Number(readsPassword ?? false) >
+    1
+  ) {
+    throw new InputError('bad-usage', 'only one flag can read standard input', { hint: 'give the others as files' })
+  }
+  return {
+    ...flags,
+    'boot-protocol': flags['boot-protocol']?.toUpperCase() as MachineSettings['boot-protocol'],
+    bmcPassword: readsPassword ? await readPassword() : undefined,
+    sshKeys: keyFiles && (await readSshKeys(keyFiles)),
+    configs: config && (await (await import('../inventory/configs.ts')).readConfigs(config, flags['files-dir'], warn)),
+  }
 }

@@ -1,13 +1,15 @@
 import { Args, Flags } from '@oclif/core'
 import { writeAtomically } from '../../common/atomic-write.ts'
-import { errorCode, EXIT, InputError } from '../../common/errors.ts'
+import { InputError } from '../../common/errors.ts'
 import { SPEC_VERSIONS } from '../../ignition/config.ts'
 import { formatDiagnostic } from '../../ignition/diagnostics.ts'
+import type { Input, Source } from '../../ignition/input.ts'
 import { checkOutputIsNoInput } from '../../ignition/output.ts'
 import { readSources, renderSources } from '../../ignition/render.ts'
 import { serializeConfig } from '../../ignition/spec/serialize.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { formatExplanation } from '../../ui/explanation.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags.ts'
 import { printable } from '../../ui/table.ts'
 
 export default class IgnitionRender extends BaseCommand {
@@ -16,6 +18,7 @@ export default class IgnitionRender extends BaseCommand {
   static override examples = [
     '<%= config.bin %> ignition render node.bu --files-dir files -o node.ign',
     '<%= config.bin %> ignition render base.ign site/ worker.bu --strict --explain',
+    '<%= config.bin %> ignition render --machine n1 --pretty',
     'oc get machineconfig 99-worker-ssh -o yaml | <%= config.bin %> ignition render --pretty',
   ]
   static override strict = false
@@ -25,20 +28,23 @@ export default class IgnitionRender extends BaseCommand {
   static override flags = {
     'files-dir': Flags.string({ char: 'd', description: "Folder of Butane's local files and trees", helpValue: 'DIR' }),
     output: Flags.string({ char: 'o', description: 'Write to this file, with mode 0600', helpValue: 'FILE' }),
+    machine: Flags.string({ description: 'Start from what this machine will get', helpValue: 'NAME' }),
     strict: Flags.boolean({ description: 'Fail on warnings' }),
     explain: Flags.boolean({ description: 'Show which input supplied or overrode each file, unit and user' }),
     'spec-version': Flags.option({ options: SPEC_VERSIONS })({
       description: 'Ignition spec of the result (default: the highest among the inputs)',
     }),
     pretty: Flags.boolean({ char: 'p', description: 'Indent the config' }),
+    ...stateFlags,
   }
 
   async run(): Promise<void> {
     const { flags, argv } = await this.parse(IgnitionRender)
-    if (argv.length === 0 && process.stdin.isTTY) {
+    const readsStdin = argv.length === 0 && flags.machine === undefined
+    if (readsStdin && process.stdin.isTTY) {
       throw new InputError('bad-usage', 'there is nothing to render', { hint: 'name a file or folder, or pipe one in' })
     }
-    const paths = argv.length > 0 ? (argv as string[]) : ['-']
+    const paths = readsStdin ? ['-'] : (argv as string[])
     const output = flags.output === '-' || flags.output === '/dev/stdout' ? undefined : flags.output
     if (output === '') throw new InputError('bad-usage', '--output needs a file name')
     if (output) await checkOutputIsNoInput(output, paths)
@@ -47,25 +53,28 @@ export default class IgnitionRender extends BaseCommand {
       filesDir: flags['files-dir'],
       onSkip: (path, reason) => this.note(printable(`skipped ${path}: ${reason}`)),
     })
-    const rendered = renderSources(sources, { strict: flags.strict, specVersion: flags['spec-version'] })
-    for (const warning of rendered.warnings) this.warning(printable(formatDiagnostic(warning)))
+    const base = flags.machine === undefined ? [] : await inputsOfMachine(flags.machine, stateDirOf(flags))
+    const rendered = renderSources([...base, ...sources], { strict: flags.strict, specVersion: flags['spec-version'] })
+    for (const warning of rendered.warnings) this.warning(formatDiagnostic(warning))
     const text = serializeConfig(rendered.config, { pretty: flags.pretty })
     const explanation = flags.explain ? rendered.provenance() : undefined
 
     if (output) await writeAtomically(output, `${text}\n`)
     if (explanation && !flags.json) this.note(formatExplanation(explanation))
-    this.#failOnLostOutput()
     // With a file to hold the config, its secrets stay off standard output.
     if (output) this.result(flags, { output, explanation })
     else if (explanation && flags.json) this.result(flags, { config: JSON.parse(text) as unknown, explanation })
     else process.stdout.write(`${text}\n`)
   }
+}
 
-  /** Replaces oclif's listener, which throws. A reader that has had enough, such as `head`, needs no message. */
-  #failOnLostOutput(): void {
-    process.stdout.removeAllListeners('error').on('error', (error: Error) => {
-      if (errorCode(error) !== 'EPIPE') this.note(`error: cannot write to standard output: ${error.message}`)
-      process.exitCode = EXIT.failed
-    })
-  }
+async function inputsOfMachine(name: string, stateDir: string): Promise<(Input | Source)[]> {
+  // A render without --machine needs neither the store nor the templates.
+  const [{ openStore }, { requireMachine }, { ignitionInputsOf }] = await Promise.all([
+    import('../../store/open.ts'),
+    import('../../inventory/select.ts'),
+    import('../../bootstrap/ignition.ts'),
+  ])
+  await using store = await openStore({ stateDir })
+  return await ignitionInputsOf(store, await requireMachine(store, name))
 }

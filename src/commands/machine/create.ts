@@ -23,7 +23,7 @@ export default class MachineCreate extends BaseCommand {
     const { args, flags } = await this.parse(MachineCreate)
     if (!flags.mac)
       throw new InputError('invalid-machine', '--mac is required', { hint: 'give the card that netboots' })
-    const settings = await settingsOf(flags)
+    const settings = await settingsOf(flags, (message) => this.warning(message))
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     const written = await createMachine(store, args.name, settings, {
       baseDir: process.cwd(),

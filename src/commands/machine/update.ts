@@ -1,7 +1,7 @@
 import { Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
 import { updateMachines } from '../../inventory/edit.ts'
-import { NETBOOT_FIELDS, type Removable } from '../../inventory/settings.ts'
+import { REMOVABLE } from '../../inventory/settings.ts'
 import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
@@ -11,7 +11,7 @@ import { formatOutcomes } from '../../ui/outcomes.ts'
 
 const editFlags = {
   ...machineFlags,
-  unset: Flags.option({ options: ['ip', 'gateway', 'dns', 'site', ...Object.keys(NETBOOT_FIELDS)] as Removable[] })({
+  unset: Flags.option({ options: REMOVABLE })({
     ...repeatable,
     description: 'Setting to remove',
     helpValue: 'SETTING',
@@ -36,7 +36,7 @@ export default class MachineUpdate extends BaseCommand {
       throw new InputError('nothing-to-change', 'no flag says what to change', { hint: 'see --help' })
     }
     const target = targetOf(argv, flags)
-    const settings = await settingsOf(flags)
+    const settings = await settingsOf(flags, (message) => this.warning(message))
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     const written = await updateMachines(store, target, settings, { baseDir: process.cwd(), dryRun: flags['dry-run'] })
     const machines = written.map(({ resource }) => resource)

@@ -1,0 +1,44 @@
+import type { Machine } from '../api/machine-schema.ts'
+import { maskToPrefix } from '../common/ipv4.ts'
+
+const MAX_HOSTNAME_LENGTH = 64
+const FIRST_ROUTE_METRIC = 100
+
+export interface NetworkCard {
+  /** Safe in file names. */
+  id: string
+  mac: string
+  /** In CIDR form. Without one the card asks by DHCP. */
+  address: string | undefined
+  gateway: string | undefined
+  dns: string[]
+  /** Earlier cards' default routes are preferred. */
+  metric: number
+  /** Whether the boot waits for it: a spare card may well be unplugged. */
+  required: boolean
+}
+
+/** What a machine's record says about its operating system, whichever first-boot tool applies it. */
+export interface HostSettings {
+  hostname: string
+  cards: NetworkCard[]
+  sshAuthorizedKeys: string[]
+}
+
+export function hostSettingsOf({ metadata, spec }: Machine): HostSettings {
+  const name = spec.kubernetes?.nodeRef?.name ?? metadata.name
+  const cards = spec.host.netboot.dhcpLeases.map(({ mac, ipv4, subnetMask, gateway, dns = [] }, index) => ({
+    id: `metalman-${mac.replaceAll(':', '')}`,
+    mac,
+    address: ipv4 && subnetMask && `${ipv4}/${maskToPrefix(subnetMask)}`,
+    gateway,
+    dns,
+    metric: FIRST_ROUTE_METRIC + index,
+    required: index === 0,
+  }))
+  return {
+    hostname: name.length <= MAX_HOSTNAME_LENGTH ? name : name.replace(/\..*/, '').slice(0, MAX_HOSTNAME_LENGTH - 1),
+    cards,
+    sshAuthorizedKeys: spec.os?.sshAuthorizedKeys ?? [],
+  }
+}

@@ -1,0 +1,32 @@
+import { basename } from 'node:path'
+import { InputError } from '../common/errors.ts'
+import { formatDiagnostic } from '../ignition/diagnostics.ts'
+import type { Source } from '../ignition/input.ts'
+import { holdsOnlyMachineConfigs, readSources, renderSources } from '../ignition/render.ts'
+import { serializeConfig } from '../ignition/spec/serialize.ts'
+
+const MAX_TOTAL_MIB = 64
+
+/** The server must not need the operator's folder, so Butane that may name files there is stored translated. */
+function selfContained(source: Source): Source {
+  const mayNameFiles = source.filesDir !== undefined && !holdsOnlyMachineConfigs(source)
+  const text = mayNameFiles ? serializeConfig(renderSources([source]).config, { pretty: false }) : source.text
+  return { name: basename(source.name), text }
+}
+
+/** Reads and checks a machine's `--config` files now, so that a fault does not wait for its first boot. */
+export async function readConfigs(
+  paths: string[],
+  filesDir: string | undefined,
+  warn: (message: string) => void,
+): Promise<Source[]> {
+  const sources = await readSources(paths, { filesDir, onSkip: (path, reason) => warn(`skipped ${path}: ${reason}`) })
+  for (const warning of renderSources(sources).warnings) warn(formatDiagnostic(warning))
+  const configs = sources.map(selfContained)
+  if (configs.reduce((size, { text }) => size + text.length, 0) > MAX_TOTAL_MIB * 2 ** 20) {
+    throw new InputError('file-too-large', `the --config files are over the limit of ${MAX_TOTAL_MIB} MiB`, {
+      hint: 'let the machine download large files, with contents.source',
+    })
+  }
+  return configs
+}

@@ -1,0 +1,72 @@
+import { createHash } from 'node:crypto'
+import type { Machine } from '../api/machine-schema.ts'
+import { keyOf, type Resource } from '../api/resource.ts'
+import type { Secret } from '../api/secret-schema.ts'
+import { OperatorError } from '../common/errors.ts'
+import type { Change, Store } from '../store/store.ts'
+
+interface SecretKeyRef {
+  name: string
+  key: string
+}
+
+/** Marks a Secret that was made for a machine, and goes when no machine uses it any more. */
+const OWNER = 'metalman.dev/owner'
+
+function ownedName(machine: string, suffix: 'bmc' | 'config'): string {
+  const name = `${machine}-${suffix}`
+  // A machine's name may be too long to take the suffix.
+  return name.length <= 253 ? name : `${createHash('sha256').update(machine).digest('hex')}-${suffix}`
+}
+
+export function bmcPasswordRef(machine: string): SecretKeyRef {
+  return { name: ownedName(machine, 'bmc'), key: 'password' }
+}
+
+/** Configs often hold credentials, so they are kept apart from the machine too. */
+export function configRef(machine: string, index: number): SecretKeyRef {
+  return { name: ownedName(machine, 'config'), key: `config-${index + 1}` }
+}
+
+/** A Secret that belongs to a machine. Never takes the place of one that the operator applied. */
+export async function ownedSecret(
+  store: Store,
+  machine: string,
+  name: string,
+  texts: Record<string, string>,
+): Promise<{ wanted: Secret; current: Secret | undefined }> {
+  const current = await store.get('Secret', name)
+  if (current && current.metadata.annotations?.[OWNER] !== machine) {
+    throw new OperatorError('in-use', `secret "${name}" exists and does not belong to machine "${machine}"`, {
+      hint: 'put the value in that secret, and refer to it from the machine, with "metalman apply -f"',
+    })
+  }
+  const data = Object.fromEntries(
+    Object.entries(texts).map(([key, text]) => [key, Buffer.from(text).toString('base64')]),
+  )
+  const metadata = { name, annotations: { [OWNER]: machine } }
+  return { current, wanted: { apiVersion: 'v1', kind: 'Secret', metadata, data } }
+}
+
+function usedSecrets(resources: Resource[]): string[] {
+  return resources.flatMap((resource) => {
+    if (resource.kind !== 'Machine') return []
+    const { host, os } = resource.spec
+    const references = [host.netboot.redfish?.passwordRef, ...(os?.configs ?? []).map(({ secretRef }) => secretRef)]
+    return references.flatMap((reference) => (reference ? keyOf(reference).replace(/^default\//, '') : []))
+  })
+}
+
+/** The deletions of the owned Secrets that nothing uses once the machines `before` have given way to `after`. */
+export async function orphanedSecrets(store: Store, before: Machine[], after: Resource[]): Promise<Change[]> {
+  const released = new Set(usedSecrets(before))
+  for (const key of usedSecrets(after)) released.delete(key)
+  for (const { kind, metadata } of after) if (kind === 'Secret') released.delete(keyOf(metadata))
+  if (released.size === 0) return []
+  const replaced = new Set(before.map(({ metadata }) => metadata.name))
+  const others = (await store.list('Machine')).filter(({ metadata }) => !replaced.has(metadata.name))
+  for (const key of usedSecrets(others)) released.delete(key)
+  return (await store.list('Secret'))
+    .filter(({ metadata }) => released.has(keyOf(metadata)) && metadata.annotations?.[OWNER] !== undefined)
+    .map((resource) => ({ action: 'delete', resource }))
+}
