@@ -1,6 +1,7 @@
 // Types and constants only: commands that merely read state must not pay for loading zod.
 import type { Machine } from './machine-schema.ts'
 import type { ConfigMap, Secret } from './secret-schema.ts'
+import type { ServerRecord } from './server-record.ts'
 
 export const API_VERSION = 'metalman.dev/v1alpha1'
 export const SITE_LABEL = 'metalman.dev/site'
@@ -24,6 +25,7 @@ export interface Resources {
   Machine: Machine
   Secret: Secret
   ConfigMap: ConfigMap
+  Server: ServerRecord
 }
 export type Kind = keyof Resources
 export type Resource = Resources[Kind]
