@@ -9,7 +9,7 @@ import { formatServerSummary } from '../ui/server-summary.ts'
 import { interruptSignal } from '../ui/signals.ts'
 
 export default class ServePxe extends BaseCommand {
-  static override summary = 'Netboot the registered machines: DHCP, TFTP and HTTP in one process'
+  static override summary = 'Netboot the registered machines: DHCP, TFTP, HTTP and HTTPS in one process'
   static override description = 'Runs until interrupted, and picks up changes to machines within a second.'
   static override examples = [
     'sudo <%= config.bin %> serve-pxe --dhcp-interface eth1',

@@ -1,4 +1,4 @@
-import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client'
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client'
 import type { ServerEvent } from '../common/report.ts'
 
 interface Tally {
@@ -42,6 +42,18 @@ export class Metrics {
   /** A gauge that is read at each scrape. */
   gauge(name: string, help: string, read: () => number): void {
     const gauge: Gauge = new Gauge({ name, help, registers: [this.registry], collect: () => gauge.set(read()) })
+  }
+
+  /** Gives the function that counts one event under a value of the label. */
+  counter(name: string, help: string, label: string): (value: string) => void {
+    const counter = new Counter({ name, help, labelNames: [label], registers: [this.registry] })
+    return (value) => counter.inc({ [label]: value })
+  }
+
+  /** Gives the function that records one measurement. */
+  histogram(name: string, help: string, buckets: number[]): (value: number) => void {
+    const histogram = new Histogram({ name, help, buckets, registers: [this.registry] })
+    return (value) => histogram.observe(value)
   }
 
   #drain(field: keyof Tally, add: (service: string, type: string, amount: number) => void): void {

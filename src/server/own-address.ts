@@ -19,3 +19,16 @@ export function ownAddress(
     throw error
   }
 }
+
+/** Looks the address up at each call, and gives the last one known while its interface is down. */
+export function followOwnAddress(settings: ServerSettings, machines: () => Machine[]): () => string | undefined {
+  let known: string | undefined
+  return () => {
+    try {
+      known = ownAddress(settings, machines()).address
+    } catch (error) {
+      if (!(error instanceof OperatorError)) throw error
+    }
+    return known
+  }
+}

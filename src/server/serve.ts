@@ -1,21 +1,28 @@
 // The one place where `serve-pxe` is put together.
-import { describeError } from '../common/errors.ts'
+import type { ServerEndpoints } from '../api/server-record.ts'
 import type { Report } from '../common/report.ts'
-import { ImageKeeper } from '../images/keeper.ts'
+import { IGNITION_PATH, ignitionHandler } from '../ignition/payloads/handler.ts'
 import { BootService } from '../netboot/boot-service.ts'
 import { startDhcpServer } from '../netboot/dhcp/server.ts'
 import { Fleet } from '../netboot/fleet.ts'
 import { bootFileHandler } from '../netboot/http/boot-files.ts'
-import { startHttpServer } from '../netboot/http/server.ts'
+import { type Route, routeByPath } from '../netboot/http/routes.ts'
+import { sendText } from '../netboot/http/send.ts'
+import { type HttpServerOptions, startHttpServer } from '../netboot/http/server.ts'
 import { neighbourMac } from '../netboot/interfaces.ts'
 import { startTftpServer } from '../netboot/tftp/server.ts'
-import { getReferenced } from '../store/secrets.ts'
+import { readServerAuthority } from '../store/server-authority.ts'
 import type { Store } from '../store/store.ts'
-import { ownAddress } from './own-address.ts'
+import { follow, openImageKeeper, type ServerContext } from './context.ts'
+import { httpsUrl, tlsNames } from './endpoints.ts'
 import { healthHandler } from './health.ts'
 import { Metrics } from './metrics.ts'
+import { followOwnAddress, ownAddress } from './own-address.ts'
+import { openPublishedPayloads } from './payloads.ts'
+import { announcePresence } from './presence.ts'
 import { OpenResources } from './resources.ts'
 import type { ServerSettings, ServerSummary } from './settings.ts'
+import { TlsIdentity } from './tls-identity.ts'
 import { WantedImages } from './wanted-images.ts'
 
 export interface RunningServer extends AsyncDisposable {
@@ -25,8 +32,13 @@ export interface RunningServer extends AsyncDisposable {
 /** Resolves once every listener is bound and the machines are loaded. On failure nothing is left open. */
 export async function startServer(store: Store, settings: ServerSettings, log: Report): Promise<RunningServer> {
   const resources = new OpenResources()
+  const metrics = new Metrics()
+  const report: Report = (event) => {
+    metrics.count(event)
+    log(event)
+  }
   try {
-    const summary = await assemble(store, settings, log, resources)
+    const summary = await assemble({ store, settings, report, metrics, resources, readinessChecks: [] })
     return { summary, [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose]() }
   } catch (error) {
     await resources[Symbol.asyncDispose]()
@@ -34,67 +46,74 @@ export async function startServer(store: Store, settings: ServerSettings, log: R
   }
 }
 
-async function assemble(
-  store: Store,
-  settings: ServerSettings,
-  log: Report,
-  resources: OpenResources,
-): Promise<ServerSummary> {
-  const { site, bindAddress, advertiseAddress, defaultImage, dhcp, tftp, http, health } = settings
-  const services: ServerSummary['services'] = {}
-  const readinessChecks: (() => string | undefined)[] = []
-  const metrics = new Metrics()
-  const report: Report = (event) => {
-    metrics.count(event)
-    log(event)
-  }
-  const serveUrl = (address: string): string =>
-    settings.serveUrl ?? `http://${advertiseAddress ?? address}:${services.http?.port ?? http.port}`
+function httpRoutes({ report }: ServerContext, boot: BootService): Route[] {
+  return [[/^/, bootFileHandler(boot.resolveFile, report)]]
+}
 
+/** Whatever holds a secret belongs here, and never among the plain routes. */
+async function httpsRoutes(context: ServerContext): Promise<Route[]> {
+  const tokenSources = [await openPublishedPayloads(context)]
+  return [
+    ['healthz', async ({ response }) => sendText(response, 200, '')],
+    [IGNITION_PATH, ignitionHandler(tokenSources, context.report)],
+  ]
+}
+
+async function openNetboot(
+  context: ServerContext,
+  serveUrl: (address: string) => string,
+): Promise<{ fleet: Fleet; boot: BootService }> {
+  const { settings, resources, readinessChecks, metrics } = context
+  const { site, dhcp, defaultImage } = settings
   const fleet = new Fleet({
     site,
     assignsAddresses: dhcp.mode === 'authoritative' && dhcp.port !== 'off',
     neighbourMac,
   })
-  const images = resources.add(
-    new ImageKeeper({ cacheDir: settings.cacheDir, report, readSecret: (ref) => getReferenced(store, 'Secret', ref) }),
-  )
+  const images = openImageKeeper(context)
   const boot = new BootService({ fleet, images, defaultImage, serveUrl })
   const wantedImages = resources.add(new WantedImages({ fleet, boot, images, defaultImage }))
   readinessChecks.push(() => wantedImages.problem())
   metrics.gauge('metalman_machines', "This site's machines", () => fleet.machines().length)
-
-  let storeProblem: string | undefined
-  readinessChecks.push(() => storeProblem)
-  resources.add(
-    await store.watch('Machine', {
-      onEvent: ({ type, resource }) => {
-        if (type === 'put') fleet.put(resource)
-        else fleet.remove(resource.metadata.name)
-        wantedImages.refreshSoon()
-      },
-      onHealth: (error) => {
-        storeProblem = error === undefined ? undefined : `cannot follow the store: ${describeError(error)}`
-        if (storeProblem) report({ service: 'store', type: 'lost', level: 'error', message: storeProblem })
-        else report({ service: 'store', type: 'regained', level: 'info', message: 'following the store again' })
-      },
-    }),
-  )
-  const own = ownAddress(settings, fleet.machines())
+  await follow(context, 'Machine', ({ type, resource }) => {
+    if (type === 'put') fleet.put(resource)
+    else fleet.remove(resource.metadata.name)
+    wantedImages.refreshSoon()
+  })
   await wantedImages.load()
+  return { fleet, boot }
+}
+
+async function assemble(context: ServerContext): Promise<ServerSummary> {
+  const { store, settings, report, metrics, resources, readinessChecks } = context
+  const { site, bindAddress, advertiseAddress, dhcp, tftp, http, https, health } = settings
+  const services: ServerSummary['services'] = {}
+  const serveUrl = (address: string): string =>
+    settings.serveUrl ?? `http://${advertiseAddress ?? address}:${services.http?.port ?? http.port}`
+  const listen = async (service: string, options: Omit<HttpServerOptions, 'bindAddress' | 'report'>): Promise<void> => {
+    const { port } = resources.add(await startHttpServer({ ...options, service, bindAddress, report }))
+    services[service] = { address: bindAddress, port }
+  }
+
+  const { fleet, boot } = await openNetboot(context, serveUrl)
+  const { interfaceName } = ownAddress(settings, fleet.machines())
 
   // Files before DHCP, so that nothing is offered that cannot be fetched yet.
   if (http.port !== 'off') {
-    const handle = bootFileHandler(boot.resolveFile, report)
-    const server = resources.add(await startHttpServer({ ...http, port: http.port, bindAddress, handle, report }))
-    services.http = { address: bindAddress, port: server.port }
+    await listen('http', { ...http, port: http.port, handle: routeByPath(httpRoutes(context, boot)) })
+  }
+  if (https.port !== 'off') {
+    // A damaged CA should stop the start, not the first machine.
+    await readServerAuthority(store)
+    const { certificateFor } = new TlsIdentity(store, () => tlsNames(settings))
+    const handle = routeByPath(await httpsRoutes(context))
+    await listen('https', { port: https.port, trustedProxies: http.trustedProxies, certificateFor, handle })
   }
   if (tftp.port !== 'off') {
     const options = { ...tftp, port: tftp.port, bindAddress, resolve: boot.resolveFile, report }
     services.tftp = { address: bindAddress, port: resources.add(await startTftpServer(options)).port }
   }
   if (dhcp.port !== 'off') {
-    const { interfaceName } = own
     const options = { mode: dhcp.mode, port: dhcp.port, interfaceName, bindAddress, advertiseAddress, report }
     const server = resources.add(await startDhcpServer({ ...options, directory: boot }))
     const reach = interfaceName ? `on ${interfaceName}` : 'relays only (--dhcp-interface serves a link)'
@@ -103,17 +122,19 @@ async function assemble(
   }
   if (health.port !== 'off') {
     const handle = healthHandler(() => readinessChecks.flatMap((check) => check() ?? []), metrics.registry)
-    const options = {
-      service: 'health',
-      port: health.port,
-      bindAddress,
-      trustedProxies: [],
-      handle,
-      report,
-    }
-    services.health = { address: bindAddress, port: resources.add(await startHttpServer(options)).port }
+    await listen('health', { port: health.port, trustedProxies: [], handle })
   }
 
-  const shownUrl = own.address === undefined ? settings.serveUrl : serveUrl(own.address)
-  return { site, machines: fleet.machines().length, serveUrl: shownUrl, services }
+  const currentAddress = followOwnAddress(settings, () => fleet.machines())
+  const endpoints = (): ServerEndpoints => {
+    const address = currentAddress()
+    return {
+      httpUrl: address === undefined ? settings.serveUrl : serveUrl(address),
+      httpsUrl: services.https && httpsUrl(settings, services.https.port, address),
+      tlsNames: services.https && tlsNames(settings),
+    }
+  }
+  resources.add(await announcePresence(store, { site, endpoints, report }))
+  const urls = endpoints()
+  return { site, machines: fleet.machines().length, serveUrl: urls.httpUrl, httpsUrl: urls.httpsUrl, services }
 }

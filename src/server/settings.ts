@@ -21,6 +21,8 @@ export interface ServerSettings {
   }
   tftp: { port: Port; maxBlockSize?: number; singlePort?: boolean }
   http: { port: Port; trustedProxies: string[] }
+  /** `altNames` are for the certificate, beyond those that the server finds itself. */
+  https: { port: Port; altNames: string[] }
   health: { port: Port }
 }
 
@@ -36,5 +38,6 @@ export interface ServerSummary {
   machines: number
   /** Absent when this host has several addresses and nothing says which one machines will use. */
   serveUrl?: string
+  httpsUrl?: string
   services: Record<string, Listener>
 }

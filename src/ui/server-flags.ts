@@ -1,12 +1,16 @@
 import { Flags, type Interfaces } from '@oclif/core'
 import { isLabelValue, LABEL_RULE, quoted } from '../api/names.ts'
 import { parseKey } from '../api/resource.ts'
+import { DEFAULT_HTTPS_PORT } from '../api/server-record.ts'
+import { isAltName } from '../common/certificates.ts'
 import { InputError } from '../common/errors.ts'
 import { absoluteImageReference, parseImageReference } from '../images/reference.ts'
 import type { ServerSettings } from '../server/settings.ts'
 import { cacheDirOf, cacheFlags, stateFlags } from './flags.ts'
 import { addressFlag, baseUrlFlag, portFlag } from './network-flags.ts'
 import { LOG_LEVELS } from './server-log.ts'
+
+const MAX_ALT_NAMES = 100
 
 /** Lets each flag also be set by a variable: `--http-port` by `METALMAN_HTTP_PORT`. */
 function withVariables<T extends Record<string, { env?: string }>>(flags: T): T {
@@ -31,8 +35,14 @@ export const serverFlags = withVariables({
   'dhcp-port': portFlag({ description: 'DHCP port', default: 67 }),
   'tftp-port': portFlag({ description: 'TFTP port, or "off"', default: 69 }),
   'http-port': portFlag({ description: 'HTTP port for boot files, or "off"', default: 8880 }),
+  'https-port': portFlag({ description: 'HTTPS port for Ignition payloads, or "off"', default: DEFAULT_HTTPS_PORT }),
   'health-port': portFlag({ description: 'Port of /healthz, /readyz and /metrics, or "off"', default: 8081 }),
   'serve-url': baseUrlFlag({ description: 'The HTTP server as machines reach it (default: our address and port)' }),
+  'tls-san': Flags.string({
+    description: 'Another name or address for the HTTPS certificate; repeat, or separate with commas',
+    helpValue: 'NAME',
+    multiple: true,
+  }),
   'trusted-proxy': Flags.string({
     description: 'Believe X-Forwarded-For from this address or CIDR; repeat, or separate with commas',
     helpValue: 'CIDR',
@@ -85,15 +95,24 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
       maxBlockSize: flags['tftp-max-block-size'],
       singlePort: flags['tftp-single-port'],
     },
-    http: {
-      port: flags['http-port'],
-      // From a variable, oclif gives one string in place of a list.
-      trustedProxies: [flags['trusted-proxy'] ?? []]
-        .flat()
-        .flatMap((list) => list.split(',').map((entry) => entry.trim())),
-    },
+    http: { port: flags['http-port'], trustedProxies: listFrom(flags['trusted-proxy']) },
+    https: { port: flags['https-port'], altNames: altNamesFrom(listFrom(flags['tls-san'])) },
     health: { port: flags['health-port'] },
   }
+}
+
+/** From a variable, oclif gives one string in place of a list. */
+function listFrom(values: string | string[] = []): string[] {
+  return [values].flat().flatMap((list) => list.split(',').map((entry) => entry.trim()))
+}
+
+function altNamesFrom(names: string[]): string[] {
+  if (names.length > MAX_ALT_NAMES) throw new InputError('bad-flag', `--tls-san takes at most ${MAX_ALT_NAMES} names`)
+  const bad = names.find((name) => !isAltName(name))
+  if (bad === undefined) return names
+  throw new InputError('bad-flag', `--tls-san: ${quoted(bad)} is not a host name or an address`, {
+    hint: 'write it like boot.example.com or 192.0.2.1, with no scheme or port',
+  })
 }
 
 function defaultImageFrom(image: string | undefined, secret: string | undefined): ServerSettings['defaultImage'] {

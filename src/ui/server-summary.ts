@@ -16,7 +16,13 @@ export function formatServerSummary(
       ...summary,
     })
   }
-  const rows = { site: summary.site, machines: String(summary.machines), 'serve URL': summary.serveUrl, ...settings }
+  const rows = {
+    site: summary.site,
+    machines: String(summary.machines),
+    'serve URL': summary.serveUrl,
+    'HTTPS URL': summary.httpsUrl,
+    ...settings,
+  }
   const services = Object.entries(summary.services).toSorted(([first], [second]) => first.localeCompare(second))
   return [
     ...Object.entries(rows).map(([name, value]) => `${name.padEnd(18)}${value || '-'}`),

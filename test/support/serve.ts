@@ -14,7 +14,7 @@ type Options = {
 
 /** Loopback and free ports, for each setting that the test has not chosen itself. */
 function loopbackFlags(args: string[]) {
-  const ports = ['dhcp', 'tftp', 'http', 'health'].map((service) => [`--${service}-port`, '0'])
+  const ports = ['dhcp', 'tftp', 'http', 'https', 'health'].map((service) => [`--${service}-port`, '0'])
   const chosen = new Set(args.map((arg) => arg.split('=')[0]))
   return [['--bind-address', '127.0.0.1'], ...ports].filter(([flag]) => !chosen.has(flag)).flat()
 }

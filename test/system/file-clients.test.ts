@@ -134,7 +134,7 @@ test('a request to the broadcast address is ignored', async () => {
 
 test('a second server cannot share the wildcard TFTP port unnoticed', async () => {
   await using rack = await startRack()
-  const args = [BIN, 'serve-pxe', '--dhcp-mode', 'off', '--http-port', '0', '--health-port', '0']
+  const args = [BIN, 'serve-pxe', '--dhcp-mode', 'off', '--http-port', '0', '--https-port', '0', '--health-port', '0']
   const env = cleanEnvironment(`${rack.stateDir}-second`)
   const second = await rack.network.run(process.execPath, args, { env, timeout: 20_000 })
   expect(second).toMatchObject({ status: 1, stderr: expect.stringContaining('0.0.0.0:69/udp') })

@@ -12,7 +12,7 @@ const COMMON_HEADERS = { 'Cache-Control': 'no-store', 'X-Content-Type-Options': 
 export function sendText(
   response: ServerResponse,
   status: number,
-  text = `${STATUS_CODES[status]}\n`,
+  text: string | Buffer = `${STATUS_CODES[status]}\n`,
   headers: OutgoingHttpHeaders = {},
 ): void {
   response.writeHead(status, {

@@ -3,13 +3,14 @@ import { createServer, STATUS_CODES, type IncomingMessage, type ServerResponse }
 import type { AddressInfo, Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { errorCode, errorMessage } from '../../common/errors.ts'
+import { describeError, errorCode, errorMessage } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
 import { ClientSlots } from '../client-slots.ts'
 import { listenError } from '../listen-error.ts'
 import { normaliseRequestPath, quoteForLog } from '../request-path.ts'
 import { clientAddressOf, parseTrustedProxies, plainAddress } from './client-address.ts'
 import { sendText } from './send.ts'
+import { type CertificateFor, createTlsServer, describeHandshakeFailure } from './tls.ts'
 
 const LIMITS = {
   connections: 8192,
@@ -45,6 +46,8 @@ export interface HttpServerOptions {
   trustedProxies: string[]
   /** Names this listener in events, and its flag in errors: `health` has `--health-port`. By default `http`. */
   service?: string
+  /** Makes it an HTTPS listener. */
+  certificateFor?: CertificateFor
   limits?: Partial<typeof LIMITS>
   handle: HttpHandler
   report: Report
@@ -65,11 +68,13 @@ const CLIENT_ERROR_STATUS: Record<string, number> = { HPE_HEADER_OVERFLOW: 431, 
 
 /** Rejects with an OperatorError when it cannot listen, and an InputError for a malformed trusted proxy. */
 export async function startHttpServer(options: HttpServerOptions): Promise<HttpServer> {
-  const { bindAddress, port, handle, report, service = 'http' } = options
+  const { bindAddress, port, handle, report, certificateFor, service = 'http' } = options
   const limits = { ...LIMITS, ...options.limits }
   const isTrusted = parseTrustedProxies(options.trustedProxies)
   const slots = new ClientSlots(limits.connections, limits.connectionsPerClient)
   const unanswered = new WeakMap<Duplex, Set<ServerResponse>>()
+  /** Node's own list leaves out those that are still in their TLS handshake. */
+  const connections = new Set<Socket>()
   const handling = new Set<Promise<void>>()
 
   function note(socket: Socket, type: string, level: Level, message: string): void {
@@ -125,13 +130,21 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
   function onConnection(socket: Socket): void {
     const address = plainAddress(socket.remoteAddress ?? '')
     const slot = slots.take(address, isTrusted(address))
-    if ('release' in slot) return void socket.once('close', () => slot.release())
+    if ('release' in slot) {
+      connections.add(socket)
+      return void socket.once('close', () => {
+        connections.delete(socket)
+        slot.release()
+      })
+    }
     note(socket, 'busy', 'warn', `closed a connection: connections are limited to ${slot.limit}`)
     socket.destroy()
   }
 
   function onClientError(error: Error, socket: Socket): void {
     const code = errorCode(error) ?? ''
+    const tlsFailure = describeHandshakeFailure(code)
+    if (tlsFailure) note(socket, 'handshake-failed', 'warn', `TLS with a client failed: ${tlsFailure}`)
     const status = CLIENT_ERROR_STATUS[code] ?? (code.startsWith('HPE_') ? 400 : undefined)
     if (status !== undefined) {
       note(socket, 'malformed', 'debug', `closed a connection: ${errorMessage(error)}`)
@@ -142,13 +155,23 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
     socket.destroy()
   }
 
-  const server = createServer({
+  const httpOptions = {
     headersTimeout: limits.requestMs,
     requestTimeout: limits.requestMs,
     connectionsCheckingInterval: Math.ceil(limits.requestMs / 10),
     keepAliveTimeout: limits.idleMs,
     requireHostHeader: false,
-  })
+  }
+  const server = certificateFor
+    ? createTlsServer({ ...httpOptions, handshakeTimeout: limits.requestMs }, certificateFor, (socket, error) =>
+        note(
+          socket,
+          'no-certificate',
+          'error',
+          `closed a connection for lack of a certificate: ${describeError(error)}`,
+        ),
+      )
+    : createServer(httpOptions)
   // Otherwise a client that shuts its sending side after the request loses the answer.
   Object.assign(server, { httpAllowHalfOpen: true })
   server.timeout = limits.idleMs
@@ -171,6 +194,7 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
     async [Symbol.asyncDispose]() {
       const closed = new Promise((resolve) => server.close(resolve))
       server.closeAllConnections()
+      for (const socket of connections) socket.destroy()
       await closed
       await Promise.race([Promise.all(handling), sleep(RELEASE_WAIT_MS, undefined, { ref: false })])
     },

@@ -7,7 +7,18 @@ import { startServePxe } from '../../support/serve.ts'
 import { until } from '../../support/wait.ts'
 
 const IMAGE = { 'image/hello.tmpl': '{{ .Machine.Name }} at {{ .ServeURL }}' }
-const LOOPBACK = ['--bind-address', '127.0.0.1', '--dhcp-port', '0', '--tftp-port', '0', '--health-port', '0']
+const LOOPBACK = [
+  '--bind-address',
+  '127.0.0.1',
+  '--https-port',
+  '0',
+  '--dhcp-port',
+  '0',
+  '--tftp-port',
+  '0',
+  '--health-port',
+  '0',
+]
 
 async function get(port, path, headers = {}) {
   const [response] = await once(request({ host: '127.0.0.1', port, path, headers, agent: false }).end(), 'response')
@@ -105,6 +116,7 @@ test.each([
   [['--advertise-ip', 'boot.example'], '--advertise-ip'],
   [['--http-port', '0', '--site', 'rack a'], 'rack a'],
   [['--http-port', '0', '--trusted-proxy', 'everyone'], 'everyone'],
+  [['--http-port', '0', '--tls-san', 'https://boot.example'], '--tls-san'],
   [['--http-port', 'off'], '--serve-url'],
 ])('%j is refused as bad input', async (flags, named) => {
   await using dir = await tempDir()

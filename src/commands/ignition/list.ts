@@ -1,0 +1,41 @@
+import { Flags } from '@oclif/core'
+import { listPayloads, type PayloadSummary } from '../../ignition/payloads/inventory.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { formatTable, printable } from '../../ui/table.ts'
+
+const toTheSecond = (time: string | undefined): string | undefined => time?.replace(/\.\d+/, '')
+
+const COLUMNS: Record<string, (payload: PayloadSummary) => string | undefined> = {
+  NAME: ({ name }) => name,
+  SITE: ({ site }) => site,
+  STATE: ({ state }) => state,
+  EXPIRES: ({ expiresAt }) => toTheSecond(expiresAt),
+  'OLD-TOKEN-UNTIL': ({ oldTokenExpiresAt }) => toTheSecond(oldTokenExpiresAt),
+  'LAST-FETCH': ({ lastFetch }) => toTheSecond(lastFetch?.at),
+  BY: ({ lastFetch }) => lastFetch?.address,
+  RELEASE: ({ release }) => release,
+}
+
+export default class IgnitionList extends BaseCommand {
+  static override summary = 'List published payloads: state, expiry and last fetch'
+  static override description = 'Shows no token and no config.'
+  static override examples = ['<%= config.bin %> ignition list', '<%= config.bin %> ignition list --site east --json']
+  static override flags = {
+    site: Flags.string({ description: 'Only the payloads of this site; "" for those of none', helpValue: 'SITE' }),
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(IgnitionList)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const payloads = await listPayloads(store, flags)
+    if (payloads.length === 0 && !flags.json) return this.note(`no payloads found in ${stateDirOf(flags)}`)
+    const rows = payloads.map((payload) => Object.values(COLUMNS).map((cell) => cell(payload)))
+    this.result(flags, payloads, () => formatTable(Object.keys(COLUMNS), rows))
+    for (const { name, message } of payloads) {
+      if (message) this.warning(`payload "${name}": ${message.split('\n').map(printable).join('\n')}`)
+    }
+  }
+}

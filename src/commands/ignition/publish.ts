@@ -1,0 +1,113 @@
+import { access, constants, stat } from 'node:fs/promises'
+import { dirname } from 'node:path'
+import { Args, Flags } from '@oclif/core'
+import { writeAtomically } from '../../common/atomic-write.ts'
+import { InputError } from '../../common/errors.ts'
+import { SPEC_VERSIONS } from '../../ignition/config.ts'
+import { checkOutputIsNoInput } from '../../ignition/output.ts'
+import { type Published, publishPayload } from '../../ignition/payloads/publish.ts'
+import { readSources } from '../../ignition/sources.ts'
+import { serializeConfig } from '../../ignition/spec/serialize.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { cacheDirOf, cacheFlags, dryRunFlag, durationFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { baseUrlFlag } from '../../ui/network-flags.ts'
+import { printable } from '../../ui/table.ts'
+
+function describe({ outcome, summary, url, tokenReplaced }: Published, dryRun: boolean): string {
+  const { name, release, expiresAt, oldTokenExpiresAt } = summary
+  const earlier = oldTokenExpiresAt ? `work until ${oldTokenExpiresAt}` : 'no longer work'
+  return [
+    `payload/${name} ${outcome}${dryRun ? ' (dry run)' : ''}${release ? `, on release ${release}` : ''}`,
+    `its pointer config fetches ${url} until ${expiresAt}`,
+    ...(tokenReplaced ? [`the token is new; pointers with the former one ${earlier}`] : []),
+  ].join('\n')
+}
+
+/** Run before anything is stored, so that a mistyped path does not cost a rotation. */
+async function checkWritable(path: string): Promise<void> {
+  const refuse = (reason: string): never => {
+    throw new InputError('unwritable-file', `cannot write "${path}": ${reason}`)
+  }
+  const existing = await stat(path).catch(() => undefined)
+  if (path === '' || path.endsWith('/') || existing?.isDirectory()) refuse('it does not name a file')
+  if (existing && !existing.isFile()) return
+  await access(`${dirname(path)}/`, constants.W_OK).catch(() => refuse('its folder is missing or not writable'))
+}
+
+export default class IgnitionPublish extends BaseCommand {
+  static override summary = 'Store configs behind a token, and print the pointer config that fetches them'
+  static override description =
+    'Publishing a name again edits its payload: what is left out stays, and so does the token. ' +
+    'The pointer config holds the token, so --json prints a summary in its place; use -o to get both.'
+  static override examples = [
+    '<%= config.bin %> ignition publish workers worker.bu --files-dir files -o pointer.ign',
+    '<%= config.bin %> ignition publish workers extra.yaml --release registry.example.com/base:v1 --ttl 720h',
+    '<%= config.bin %> ignition publish workers --rotate --overlap 2h',
+  ]
+  static override strict = false
+  static override args = {
+    name: Args.string({ description: 'Name of the payload', required: true, ignoreStdin: true }),
+    file: Args.string({ description: 'Configs or folders of them, or - for standard input', ignoreStdin: true }),
+  }
+  static override flags = {
+    'files-dir': Flags.string({ char: 'd', description: "Folder of Butane's local files and trees", helpValue: 'DIR' }),
+    strict: Flags.boolean({ description: 'Fail on warnings about the configs' }),
+    'spec-version': Flags.option({ options: SPEC_VERSIONS })({ description: 'Serve this Ignition spec' }),
+    release: Flags.string({
+      description: 'Image or ./folder whose MachineConfigs form the base; "" for none',
+      helpValue: 'REF',
+    }),
+    'pull-secret': Flags.string({
+      description: "Secret with the release's registry credentials",
+      helpValue: '[NAMESPACE/]NAME',
+    }),
+    site: Flags.string({ description: 'The site whose server serves it', helpValue: 'SITE' }),
+    url: baseUrlFlag({ description: 'The HTTPS listener as machines reach it (default: what the server recorded)' }),
+    ttl: durationFlag({ description: 'How long from now the token works (default for a new payload: 24h)' }),
+    rotate: Flags.boolean({ description: 'Replace the token' }),
+    overlap: durationFlag({
+      description: 'How long the former token still works (default: 1h)',
+      dependsOn: ['rotate'],
+    }),
+    output: Flags.string({ char: 'o', description: 'Write the pointer config here, as mode 0600', helpValue: 'FILE' }),
+    ...dryRunFlag,
+    ...stateFlags,
+    ...cacheFlags,
+  }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(IgnitionPublish)
+    const [name = '', ...files] = argv.map(String)
+    const dryRun = flags['dry-run']
+    const output = flags.output === '-' || flags.output === '/dev/stdout' ? undefined : flags.output
+    const onSkip = (path: string, reason: string): void => this.warning(printable(`skipped ${path}: ${reason}`))
+    const sources = files.length > 0 ? await readSources(files, { filesDir: flags['files-dir'], onSkip }) : undefined
+    if (output !== undefined) {
+      await checkWritable(output)
+      await checkOutputIsNoInput(output, files)
+    }
+
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const published = await publishPayload(store, {
+      name,
+      sources,
+      strict: flags.strict,
+      specVersion: flags['spec-version'],
+      release: flags.release,
+      pullSecret: flags['pull-secret'],
+      site: flags.site,
+      url: flags.url,
+      ttlMs: flags.ttl,
+      rotate: flags.rotate,
+      overlapMs: flags.overlap,
+      cacheDir: cacheDirOf(flags),
+      dryRun,
+    })
+    for (const warning of published.warnings) this.warning(printable(warning))
+    this.note(describe(published, dryRun))
+    const pointer = dryRun ? '' : `${serializeConfig(published.pointer).trimEnd()}\n`
+    if (pointer && output !== undefined) await writeAtomically(output, pointer)
+    this.result(flags, { ...published.summary, url: published.url }, () => (output === undefined ? pointer : ''))
+  }
+}

@@ -1,0 +1,29 @@
+import { Args } from '@oclif/core'
+import { revokePayloads } from '../../ignition/payloads/inventory.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { confirm } from '../../ui/confirm.ts'
+import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+
+export default class IgnitionRevoke extends BaseCommand {
+  static override summary = 'Delete published payloads, so that their tokens stop working at once'
+  static override description =
+    'To keep a payload and end only its token, use "ignition publish NAME --rotate --overlap 0".'
+  static override examples = ['<%= config.bin %> ignition revoke workers --yes']
+  static override strict = false
+  static override args = { name: Args.string({ description: 'Names of payloads', required: true }) }
+  static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(IgnitionRevoke)
+    const names = argv.map(String)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    let revoked = await revokePayloads(store, names, { dryRun: true })
+    if (!flags['dry-run']) {
+      await confirm(flags, `revoke ${names.join(', ')}`)
+      revoked = await revokePayloads(store, names)
+    }
+    const suffix = flags['dry-run'] ? ' (dry run)' : ''
+    this.result(flags, revoked, () => revoked.map(({ name }) => `payload/${name} revoked${suffix}`).join('\n'))
+  }
+}
