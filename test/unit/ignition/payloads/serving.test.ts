@@ -131,7 +131,7 @@ test('a release is the base, its edits count at once, and local files are needed
   expect(Object.keys(await filesAt(pointer))).toEqual(['/etc/a', '/etc/local'])
 })
 
-test('an OCI image alone is a payload, and a server that was killed serves it again from its first request', async () => {
+test('an OCI image alone is a payload, served from the first request after a kill and a restart', async () => {
   await using dir = await publisher({})
   const { reference } = await writeOciLayout(dir.join('image'), { 'a.yaml': machineConfig('a', { '/etc/a': 'base' }) })
   await using first = await startServePxe({ stateDir: dir.stateDir })
