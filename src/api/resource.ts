@@ -1,5 +1,6 @@
 // Types and constants only: commands that merely read state must not pay for loading zod.
 import type { Machine } from './machine-schema.ts'
+import type { MachineOperation } from './operation-schema.ts'
 import type { ConfigMap, Secret } from './secret-schema.ts'
 import type { ServerRecord } from './server-record.ts'
 
@@ -23,6 +24,7 @@ export interface ObjectMeta {
 
 export interface Resources {
   Machine: Machine
+  MachineOperation: MachineOperation
   Secret: Secret
   ConfigMap: ConfigMap
   Server: ServerRecord

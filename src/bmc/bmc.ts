@@ -1,0 +1,87 @@
+// The one power interface, behind which Redfish and IPMI stand.
+import type { Lease } from '../api/machine-schema.ts'
+
+export type SettledPower = 'On' | 'Off'
+export type PowerRequest = 'on' | 'force-off' | 'shutdown'
+export type BootDevice = 'pxe' | 'http' | 'disk' | 'none'
+
+export interface BootRequest {
+  device: BootDevice
+  /** `if-possible` settles for the next boot only, with a note; `true` fails where the BMC cannot persist. */
+  persistent: boolean | 'if-possible'
+  /** For `http`. Without it the firmware takes the URL from DHCP. */
+  httpUri?: string
+  /** For `http`: the card and its static address, so that the firmware needs no DHCP. */
+  lease?: Lease
+}
+
+/** As read back from the BMC. */
+export interface BootOverride {
+  device: BootDevice
+  persistent: boolean
+  /** What the operator should know, such as a fallback that was taken. */
+  notes: string[]
+}
+
+/** Whatever the BMC tells; filler such as "To be filled by O.E.M." is left out. */
+export interface Hardware {
+  /** The Redfish path of the system. */
+  system?: string
+  manufacturer?: string
+  model?: string
+  serial?: string
+  sku?: string
+  uuid?: string
+  power?: string
+  firmware: { bios?: string; bmc?: string }
+  cpu: { count?: number; model?: string }
+  memoryBytes?: number
+  /** Cards that can netboot, each MAC once, in the BMC's order. */
+  nics: { mac: string; name?: string; linkUp?: boolean; speedMbps?: number }[]
+  drives: { name?: string; model?: string; serial?: string; bytes?: number; media?: string; protocol?: string }[]
+  /** Parts that could not be read. */
+  notes: string[]
+}
+
+/**
+ * Codes that trying again cannot cure. Above all, a second wrong password brings a lock-out nearer.
+ * Others in use: `bmc-unreachable`, `bmc-timeout`, `bmc-refused`, `bmc-task-failed`, `bmc-bad-reply`.
+ */
+export const FINAL_BMC_ERRORS: ReadonlySet<string> = new Set([
+  'bmc-missing',
+  'bmc-unauthorized',
+  'bmc-forbidden',
+  'bmc-certificate',
+  'bmc-redirected',
+  'bmc-ambiguous-system',
+  'bmc-unsupported',
+  'bmc-tool-missing',
+])
+
+/**
+ * Connects on first use. Every wait ends when the signal that it was opened with aborts, and rejects with that signal's
+ * reason. Disposal logs out, also after an abort, within a few seconds, and never rejects.
+ */
+export interface Bmc extends AsyncDisposable {
+  /** `On`, `Off`, or the BMC's own word for something in between. */
+  powerState(): Promise<string>
+  /**
+   * Resolves once the BMC has accepted the request or is in that state already; does not wait for the change.
+   * Fails with `bmc-unsupported` where there is no graceful `shutdown`.
+   */
+  requestPower(request: PowerRequest): Promise<void>
+  /** Resolves once the override was read back. */
+  setBootDevice(request: BootRequest): Promise<BootOverride>
+  inspect(): Promise<Hardware>
+}
+
+/** What a driver needs to reach one BMC. */
+export interface BmcConnection {
+  /** Starts every message, such as `BMC of n1`. */
+  label: string
+  username: string
+  password: string
+  signal: AbortSignal
+  /** For what goes wrong without failing the command, such as a logout. */
+  warn: (message: string) => void
+}
