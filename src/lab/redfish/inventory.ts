@@ -1,0 +1,60 @@
+import { type Body, document, DONE, type Endpoints, family, link, ROOT, SYSTEM } from './messages.ts'
+import type { EmulatorState } from './state.ts'
+
+const MANAGERS = `${ROOT}/Managers`
+const CARDS = `${SYSTEM}/EthernetInterfaces`
+const STORAGE = `${SYSTEM}/Storage`
+const SIMPLE_STORAGE = `${SYSTEM}/SimpleStorage`
+const ENABLED = { Status: { State: 'Enabled', Health: 'OK' } }
+
+export function inventoryFields({ behaviours, description }: EmulatorState): Body {
+  return {
+    Manufacturer: 'metalman',
+    Model: 'Emulated server',
+    SerialNumber: description.serial,
+    BiosVersion: '1.0',
+    ProcessorSummary: { Count: description.cpus, Model: 'Emulated CPU' },
+    MemorySummary: { TotalSystemMemoryGiB: description.memoryGiB },
+    ...(behaviours.has('filler-values') && {
+      Manufacturer: 'To be filled by O.E.M.',
+      Model: null,
+      SerialNumber: '   ',
+    }),
+    EthernetInterfaces: link(CARDS),
+    Storage: link(STORAGE),
+    ...(behaviours.has('simple-storage-too') && { SimpleStorage: link(SIMPLE_STORAGE) }),
+    Links: behaviours.has('no-managed-by') ? {} : { ManagedBy: [link(`${MANAGERS}/1`)] },
+    ...ENABLED,
+  }
+}
+
+function cardEndpoints({ behaviours, description, cards }: EmulatorState): Endpoints {
+  const macs = behaviours.has('repeated-macs') ? [...description.macs, ...description.macs, ''] : description.macs
+  const bodies: Record<string, Body> = {}
+  if (behaviours.has('link-to-manager')) bodies.ToManager = { MACAddress: '02:00:00:00:0b:0c' }
+  for (const [index, mac] of macs.entries()) {
+    const card = { MACAddress: mac.toUpperCase(), LinkStatus: 'LinkUp', SpeedMbps: 1000, ...ENABLED }
+    const addresses = { DHCPv4: { DHCPEnabled: true }, IPv4StaticAddresses: [], StaticNameServers: [] }
+    bodies[`NIC${index + 1}`] = { ...card, ...addresses, ...cards.get(`${CARDS}/NIC${index + 1}`) }
+  }
+  const endpoints = family(CARDS, 'EthernetInterface.v1_6_0', bodies)
+  for (const [path, endpoint] of Object.entries(endpoints)) {
+    if (path !== CARDS) endpoint.PATCH = ({ body }) => (cards.set(path, { ...cards.get(path), ...body }), DONE)
+  }
+  return endpoints
+}
+
+export function inventoryEndpoints(state: EmulatorState): Endpoints {
+  const drives = state.description.drives.map(({ serial, bytes }, index) => ({
+    path: `${STORAGE}/1/Drives/${index}`,
+    body: { Name: `Disk ${index}`, Model: 'Emulated disk', SerialNumber: serial, CapacityBytes: bytes, ...ENABLED },
+  }))
+  const devices = drives.map(({ body: { SerialNumber: _serial, ...device } }) => device)
+  return {
+    ...family(MANAGERS, 'Manager.v1_10_0', { 1: { ManagerType: 'BMC', FirmwareVersion: '1.00', ...ENABLED } }),
+    ...cardEndpoints(state),
+    ...family(STORAGE, 'Storage.v1_9_0', { 1: { Drives: drives.map(({ path }) => link(path)) } }),
+    ...Object.fromEntries(drives.map(({ path, body }) => [path, document('Drive.v1_9_0', () => body)])),
+    ...family(SIMPLE_STORAGE, 'SimpleStorage.v1_3_0', { 1: { Devices: devices } }),
+  }
+}

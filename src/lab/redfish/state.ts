@@ -1,0 +1,71 @@
+import type { Behaviour } from './behaviours.ts'
+import type { Body } from './messages.ts'
+
+export interface BootSettings {
+  BootSourceOverrideTarget: string
+  BootSourceOverrideEnabled: string
+  BootSourceOverrideMode: string | null
+  HttpBootUri?: string | null
+}
+
+/** The server behind the BMC. */
+export interface EmulatedHost {
+  isOn(): boolean
+  /** `target` is the boot override in force, or `None`. */
+  powerOn(target: string): Promise<void>
+  forceOff(): Promise<void>
+  /** Asks the operating system to shut down. */
+  pressPowerButton(): Promise<void>
+}
+
+export interface HostDescription {
+  serial: string
+  macs: string[]
+  memoryGiB: number
+  cpus: number
+  drives: { serial: string; bytes: number }[]
+  bootMode: 'UEFI' | 'Legacy'
+}
+
+export interface EmulatorState {
+  behaviours: Set<Behaviour>
+  host: EmulatedHost
+  description: HostDescription
+  credentials: { username: string; password: string }
+  /** How long a power change takes to show, and how long self-test lasts. */
+  powerDelayMs: number
+  lastPowerChangeAt: number
+  boot: BootSettings
+  /** What a Settings object holds until the next power-on. */
+  pendingBoot: Partial<BootSettings>
+  bios: Body
+  pendingBios: Body
+  /** Dell applies pending BIOS attributes only when asked for a time. */
+  biosScheduled: boolean
+  /** Changes to the cards, by path. */
+  cards: Map<string, Body>
+  /** Session paths, by token. */
+  sessions: Map<string, string>
+  failedLogins: number
+  /** Each reset that took effect; a power-on is followed by what it booted, as in `On Pxe`. */
+  powerLog: string[]
+  /** What the behaviours that strike once have struck already. */
+  struck: Set<string>
+  /** Rises with every change, and is the ETag. */
+  version: number
+}
+
+/** True the first time that it is asked about `what`, if the behaviour is on. */
+export function strikesOnce(state: EmulatorState, behaviour: Behaviour, what = ''): boolean {
+  const key = `${behaviour} ${what}`
+  if (!state.behaviours.has(behaviour) || state.struck.has(key)) return false
+  state.struck.add(key)
+  return true
+}
+
+/** A host that is nothing but a power switch. */
+export function switchOnlyHost(initiallyOn: boolean): EmulatedHost {
+  let on = initiallyOn
+  const set = (value: boolean) => async (): Promise<void> => void (on = value)
+  return { isOn: () => on, powerOn: set(true), forceOff: set(false), pressPowerButton: set(false) }
+}
