@@ -1,0 +1,94 @@
+// Tells the firmware the URL for UEFI HTTP boot and, where there is no DHCP, its own address.
+import type { Lease } from '../../api/machine-schema.ts'
+import { normalizeMac } from '../../api/names.ts'
+import type { BootRequest } from '../bmc.ts'
+import { stageHttpBootInBios } from './bios.ts'
+import { fieldAt, linkAt, listAt, textAt } from './body.ts'
+import { bootValue, holderOf, overrideProperties, type BootResources, type Override } from './boot-override.ts'
+import { getIfThere, patchFirstAccepted, readBack, unsupported, type RedfishSystem, type Resource } from './refusals.ts'
+import type { RedfishBody, RedfishRefusal } from './service.ts'
+
+const URI = 'HttpBootUri'
+const OLD_URI_STAYS = 'the BMC keeps an earlier HTTP boot URL, which the firmware may prefer to the one from DHCP'
+
+/** Returns notes. Fails, before the override is set, if the BMC takes the URL in no way. */
+export async function prepareHttpBoot(
+  system: RedfishSystem,
+  resources: BootResources,
+  override: Override,
+  { httpUri, lease }: BootRequest,
+): Promise<string[]> {
+  const standard = await writeUri(system, resources, httpUri, override)
+  const card = lease && (await findCard(system, resources.current.body, lease.mac))
+  // Also after the standard property took: firmware that has both may go by its attributes.
+  const bios = await stageHttpBootInBios(system, resources.current.body, {
+    uri: httpUri ?? '',
+    lease,
+    cardId: textAt(card?.body, 'Id'),
+  })
+  if (httpUri && !standard.shown && bios.outcome !== 'set') {
+    const hint = 'this BMC needs the URL from DHCP, or virtual media'
+    throw unsupported(system, 'does not take a URL for HTTP boot', hint, bios.refusal ?? standard.refusal)
+  }
+
+  const notes = bios.pending ? ['HTTP boot is set in BIOS attributes, which the next boot applies'] : []
+  if (!httpUri && (!standard.shown || bios.keepsOldUri)) notes.push(OLD_URI_STAYS)
+  if (lease?.ipv4) {
+    const onCard = card && holderOf(resources, URI) && (await writeAddress(system, card, lease))
+    if (!onCard && !bios.hasAddress)
+      notes.push(`the BMC does not take a static address for ${lease.mac}, so the firmware needs DHCP`)
+  }
+  return notes
+}
+
+/** Returns notes. */
+export async function clearHttpUri(system: RedfishSystem, resources: BootResources): Promise<string[]> {
+  return (await writeUri(system, resources, undefined)).shown ? [] : [OLD_URI_STAYS]
+}
+
+async function writeUri(
+  system: RedfishSystem,
+  resources: BootResources,
+  uri: string | undefined,
+  override?: Override,
+): Promise<{ shown: boolean; refusal?: RedfishRefusal }> {
+  const holder = holderOf(resources, URI)
+  if (!holder) return { shown: !uri }
+  const shows = (body: RedfishBody): boolean => textAt(body, 'Boot', URI) === uri
+  if (shows(holder.body) && bootValue(resources, URI) === uri) return { shown: true }
+
+  const forms: RedfishBody[] = uri ? [{ [URI]: uri }] : [{ [URI]: null }, { [URI]: '' }]
+  // For BMCs that take no write to Boot without the whole override.
+  if (override) forms.push({ ...overrideProperties(override), ...forms[0] })
+  const refusal = await patchFirstAccepted(
+    system,
+    holder.path,
+    forms.map((Boot) => ({ Boot })),
+  )
+  return refusal ? { shown: false, refusal } : { shown: shows(await readBack(system, holder.path, shows)) }
+}
+
+async function findCard(system: RedfishSystem, body: RedfishBody, mac: string): Promise<Resource | undefined> {
+  const collection = await getIfThere(system, linkAt(body, 'EthernetInterfaces'))
+  for (const path of collection ? await system.service.members(collection.path) : []) {
+    const card = await getIfThere(system, path)
+    const macs = ['MACAddress', 'PermanentMACAddress'].map((key) => normalizeMac(textAt(card?.body, key) ?? ''))
+    if (macs.includes(mac)) return card
+  }
+  return undefined
+}
+
+/** Returns whether the address was read back. */
+async function writeAddress(system: RedfishSystem, card: Resource, lease: Lease): Promise<boolean> {
+  const { path } = (await getIfThere(system, linkAt(card.body, '@Redfish.Settings', 'SettingsObject'))) ?? card
+  const address = {
+    DHCPv4: { DHCPEnabled: false },
+    IPv4StaticAddresses: [{ Address: lease.ipv4, SubnetMask: lease.subnetMask, Gateway: lease.gateway }],
+  }
+  const forms = lease.dns?.length ? [{ ...address, StaticNameServers: lease.dns }, address] : [address]
+  if (await patchFirstAccepted(system, path, forms)) return false
+  const shows = (body: RedfishBody): boolean =>
+    fieldAt(body, 'DHCPv4', 'DHCPEnabled') !== true &&
+    listAt(body, 'IPv4StaticAddresses').some((each) => textAt(each, 'Address') === lease.ipv4)
+  return shows(await readBack(system, path, shows))
+}
