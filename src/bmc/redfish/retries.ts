@@ -1,0 +1,56 @@
+// When a request is sent again. A write is, only after the BMC has said that it did not act on it.
+import { formatDuration } from '../../common/duration.ts'
+import type { Limits } from './limits.ts'
+import { messageIdsOf, type RedfishRequest, type Reply, type Send } from './reply.ts'
+import { ConnectionLost, type ServiceContext } from './transport.ts'
+import { pause } from './waits.ts'
+
+const BUSY_STATUSES = new Set([429, 503])
+const BUSY_MESSAGES = new Set(['ServiceTemporarilyUnavailable', 'SYS518'])
+const PASSING_FAULTS = new Set([500, 502, 504])
+const MOST_FAULTS = 3
+
+function isBusy(reply: Reply): boolean {
+  if (reply.status < 400 || reply.status === 401) return false
+  return BUSY_STATUSES.has(reply.status) || messageIdsOf(reply).some((id) => BUSY_MESSAGES.has(id))
+}
+
+function retryAfterMs(reply: Reply): number {
+  const value = reply.header('retry-after') ?? ''
+  if (/^\d+$/.test(value)) return Number(value) * 1000
+  // A BMC's clock is often wrong, so a date counts from its own.
+  return Date.parse(value) - (Date.parse(reply.header('date') ?? '') || Date.now())
+}
+
+/** As long as the reply asks for, or else longer with each earlier pause. */
+export function pauseMs(limits: Limits, earlierPauses: number, reply?: Reply): number {
+  const asked = reply ? retryAfterMs(reply) : 0
+  return asked > 0 ? asked : Math.min(limits.firstPauseMs * 2 ** earlierPauses, limits.longestPauseMs)
+}
+
+export async function sendPatiently(context: ServiceContext, send: Send, request: RedfishRequest): Promise<Reply> {
+  const { connection, limits, wording, signal } = context
+  const started = performance.now()
+  let faultsLeft = request.method === 'GET' || request.method === 'DELETE' ? MOST_FAULTS : 0
+  let told = false
+  for (let pauses = 0; ; pauses++) {
+    const reply = await send(request).catch((error: unknown) => {
+      if (error instanceof ConnectionLost && faultsLeft-- > 0) return undefined
+      throw error
+    })
+    const busy = reply !== undefined && isBusy(reply)
+    if (reply && !busy && !(PASSING_FAULTS.has(reply.status) && faultsLeft-- > 0)) return reply
+    const waitMs = pauseMs(limits, pauses, busy ? reply : undefined)
+    const waitedMs = performance.now() - started + waitMs
+    if (busy && waitedMs > limits.busyMs) {
+      const what = `is too busy for ${wording.name(request)} within the limit of ${formatDuration(limits.busyMs)}`
+      throw wording.refusal(reply, { what, hint: 'try again later' })
+    }
+    // The caller's own time limit may end the wait, and its error cannot know the reason.
+    if (busy && !told && waitedMs > limits.silentMs) {
+      connection.warn(`${wording.label} is busy, so ${wording.name(request)} waits: ${wording.answer(reply)}`)
+      told = true
+    }
+    await pause(waitMs, signal)
+  }
+}
