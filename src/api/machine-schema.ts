@@ -1,6 +1,9 @@
+import { X509Certificate } from 'node:crypto'
 import { isIP, isIPv4 } from 'node:net'
 import { z } from 'zod'
+import { describeError } from '../common/errors.ts'
 import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
+import { parseBmcAddress } from './bmc-address.ts'
 import { checked, dataKey, labels, line, metadata, name } from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
@@ -11,6 +14,7 @@ const MAX_DNS_SERVERS = 16
 const MAX_SSH_KEYS = 1000
 const MAX_CONFIGS = 1000
 const MAX_INLINE_CONFIG = 256 * 1024
+const MAX_CA_BUNDLE = 256 * 1024
 
 const reference = z.strictObject({ name, namespace: name.optional() })
 const keyReference = reference.extend({ key: dataKey })
@@ -87,17 +91,41 @@ const leases = z
     }
   })
 
+const bmcAddress = line(2048).superRefine((text, context) => {
+  try {
+    parseBmcAddress(text)
+  } catch (error) {
+    context.addIssue({ code: 'custom', message: describeError(error) })
+  }
+})
+
+function holdsCertificates(pem: string): boolean {
+  const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? []
+  try {
+    return blocks.map((block) => new X509Certificate(block)).length > 0
+  } catch {
+    return false
+  }
+}
+
+const caBundle = z
+  .string()
+  .max(MAX_CA_BUNDLE, 'is larger than 256 KiB')
+  .refine((pem) => !pem.includes('PRIVATE KEY-----'), 'holds a private key; give only the certificates')
+  .refine(holdsCertificates, 'is not one or more certificates in PEM form')
+
+/** A manifest's scalars arrive as text. */
+const boolean = z.union([z.boolean(), z.stringbool()], { error: 'must be true or false' })
+
 const bmc = z.strictObject({
-  // These messages leave the URL out, since it may hold a password.
-  url: line(2048)
-    .refine(
-      (url) => /^(?:https?|ipmi):\/\/[^\s/]\S*$/i.test(url) && URL.canParse(url),
-      'is not a URL such as https://10.0.1.5',
-    )
-    .refine((url) => !url.includes('@'), 'must not hold a user name or password'),
+  url: bmcAddress,
   username: line(256),
   deviceID: line(256).optional(),
   passwordRef: keyReference,
+  /** With it, the BMC's certificate chain and name are checked, and nothing is pinned. */
+  caBundle: caBundle.optional(),
+  /** Allows old TLS versions and ciphers. */
+  weakTLS: boolean.optional(),
 })
 
 const netboot = z.strictObject({
@@ -163,9 +191,15 @@ export const machineManifest = z.strictObject({
   spec: machineSpec,
 })
 
-export const machineStatus = z.object({ phase: z.string().optional(), message: z.string().optional() })
+export const machineStatus = z.object({
+  phase: z.string().optional(),
+  message: z.string().optional(),
+  /** The pinned SHA-256 of the BMC's certificate, and the address that showed it. */
+  redfish: z.object({ certFingerprint: z.string().optional(), origin: z.string().optional() }).optional(),
+})
 
 export type MachineConfig = z.infer<typeof config>
+export type BmcSpec = z.infer<typeof bmc>
 export type Lease = z.infer<typeof leaseFields>
 export type Architecture = NonNullable<z.infer<typeof netboot>['architecture']>
 

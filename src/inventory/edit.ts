@@ -20,6 +20,7 @@ const FLAG_OF_FIELD = new Map<PropertyKey, string>([
   ...Object.entries(NETBOOT_FIELDS).map(([flag, field]) => [field, flag] as const),
   ...Object.entries({ dhcpLeases: 'mac', ipv4: 'ip', subnetMask: 'ip', gateway: 'gateway', dns: 'dns' }),
   ['username', 'bmc-username'],
+  ['caBundle', 'bmc-ca'],
   ['sshAuthorizedKeys', 'ssh-key'],
   ['configs', 'config'],
 ])

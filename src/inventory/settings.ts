@@ -19,7 +19,7 @@ export const NETBOOT_FIELDS = {
   bmc: 'redfish',
 } as const
 
-const OTHER_REMOVABLE = ['ip', 'gateway', 'dns', 'site', 'ssh-key', 'config'] as const
+const OTHER_REMOVABLE = ['ip', 'gateway', 'dns', 'site', 'ssh-key', 'config', 'bmc-ca', 'bmc-weak-tls'] as const
 export type Removable = keyof typeof NETBOOT_FIELDS | (typeof OTHER_REMOVABLE)[number]
 export const REMOVABLE = [...OTHER_REMOVABLE, ...Object.keys(NETBOOT_FIELDS)] as Removable[]
 
@@ -43,6 +43,9 @@ export interface MachineSettings {
   bmc?: string
   'bmc-username'?: string
   bmcPassword?: string
+  /** PEM */
+  bmcCa?: string
+  'bmc-weak-tls'?: boolean
   sshKeys?: string[]
   /** Texts that name no local file. */
   configs?: { name: string; text: string }[]
@@ -107,8 +110,12 @@ function editBmc(name: string, before: Netboot['redfish'], settings: MachineSett
   const url = settings.bmc ?? before?.url
   const username = settings['bmc-username'] ?? before?.username
   const passwordRef = settings.bmcPassword === undefined ? before?.passwordRef : bmcPasswordRef(name)
-  if (url === undefined && username === undefined && !passwordRef) return undefined
-  if (url !== undefined && username !== undefined && passwordRef) return { ...before, url, username, passwordRef }
+  const caBundle = settings.bmcCa ?? before?.caBundle
+  const weakTLS = settings['bmc-weak-tls'] || before?.weakTLS
+  if ([url, username, passwordRef, caBundle, weakTLS].every((value) => value === undefined)) return undefined
+  if (url !== undefined && username !== undefined && passwordRef) {
+    return { ...before, url, username, passwordRef, caBundle, weakTLS }
+  }
   throw refuse(`the BMC of machine "${name}" needs all of --bmc, --bmc-username and --bmc-password-stdin`)
 }
 
@@ -121,6 +128,8 @@ function without(before: Netboot, unset: Removable[]): Netboot {
   for (const setting of unset) {
     if (setting === 'ip') netboot.dhcpLeases = netboot.dhcpLeases.map(({ mac }) => ({ mac }))
     else if (setting === 'gateway' || setting === 'dns') for (const lease of netboot.dhcpLeases) delete lease[setting]
+    else if (setting === 'bmc-ca') delete netboot.redfish?.caBundle
+    else if (setting === 'bmc-weak-tls') delete netboot.redfish?.weakTLS
     else if (setting in NETBOOT_FIELDS) delete netboot[NETBOOT_FIELDS[setting as keyof typeof NETBOOT_FIELDS]]
   }
   return netboot

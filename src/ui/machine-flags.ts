@@ -5,6 +5,7 @@ import type { MachineSettings } from '../inventory/settings.ts'
 import { readSshKeys } from '../inventory/ssh-keys.ts'
 
 const MAX_PASSWORD_BYTES = 4096
+const MAX_CA_BYTES = 256 * 1024
 
 /** Takes one value each time it is given, so that a name after it is not swallowed. */
 export const repeatable = { multiple: true, multipleNonGreedy: true } as const
@@ -32,6 +33,11 @@ export const machineFlags = {
   bmc: Flags.string({ description: 'Address of the BMC, which is not contacted', helpValue: 'URL' }),
   'bmc-username': Flags.string({ description: 'User name at the BMC', helpValue: 'USER' }),
   'bmc-password-stdin': Flags.boolean({ description: 'Read the BMC password from standard input' }),
+  'bmc-ca': Flags.string({
+    description: "CA to check the BMC's certificate with, instead of a pin",
+    helpValue: 'FILE',
+  }),
+  'bmc-weak-tls': Flags.boolean({ description: 'Allow old TLS versions and ciphers for this BMC' }),
 }
 
 async function readPassword(): Promise<string> {
@@ -46,17 +52,16 @@ export async function settingsOf(
   flags: Interfaces.InferredFlags<typeof machineFlags>,
   warn: (message: string) => void,
 ): Promise<MachineSettings> {
-  const { config, 'ssh-key': keyFiles, 'bmc-password-stdin': readsPassword } = flags
-  if (
-    [...(config ?? []), ...(keyFiles ?? [])].filter((path) => path === '-').length + Number(readsPassword ?? false) >
-    1
-  ) {
+  const { config, 'ssh-key': keyFiles, 'bmc-ca': caFile, 'bmc-password-stdin': readsPassword } = flags
+  const paths = [...(config ?? []), ...(keyFiles ?? []), caFile]
+  if (paths.filter((path) => path === '-').length + Number(readsPassword ?? false) > 1) {
     throw new InputError('bad-usage', 'only one flag can read standard input', { hint: 'give the others as files' })
   }
   return {
     ...flags,
     'boot-protocol': flags['boot-protocol']?.toUpperCase() as MachineSettings['boot-protocol'],
     bmcPassword: readsPassword ? await readPassword() : undefined,
+    bmcCa: caFile === undefined ? undefined : await readText(caFile, MAX_CA_BYTES),
     sshKeys: keyFiles && (await readSshKeys(keyFiles)),
     configs: config && (await (await import('../inventory/configs.ts')).readConfigs(config, flags['files-dir'], warn)),
   }

@@ -1,4 +1,5 @@
 import type { z } from 'zod'
+import { normalizeFingerprint, redfishOrigin } from '../../api/bmc-address.ts'
 import { machineManifest } from '../../api/machine-schema.ts'
 import { quoted } from '../../api/names.ts'
 import { API_VERSION, type Resource } from '../../api/resource.ts'
@@ -24,7 +25,6 @@ const SET_BY_A_STORE = ['uid', 'resourceVersion', 'generation', 'creationTimesta
 /** Holds a copy of the whole manifest, a Secret's values included. */
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration'
 const FREE_FORM = new Set(['labels', 'annotations', 'nodeLabels', 'data', 'stringData', 'binaryData'])
-const PINS = { redfish: 'certFingerprint', tpm: 'ekPublicKey' }
 /** No schema reaches deeper. */
 const COPY_DEPTH = 10
 
@@ -50,9 +50,9 @@ function ignored(path: Path): Problem {
 
 /** Removes what an export from a store or a cluster carries, and gives warnings for the parts that matter. */
 function stripExport(manifest: Mapping): Problem[] {
-  const pins = Object.entries(PINS)
-    .filter(([part, field]) => child(child(manifest, 'status'), part)?.[field])
-    .map((path) => ({ path: ['status', ...path], message: 'ignored; status is not applied, so this pin is lost' }))
+  const pins = child(child(manifest, 'status'), 'tpm')?.ekPublicKey
+    ? [{ path: ['status', 'tpm', 'ekPublicKey'], message: 'ignored; status is not applied, so this pin is lost' }]
+    : []
   delete manifest.status
   for (const field of SET_BY_A_STORE) remove(manifest, ['metadata', field])
   remove(manifest, ['metadata', 'annotations', LAST_APPLIED])
@@ -81,6 +81,16 @@ function refusal(path: Path, message: string): Interpreted {
   return { problems: [{ path, message }], warnings: [] }
 }
 
+/** The one part of a status that is carried over. The store takes it only when it creates the machine. */
+function withPin(read: Interpreted, pin: Mapping | undefined): Interpreted {
+  const { resource } = read
+  if (resource?.kind !== 'Machine' || !pin?.certFingerprint) return read
+  const certFingerprint = typeof pin.certFingerprint === 'string' && normalizeFingerprint(pin.certFingerprint)
+  if (!certFingerprint) return refusal(['status', 'redfish', 'certFingerprint'], 'is not a SHA-256 fingerprint')
+  const origin = typeof pin.origin === 'string' ? pin.origin : redfishOrigin(resource)
+  return { ...read, resource: { ...resource, status: { redfish: { certFingerprint, origin } } } }
+}
+
 /** Reads one manifest of any accepted kind and version. Paths in the answer are those that the user wrote. */
 export function interpret(value: unknown, baseDir: string): Interpreted {
   const manifest = withoutNulls(value)
@@ -95,8 +105,11 @@ export function interpret(value: unknown, baseDir: string): Interpreted {
   if (!known.versions.some((version) => version === manifest.apiVersion)) {
     return refusal(['apiVersion'], `must be ${known.versions.join(' or ')} for a ${kind}`)
   }
+  const pin = child(child(manifest, 'status'), 'redfish')
   const warnings = stripExport(manifest)
-  if (manifest.apiVersion !== UNBOUNDED_VERSION) return { ...validate(known.schema, manifest, baseDir), warnings }
-  const converted = interpretUnbounded(manifest, baseDir)
-  return { ...converted, warnings: [...warnings, ...converted.warnings] }
+  const read =
+    manifest.apiVersion === UNBOUNDED_VERSION
+      ? interpretUnbounded(manifest, baseDir)
+      : { ...validate(known.schema, manifest, baseDir), warnings: [] }
+  return withPin({ ...read, warnings: [...warnings, ...read.warnings] }, pin)
 }

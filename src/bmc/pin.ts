@@ -1,0 +1,107 @@
+// Trust on first use: a BMC's certificate is pinned in the status of its machine.
+import { redfishOrigin } from '../api/bmc-address.ts'
+import type { Machine } from '../api/machine-schema.ts'
+import { OperatorError } from '../common/errors.ts'
+import { modify, retryOnConflict } from '../store/modify.ts'
+import type { Store } from '../store/store.ts'
+
+/** Each commit waits for the disk, so a rack's first contacts share commits. */
+const GATHER_MS = 20
+
+/** A certificate, as the BMC of a machine showed it. */
+export interface Sighting {
+  name: string
+  origin: string
+  fingerprint: string
+}
+
+/** `earlier` is the pin that was there; without one, the sighting became the pin. */
+type Verdict = { earlier: string | undefined } | { fault: OperatorError }
+
+const batches = new WeakMap<Store, { sightings: Sighting[]; verdicts: Promise<Verdict[]> }>()
+
+/** A pin that was made for another address says nothing about this one. */
+export function pinnedFingerprint(machine: Machine, origin: string): string | undefined {
+  const pin = machine.status?.redfish
+  return (pin?.origin ?? origin) === origin ? pin?.certFingerprint : undefined
+}
+
+function changedMeanwhile(name: string): OperatorError {
+  return new OperatorError('bmc-changed', `machine "${name}" was deleted or given another BMC meanwhile`, {
+    hint: 'try again',
+  })
+}
+
+function setPin(machine: Machine, { origin, fingerprint }: Sighting): void {
+  machine.status = { ...machine.status, redfish: { certFingerprint: fingerprint, origin } }
+}
+
+async function commitFirstPins(store: Store, sightings: Sighting[]): Promise<Verdict[]> {
+  const changed = new Map<string, Machine>()
+  const verdicts: Verdict[] = []
+  for (const sighting of sightings) {
+    const { name, origin } = sighting
+    const machine = changed.get(name) ?? (await store.get('Machine', name))
+    if (!machine || redfishOrigin(machine) !== origin) {
+      verdicts.push({ fault: changedMeanwhile(name) })
+      continue
+    }
+    const earlier = pinnedFingerprint(machine, origin)
+    verdicts.push({ earlier })
+    if (earlier !== undefined) continue
+    setPin(machine, sighting)
+    changed.set(name, machine)
+  }
+  if (changed.size > 0) {
+    await store.commit([...changed.values()].map((resource) => ({ action: 'update-status', resource })))
+  }
+  return verdicts
+}
+
+/** Pins the certificate unless the store has a pin, which is then returned. Of two that race, one wins. */
+async function pinIfFirst(store: Store, sighting: Sighting): Promise<string | undefined> {
+  let batch = batches.get(store)
+  if (!batch) {
+    const sightings: Sighting[] = []
+    const verdicts = new Promise((resolve) => setTimeout(resolve, GATHER_MS)).then(() => {
+      batches.delete(store)
+      return retryOnConflict(() => commitFirstPins(store, sightings))
+    })
+    batch = { sightings, verdicts }
+    batches.set(store, batch)
+  }
+  const index = batch.sightings.push(sighting) - 1
+  const verdict = (await batch.verdicts)[index] as Verdict
+  if ('fault' in verdict) throw verdict.fault
+  return verdict.earlier
+}
+
+/** The `checkFingerprint` of a stored machine. */
+export function pinChecker(
+  store: Store,
+  machine: Machine,
+  warn: (message: string) => void,
+): (fingerprint: string) => Promise<void> {
+  const { name } = machine.metadata
+  const origin = redfishOrigin(machine) ?? ''
+  let trusted = pinnedFingerprint(machine, origin)
+  return async (fingerprint) => {
+    if (fingerprint === trusted) return
+    const earlier = await pinIfFirst(store, { name, origin, fingerprint })
+    trusted = earlier ?? fingerprint
+    if (earlier === undefined) warn(`pinned the certificate of the BMC of ${name} on first use: SHA-256 ${fingerprint}`)
+    if (fingerprint === trusted) return
+    const message = `BMC of ${name} shows certificate ${fingerprint}, but ${trusted} is pinned; it got no password`
+    throw new OperatorError('bmc-certificate', message, {
+      hint: `if its certificate was replaced, run "metalman machine repin ${name}"`,
+    })
+  }
+}
+
+/** Replaces whatever pin the machine has. */
+export async function repin(store: Store, sighting: Sighting): Promise<void> {
+  await modify(store, { kind: 'Machine', key: sighting.name, part: 'status' }, (machine) => {
+    if (redfishOrigin(machine) !== sighting.origin) throw changedMeanwhile(sighting.name)
+    setPin(machine, sighting)
+  })
+}
