@@ -19,19 +19,21 @@ export interface PowerOffOptions extends WaitOptions {
   warn: (message: string) => void
 }
 
+function isRefusal(error: unknown): boolean {
+  return ['bmc-unsupported', 'bmc-refused', 'bmc-task-failed'].includes(errorCode(error) ?? '')
+}
+
 function isPassing(error: unknown): boolean {
   return error instanceof OperatorError && !FINAL_BMC_ERRORS.has(error.code)
 }
 
-/** The BMC obeys only the signal that it was opened with, and a slow reading must not outlast a shorter wait. */
-function readState(bmc: Bmc, signal: AbortSignal): Promise<string> {
+/** The BMC obeys only the signal that it was opened with, and a slow answer must not outlast a shorter wait. */
+function unlessAborted<T>(answer: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const stop = (): void => reject(signal.reason as Error)
+    if (signal.aborted) stop()
     signal.addEventListener('abort', stop, { once: true })
-    void bmc
-      .powerState()
-      .then(resolve, reject)
-      .finally(() => signal.removeEventListener('abort', stop))
+    void answer.then(resolve, reject).finally(() => signal.removeEventListener('abort', stop))
   })
 }
 
@@ -44,7 +46,7 @@ export async function waitForPower(bmc: Bmc, wanted: SettledPower, options: Wait
   let lastSeen = 'it was never read'
   for (let pause = FIRST_POLL_MS; !signal.aborted; pause *= 1.5) {
     try {
-      const state = await readState(bmc, signal)
+      const state = await unlessAborted(bmc.powerState(), signal)
       if (state === wanted) return
       lastSeen = `it is still ${state}`
     } catch (error) {
@@ -69,17 +71,24 @@ export async function powerOn(bmc: Bmc, options: WaitOptions): Promise<void> {
 }
 
 /** Resolves to why the system is not off, or to undefined once it is. */
-async function shutDown(bmc: Bmc, gracePeriodMs: number, options: WaitOptions): Promise<string | undefined> {
+async function awaitShutdown(bmc: Bmc, request: Promise<void>, options: PowerOffOptions): Promise<string | undefined> {
+  const { gracePeriodMs = 0 } = options
   const grace = new AbortController()
   const timer = setTimeout(() => grace.abort(), gracePeriodMs)
+  const signal = AbortSignal.any([options.signal, grace.signal])
   try {
-    await bmc.requestPower('shutdown')
-    await waitForPower(bmc, 'Off', { ...options, signal: AbortSignal.any([options.signal, grace.signal]) })
+    await unlessAborted(request, signal).catch((error: unknown) => {
+      // A request whose answer was lost may have arrived, so the system still gets its time.
+      if (!isPassing(error) || isRefusal(error)) throw error
+    })
+    await waitForPower(bmc, 'Off', { ...options, signal })
     return undefined
   } catch (error) {
     if (options.signal.aborted) throw error
-    if (error === grace.signal.reason) return `the system did not shut down within ${formatDuration(gracePeriodMs)}`
-    if (isPassing(error) || errorCode(error) === 'bmc-unsupported') return errorMessage(error)
+    if (grace.signal.aborted && error === grace.signal.reason) {
+      return `the system did not shut down within ${formatDuration(gracePeriodMs)}`
+    }
+    if (isRefusal(error)) return errorMessage(error)
     throw error
   } finally {
     clearTimeout(timer)
@@ -88,11 +97,14 @@ async function shutDown(bmc: Bmc, gracePeriodMs: number, options: WaitOptions): 
 
 export async function powerOff(bmc: Bmc, options: PowerOffOptions): Promise<void> {
   if ((await bmc.powerState()) === 'Off') return
-  if (options.gracePeriodMs) {
-    const obstacle = await shutDown(bmc, options.gracePeriodMs, options)
+  const shutdown = options.gracePeriodMs ? bmc.requestPower('shutdown') : undefined
+  if (shutdown) {
+    const obstacle = await awaitShutdown(bmc, shutdown, options)
     if (obstacle === undefined) return
     options.warn(`${obstacle}; forcing the power off`)
   }
   await bmc.requestPower('force-off')
   await waitForPower(bmc, 'Off', options)
+  // A shutdown that is still being repeated must end now, or it could hit the system once it is on again.
+  await shutdown?.catch(() => undefined)
 }

@@ -2,12 +2,10 @@ import { deleteMachines } from '../../inventory/delete.ts'
 import { selectMachines } from '../../inventory/select.ts'
 import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { confirm } from '../../ui/confirm.ts'
+import { confirm, machinesInWords } from '../../ui/confirm.ts'
 import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
-
-const NAMES_SHOWN = 10
 
 export default class MachineDelete extends BaseCommand {
   static override summary = 'Forget machines and their BMC passwords'
@@ -22,10 +20,7 @@ export default class MachineDelete extends BaseCommand {
     const target = targetOf(argv, flags)
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     const machines = await selectMachines(store, target)
-    const names = machines.slice(0, NAMES_SHOWN).map(({ metadata }) => metadata.name)
-    const more = machines.length > NAMES_SHOWN ? ` and ${machines.length - NAMES_SHOWN} more` : ''
-    if (!flags['dry-run'])
-      await confirm(flags, `delete machine${names.length > 1 ? 's' : ''} ${names.join(', ')}${more}`)
+    if (!flags['dry-run']) await confirm(flags, `delete ${machinesInWords(machines)}`)
     await deleteMachines(store, machines, { dryRun: flags['dry-run'] })
     const results = machines.map((resource) => ({ outcome: 'deleted', resource }))
     this.result(flags, oneOrMany(target, machines), () => formatOutcomes(results, flags))

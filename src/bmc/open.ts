@@ -1,0 +1,76 @@
+import { parseBmcAddress, redfishOrigin } from '../api/bmc-address.ts'
+import type { BmcSpec, Machine } from '../api/machine-schema.ts'
+import { InputError, OperatorError } from '../common/errors.ts'
+import { readSecretValue } from '../store/secrets.ts'
+import type { Store } from '../store/store.ts'
+import type { Bmc, BmcConnection } from './bmc.ts'
+import { pinChecker } from './pin.ts'
+import type { RedfishConnection } from './redfish/service.ts'
+
+export type OpenOptions = Omit<BmcConnection, 'username'> & Pick<RedfishConnection, 'checkFingerprint'>
+
+/** Picks the driver by the address. Nothing is sent until the BMC is used. */
+export async function openBmc(spec: Omit<BmcSpec, 'passwordRef'>, options: OpenOptions): Promise<Bmc> {
+  const address = parseBmcAddress(spec.url)
+  const connection = { ...options, username: spec.username }
+  if (address.protocol === 'ipmi') {
+    const { ipmiBmc } = await import('./ipmi/bmc.ts')
+    return ipmiBmc({ host: address.host, port: address.port }, connection)
+  }
+  const [{ redfishBmc }, { openRedfishService }] = await Promise.all([
+    import('./redfish/bmc.ts'),
+    import('./redfish/client.ts'),
+  ])
+  const { caBundle, weakTLS: weakTls, deviceID: id } = spec
+  const service = openRedfishService({ ...connection, origin: address.origin, caBundle, weakTls })
+  return redfishBmc(service, { path: address.systemPath, id })
+}
+
+/** Fails with `bmc-missing`. */
+export function bmcSpecOf({ metadata: { name }, spec }: Machine): BmcSpec {
+  if (spec.host.netboot.redfish) return spec.host.netboot.redfish
+  throw new OperatorError('bmc-missing', `machine "${name}" has no BMC`, {
+    hint: `add one with "metalman machine update ${name} --bmc URL --bmc-username USER --bmc-password-stdin"`,
+  })
+}
+
+export async function bmcPasswordOf(store: Store, machine: Machine): Promise<string> {
+  // `echo | base64` leaves a line break in a Secret, and trying that password would count towards a lock-out.
+  return (await readSecretValue(store, bmcSpecOf(machine).passwordRef)).replace(/\r?\n$/, '')
+}
+
+/** Opens the BMC with the stored password. Its certificate is pinned on first use, and no other is accepted after. */
+export async function openMachineBmc(
+  store: Store,
+  machine: Machine,
+  { signal, warn }: Pick<BmcConnection, 'signal' | 'warn'>,
+): Promise<Bmc> {
+  const spec = bmcSpecOf(machine)
+  return openBmc(spec, {
+    label: `BMC of ${machine.metadata.name}`,
+    password: await bmcPasswordOf(store, machine),
+    signal,
+    warn,
+    checkFingerprint: pinChecker(store, machine, warn),
+  })
+}
+
+/** The address of a BMC that is trusted by a pin. Fails with `nothing-to-pin` for any other. */
+export function pinnableOrigin(machine: Machine): string {
+  const { name } = machine.metadata
+  if (bmcSpecOf(machine).caBundle !== undefined) {
+    throw new InputError('nothing-to-pin', `BMC of ${name} is checked against a CA, not a pin`, {
+      hint: `run "metalman machine update ${name}" with --bmc-ca FILE, or with --unset bmc-ca`,
+    })
+  }
+  const origin = redfishOrigin(machine)
+  if (origin?.startsWith('https:')) return origin
+  throw new InputError('nothing-to-pin', `BMC of ${name} is not reached over HTTPS, so it has no certificate`)
+}
+
+/** The SHA-256 of the certificate that the BMC shows now. It is sent nothing but the handshake. */
+export async function currentFingerprint(machine: Machine, signal: AbortSignal): Promise<string> {
+  const { fetchFingerprint } = await import('./redfish/client.ts')
+  const label = `BMC of ${machine.metadata.name}`
+  return fetchFingerprint({ label, origin: pinnableOrigin(machine), weakTls: bmcSpecOf(machine).weakTLS, signal })
+}
