@@ -17,6 +17,7 @@ const EXPECTED = 'expected Butane, a MachineConfig or Ignition JSON'
 const CLOUD_CONFIG = 'this is a cloud-config, which Ignition does not read; rewrite it in Butane'
 const FIRST_LINES: [RegExp, string][] = [
   [/^\s*#cloud-config\b/, CLOUD_CONFIG],
+  [/^\s*\/[/*]/, 'JSON has no comments, and those of YAML start with #'],
   [/^#!/, 'this is a script, which Ignition does not run; put it in storage.files and start it from a systemd unit'],
 ]
 const CLOUD_CONFIG_KEYS = ['write_files', 'runcmd', 'bootcmd', 'coreos', 'packages', 'ssh_authorized_keys', 'users']
@@ -81,11 +82,14 @@ function fromYaml({ name, text }: Source, diagnose: Diagnose): Document[] {
 
 export function documentsIn(source: Source, diagnose: Diagnose): Document[] {
   const { name, text } = source
-  const [, foreign] = FIRST_LINES.find(([pattern]) => pattern.test(text)) ?? []
-  if (foreign) {
-    diagnose({ position: `${name}:1:1`, path: '', severity: 'error', message: foreign })
+  const refuseAll = (message: string): [] => {
+    diagnose({ position: `${name}:1:1`, path: '', severity: 'error', message })
     return []
   }
+  if (/^\s*```/.test(text)) return refuseAll('this is a Markdown code block; remove the lines with ```')
+  const [, foreign] = FIRST_LINES.find(([pattern]) => pattern.test(text)) ?? []
+  // To YAML a first line with # is a comment, which a real config may have too.
+  if (foreign && !/^(?:variant|kind):/m.test(text)) return refuseAll(foreign)
   if (!/^\s*[{[]/.test(text) || /^---/m.test(text)) return fromYaml(source, diagnose)
 
   // YAML's flow style starts as JSON does, and is not held to JSON's rules.

@@ -2,7 +2,7 @@ import { LineCounter } from 'yaml'
 import { MAX_DEPTH, type Path, TextFault } from '../common/yaml-documents.ts'
 
 const SPACE = /[ \t\n\r]*/y
-const LITERAL = /true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y
+const LITERAL = /true|false|null|-?(?:0(?!\d)|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y
 /** Anything but a quote, a backslash or a control character. */
 const ORDINARY = /[ !#-[\]-\uffff]*/y
 const ESCAPE = /\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})/y
@@ -86,7 +86,8 @@ function scan(text: string, root?: Mark): void {
     else if (take('{')) members('}', depth, mark)
     else if (take('[')) members(']', depth, mark)
     else if (skip(LITERAL)) skip(SPACE)
-    else fail('a value')
+    else if (text[at] !== '0') fail('a value')
+    else throw new TextFault(at, 'a JSON number cannot start with 0; write a mode in decimal, such as 420 for 0644')
   }
 
   skip(SPACE)

@@ -49,6 +49,8 @@ function readInputs(items: readonly (Source | Input)[], diagnose: Diagnose): Inp
       add(item)
       continue
     }
+    // What a failed export or download leaves behind.
+    if (item.text.trim() === '') diagnose({ position: item.name, path: '', severity: 'warning', message: 'is empty' })
     for (const document of documentsIn(item, diagnose)) {
       if (document.kind !== 'machine-config') {
         add(toInput(document, item, diagnose))

@@ -47,12 +47,12 @@ export default class IgnitionRender extends BaseCommand {
     const paths = readsStdin ? ['-'] : (argv as string[])
     const output = flags.output === '-' || flags.output === '/dev/stdout' ? undefined : flags.output
     if (output === '') throw new InputError('bad-usage', '--output needs a file name')
-    if (output) await checkOutputIsNoInput(output, paths)
 
     const sources = await readSources(paths, {
       filesDir: flags['files-dir'],
       onSkip: (path, reason) => this.note(printable(`skipped ${path}: ${reason}`)),
     })
+    if (output) await checkOutputIsNoInput(output, paths, sources)
     const base = flags.machine === undefined ? [] : await inputsOfMachine(flags.machine, stateDirOf(flags))
     const rendered = renderSources([...base, ...sources], { strict: flags.strict, specVersion: flags['spec-version'] })
     for (const warning of rendered.warnings) this.warning(formatDiagnostic(warning))
