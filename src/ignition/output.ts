@@ -1,8 +1,7 @@
 import { stat } from 'node:fs/promises'
 import { basename, dirname } from 'node:path'
 import { InputError } from '../common/errors.ts'
-import type { Source } from './input.ts'
-import { reasonToSkip } from './sources.ts'
+import { filesAt, reasonToSkip } from './sources.ts'
 
 /** The same for every name of one file or folder; nothing for a stream, or for what does not exist. */
 async function identity(path: string): Promise<string | undefined> {
@@ -11,10 +10,12 @@ async function identity(path: string): Promise<string | undefined> {
 }
 
 /** Refuses an output that would destroy an input, or be merged into the next render of its folder. */
-export async function checkOutputIsNoInput(output: string, paths: string[], sources: Source[]): Promise<void> {
+export async function checkOutputIsNoInput(output: string, paths: string[]): Promise<void> {
   const file = await identity(output)
   const folder = reasonToSkip(basename(output)) ? undefined : await identity(dirname(output))
-  for (const input of new Set([...sources.map(({ name }) => name), ...paths])) {
+  // An input that cannot be listed is reported when it is read.
+  const files = await Promise.all(paths.map((path) => filesAt(path).catch(() => [])))
+  for (const input of new Set([...files.flat(), ...paths])) {
     const read = await identity(input === '-' ? '/dev/stdin' : input)
     if (read === undefined || (read !== file && read !== folder)) continue
     const fault = read === file ? 'is also an input' : `is in the input folder ${input}, and would be read next time`

@@ -35,7 +35,8 @@ async function isFolder(path: string): Promise<boolean> {
   }
 }
 
-async function filesAt(path: string, { onSkip }: ReadOptions): Promise<string[]> {
+/** The files that an input stands for. */
+export async function filesAt(path: string, { onSkip }: ReadOptions = {}): Promise<string[]> {
   if (path === '-' || !(await isFolder(path))) return [path]
   const names = await readdir(path).catch((error: unknown) => Promise.reject(unreadable(path, error)))
   const files: string[] = []

@@ -52,7 +52,7 @@ export default class IgnitionRender extends BaseCommand {
       filesDir: flags['files-dir'],
       onSkip: (path, reason) => this.note(printable(`skipped ${path}: ${reason}`)),
     })
-    if (output) await checkOutputIsNoInput(output, paths, sources)
+    if (output) await checkOutputIsNoInput(output, paths)
     const base = flags.machine === undefined ? [] : await inputsOfMachine(flags.machine, stateDirOf(flags))
     const rendered = renderSources([...base, ...sources], { strict: flags.strict, specVersion: flags['spec-version'] })
     for (const warning of rendered.warnings) this.warning(formatDiagnostic(warning))
