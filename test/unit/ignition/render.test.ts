@@ -12,7 +12,8 @@ const config = (body) => `config: {ignition: {version: 3.2.0}, ${body}}`
 
 function machineConfig(name, spec, role = 'worker') {
   const metadata = `{name: ${name}, labels: {machineconfiguration.openshift.io/role: ${role}}}`
-  return `apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig\nmetadata: ${metadata}\nspec: {${spec}}\n`
+  const header = 'apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig'
+  return `${header}\nmetadata: ${metadata}\nspec: {${spec}}\n`
 }
 const named = (name, role?) => machineConfig(name, config(user(`u${name}`)), role)
 
