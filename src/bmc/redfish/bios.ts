@@ -1,7 +1,7 @@
 // UEFI HTTP boot through BIOS attributes, for BMCs without a working HttpBootUri.
 import { isIPv4 } from 'node:net'
 import type { Lease } from '../../api/machine-schema.ts'
-import { linkAt, listAt, objectAt, textAt } from './body.ts'
+import { linkAt, listAt, objectAt } from './body.ts'
 import { getIfThere, isRejected, patchFirstAccepted, readBack, type RedfishSystem, type Resource } from './refusals.ts'
 import type { RedfishBody, RedfishRefusal } from './service.ts'
 
@@ -118,7 +118,7 @@ async function queueJob(
   systemBody: RedfishBody,
   staging: Resource,
 ): Promise<RedfishRefusal | undefined> {
-  const manager = await getIfThere(system, textAt(listAt(systemBody, 'Links', 'ManagedBy')[0], '@odata.id'))
+  const manager = await getIfThere(system, linkAt(listAt(systemBody, 'Links', 'ManagedBy')[0]))
   const extensions = Object.values(objectAt(manager?.body, 'Links', 'Oem') ?? {})
   const queue = extensions.map((links) => linkAt(links, 'Jobs')).find(Boolean)
   try {

@@ -46,7 +46,7 @@ export function allows(resources: BootResources, property: string, value: string
   return allowed.length === 0 || allowed.includes(value)
 }
 
-export function overrideProperties({ target, enabled, mode }: Override): RedfishBody {
+function overrideProperties({ target, enabled, mode }: Override): RedfishBody {
   return { [TARGET]: target, [ENABLED]: enabled, ...(mode && { [MODE]: mode }) }
 }
 

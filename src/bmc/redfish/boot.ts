@@ -58,7 +58,7 @@ async function setOverride(
   if (device === 'http') {
     if (override.mode === 'Legacy') notes.push("the override's mode changes from Legacy to UEFI, which HTTP boot needs")
     if (override.mode || allowedValues(resources, MODE).includes('UEFI')) override.mode = 'UEFI'
-    notes.push(...(await prepareHttpBoot(system, resources, override, request)))
+    notes.push(...(await prepareHttpBoot(system, resources, request)))
   }
 
   let refusal = await writeOverride(system, holder, override)

@@ -4,7 +4,7 @@ import { normalizeMac } from '../../api/names.ts'
 import type { BootRequest } from '../bmc.ts'
 import { stageHttpBootInBios } from './bios.ts'
 import { fieldAt, linkAt, listAt, textAt } from './body.ts'
-import { bootValue, holderOf, overrideProperties, type BootResources, type Override } from './boot-override.ts'
+import { ENABLED, holderOf, MODE, TARGET, type BootResources } from './boot-override.ts'
 import { getIfThere, patchFirstAccepted, readBack, unsupported, type RedfishSystem, type Resource } from './refusals.ts'
 import type { RedfishBody, RedfishRefusal } from './service.ts'
 
@@ -15,10 +15,9 @@ const OLD_URI_STAYS = 'the BMC keeps an earlier HTTP boot URL, which the firmwar
 export async function prepareHttpBoot(
   system: RedfishSystem,
   resources: BootResources,
-  override: Override,
   { httpUri, lease }: BootRequest,
 ): Promise<string[]> {
-  const standard = await writeUri(system, resources, httpUri, override)
+  const standard = await writeUri(system, resources, httpUri)
   const card = lease && (await findCard(system, resources.current.body, lease.mac))
   // Also after the standard property took: firmware that has both may go by its attributes.
   const bios = await stageHttpBootInBios(system, resources.current.body, {
@@ -50,16 +49,15 @@ async function writeUri(
   system: RedfishSystem,
   resources: BootResources,
   uri: string | undefined,
-  override?: Override,
 ): Promise<{ shown: boolean; refusal?: RedfishRefusal }> {
   const holder = holderOf(resources, URI)
   if (!holder) return { shown: !uri }
   const shows = (body: RedfishBody): boolean => textAt(body, 'Boot', URI) === uri
-  if (shows(holder.body) && bootValue(resources, URI) === uri) return { shown: true }
+  if (shows(holder.body)) return { shown: true }
 
-  const forms: RedfishBody[] = uri ? [{ [URI]: uri }] : [{ [URI]: null }, { [URI]: '' }]
-  // For BMCs that take no write to Boot without the whole override.
-  if (override) forms.push({ ...overrideProperties(override), ...forms[0] })
+  // Some BMCs need the whole override in every write, or reset what is left out; others refuse it unchanged.
+  const override = Object.fromEntries([TARGET, ENABLED, MODE].map((key) => [key, textAt(holder.body, 'Boot', key)]))
+  const forms = (uri ? [uri] : [null, '']).flatMap((value) => [{ ...override, [URI]: value }, { [URI]: value }])
   const refusal = await patchFirstAccepted(
     system,
     holder.path,

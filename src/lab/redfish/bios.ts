@@ -6,6 +6,7 @@ import {
   type Endpoints,
   link,
   Refusal,
+  ROOT,
   type Reply,
   type Request,
   SYSTEM,
@@ -14,17 +15,40 @@ import type { EmulatorState } from './state.ts'
 
 export const BIOS: string = `${SYSTEM}/Bios`
 const PENDING = `${BIOS}/Settings`
+const JOBS = `${ROOT}/Managers/1/Jobs`
+const JOB = `${JOBS}/1`
+const SCHEDULED = { Id: '1', TaskState: 'Pending', Messages: [{ Message: 'Task successfully scheduled.' }] }
+
+const HTTP_DEVICE = {
+  HttpDev1EnDis: 'Disabled',
+  HttpDev1Interface: 'NIC1',
+  HttpDev1Protocol: 'IPv4',
+  HttpDev1DhcpEnDis: 'Enabled',
+  HttpDev1DnsDhcpEnDis: 'Enabled',
+  HttpDev1Ip: '',
+  HttpDev1Mask: '',
+  HttpDev1Gateway: '',
+  HttpDev1Dns1: '',
+  HttpDev1Uri: null,
+  HttpDev1TlsMode: 'OneWay',
+}
 
 export function initialBios(behaviours: Set<Behaviour>): Body {
   const addresses = { Dhcpv4: 'Enabled', Ipv4Address: '', Ipv4SubnetMask: '', Ipv4Gateway: '', Ipv4PrimaryDNS: '' }
   return {
     QuietBoot: false,
     ...(behaviours.has('bios-url-boot-file') && { UrlBootFile: '', ...addresses }),
-    ...(behaviours.has('bios-http-dev') && { HttpDev1EnDis: 'Disabled', HttpDev1Uri: null, HttpDev1TlsMode: 'OneWay' }),
+    ...(behaviours.has('bios-http-dev') && HTTP_DEVICE),
   }
 }
 
+function refuseWhileScheduled(state: EmulatorState): void {
+  if (state.biosScheduled) throw new Refusal(400, 'SYS011', 'Pending configuration values are already committed.')
+}
+
 function patchPending(state: EmulatorState, { body }: Request): Reply {
+  if (state.behaviours.has('bios-read-only')) throw new Refusal(400, 'SYS410', 'The attribute is read-only.')
+  refuseWhileScheduled(state)
   const wanted = { ...(body?.Attributes as Body | undefined) }
   const unknown = Object.keys(wanted).find((name) => !(name in state.bios))
   if (unknown) throw new Refusal(400, 'PropertyUnknown', `The attribute ${unknown} is not valid.`)
@@ -33,8 +57,25 @@ function patchPending(state: EmulatorState, { body }: Request): Reply {
     throw new Refusal(400, 'UEFI0417', 'An HTTP URI needs the TLS mode to be None.')
   }
   Object.assign(state.pendingBios, wanted)
-  state.biosScheduled ||= body?.['@Redfish.SettingsApplyTime'] !== undefined
-  return DONE
+  state.biosScheduled = takesApplyTime(state) && body?.['@Redfish.SettingsApplyTime'] !== undefined
+  const isTask = state.biosScheduled && state.behaviours.has('bios-job-as-task')
+  return isTask ? { status: 202, headers: { Location: JOB } } : DONE
+}
+
+function takesApplyTime({ behaviours }: EmulatorState): boolean {
+  return behaviours.has('bios-http-dev') && !behaviours.has('bios-job-queue')
+}
+
+function createJob(state: EmulatorState, { body }: Request): Reply {
+  refuseWhileScheduled(state)
+  if (body?.TargetSettingsURI !== PENDING) throw new Refusal(400, 'PropertyMissing', 'TargetSettingsURI is required.')
+  state.biosScheduled = true
+  return { status: 200, headers: { Location: JOB } }
+}
+
+/** The manager's link to its job queue. */
+export function jobQueueFields({ behaviours }: EmulatorState): Body {
+  return behaviours.has('bios-job-queue') ? { Links: { Oem: { Emulator: { Jobs: link(JOBS) } } } } : {}
 }
 
 export function applyBios(state: EmulatorState): void {
@@ -45,10 +86,16 @@ export function applyBios(state: EmulatorState): void {
 }
 
 export function biosEndpoints(state: EmulatorState): Endpoints {
-  const times = state.behaviours.has('bios-http-dev') && { SupportedApplyTimes: ['OnReset'] }
+  const times = takesApplyTime(state) && { SupportedApplyTimes: ['OnReset'] }
   const settings = { SettingsObject: link(PENDING), ...times }
   return {
     [BIOS]: document('Bios.v1_1_0', () => ({ Attributes: state.bios, '@Redfish.Settings': settings })),
+    [JOBS]: { POST: (request) => createJob(state, request) },
+    // The job runs at the next boot, so a client that waits for it waits in vain.
+    [JOB]: {
+      GET: () =>
+        state.biosScheduled ? { status: 202, body: SCHEDULED } : { status: 200, body: { TaskState: 'Completed' } },
+    },
     [PENDING]: {
       ...document('Bios.v1_1_0', () => ({ Attributes: state.pendingBios })),
       PATCH: (request) => patchPending(state, request),

@@ -9,7 +9,7 @@ import {
   type Request,
   SYSTEM,
 } from './messages.ts'
-import { type BootSettings, type EmulatorState, strikesOnce } from './state.ts'
+import { type BootSettings, type EmulatorState, isChanging, strikesOnce } from './state.ts'
 
 const SETTINGS = `${SYSTEM}/Settings`
 
@@ -18,7 +18,7 @@ function allowedValues({ behaviours }: EmulatorState): Record<string, string[]> 
   if (!behaviours.has('once-only')) enabled.push('Continuous')
   if (!behaviours.has('cannot-disable')) enabled.push('Disabled')
   return {
-    BootSourceOverrideTarget: ['None', 'Pxe', 'Hdd', 'UefiHttp'],
+    BootSourceOverrideTarget: ['None', 'Pxe', 'Hdd', ...(behaviours.has('no-http-target') ? [] : ['UefiHttp'])],
     BootSourceOverrideEnabled: enabled,
     BootSourceOverrideMode: ['UEFI', 'Legacy'],
   }
@@ -29,7 +29,7 @@ function shown(state: EmulatorState, boot: BootSettings): Body {
     `${key}@Redfish.AllowableValues`,
     values,
   ])
-  const body: Body = { ...boot, ...Object.fromEntries(allowed) }
+  const body: Body = { ...boot, ...(!state.behaviours.has('boot-values-unlisted') && Object.fromEntries(allowed)) }
   if (state.behaviours.has('mode-null')) body.BootSourceOverrideMode = null
   if (state.behaviours.has('http-uri-absent')) delete body.HttpBootUri
   return body
@@ -59,14 +59,31 @@ function checkProperty(state: EmulatorState, current: BootSettings, key: string,
   }
 }
 
+/** Self-test outlasts at least one write, however short `powerDelayMs` is. */
+function isInSelfTest(state: EmulatorState): boolean {
+  if (!state.host.isOn() || !state.behaviours.has('refuses-during-post')) return false
+  return strikesOnce(state, 'refuses-during-post') || isChanging(state)
+}
+
 function accepted(state: EmulatorState, current: BootSettings, { body }: Request): Partial<BootSettings> {
-  if (state.host.isOn() && strikesOnce(state, 'refuses-during-post')) {
+  if (isInSelfTest(state)) {
     throw new Refusal(400, 'UnableToModifyDuringSystemPOST', 'The value cannot be changed while the system is in POST.')
   }
   const wanted = { ...(body?.Boot as Partial<BootSettings> | undefined) }
+  if (state.behaviours.has('refuses-every-override')) {
+    throw new Refusal(400, 'UnsupportedOperation', 'This operation is not supported by this firmware.')
+  }
+  const missing = Object.keys(allowedValues(state)).find((key) => !(key in wanted))
+  if (missing && state.behaviours.has('needs-whole-override')) {
+    throw new Refusal(400, 'PropertyMissing', `The property ${missing} is required.`)
+  }
   for (const [key, value] of Object.entries(wanted)) checkProperty(state, current, key, value)
   if (state.behaviours.has('mode-resets-when-omitted')) wanted.BootSourceOverrideMode ??= 'Legacy'
   if (state.behaviours.has('enabled-resets-when-omitted')) wanted.BootSourceOverrideEnabled ??= 'Once'
+  if (state.behaviours.has('continuous-becomes-once') && wanted.BootSourceOverrideEnabled === 'Continuous') {
+    wanted.BootSourceOverrideEnabled = 'Once'
+  }
+  if (state.behaviours.has('http-uri-dropped')) delete wanted.HttpBootUri
   return state.behaviours.has('ignores-boot') ? {} : wanted
 }
 

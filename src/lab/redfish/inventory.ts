@@ -1,3 +1,4 @@
+import { jobQueueFields } from './bios.ts'
 import { type Body, document, DONE, type Endpoints, family, link, ROOT, SYSTEM } from './messages.ts'
 import type { EmulatorState } from './state.ts'
 
@@ -51,7 +52,9 @@ export function inventoryEndpoints(state: EmulatorState): Endpoints {
   }))
   const devices = drives.map(({ body: { SerialNumber: _serial, ...device } }) => device)
   return {
-    ...family(MANAGERS, 'Manager.v1_10_0', { 1: { ManagerType: 'BMC', FirmwareVersion: '1.00', ...ENABLED } }),
+    ...family(MANAGERS, 'Manager.v1_10_0', {
+      1: { ManagerType: 'BMC', FirmwareVersion: '1.00', ...jobQueueFields(state), ...ENABLED },
+    }),
     ...cardEndpoints(state),
     ...family(STORAGE, 'Storage.v1_9_0', { 1: { Drives: drives.map(({ path }) => link(path)) } }),
     ...Object.fromEntries(drives.map(({ path, body }) => [path, document('Drive.v1_9_0', () => body)])),

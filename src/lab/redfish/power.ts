@@ -11,7 +11,7 @@ import {
   ROOT,
   SYSTEM,
 } from './messages.ts'
-import { type EmulatorState, strikesOnce } from './state.ts'
+import { type EmulatorState, isChanging, strikesOnce } from './state.ts'
 
 const RESET = `${SYSTEM}/Actions/ComputerSystem.Reset`
 const RESET_INFO = `${SYSTEM}/ResetActionInfo`
@@ -28,18 +28,16 @@ function resetTypes({ behaviours }: EmulatorState): string[] {
   ]
 }
 
-function isChanging(state: EmulatorState): boolean {
-  return Date.now() - state.lastPowerChangeAt < state.powerDelayMs
-}
-
 export function powerFields(state: EmulatorState): Body {
   const action: Body = { target: RESET }
   if (state.behaviours.has('reset-types-in-action-info')) action['@Redfish.ActionInfo'] = RESET_INFO
   else if (!state.behaviours.has('reset-types-unlisted'))
     action['ResetType@Redfish.AllowableValues'] = resetTypes(state)
   const settled = state.host.isOn() ? 'On' : 'Off'
+  const former = state.host.isOn() ? 'Off' : 'On'
+  const meanwhile = state.behaviours.has('power-state-lags') ? former : `Powering${settled}`
   return {
-    PowerState: isChanging(state) ? `Powering${settled}` : settled,
+    PowerState: isChanging(state) ? meanwhile : settled,
     Actions: { '#ComputerSystem.Reset': action },
   }
 }
@@ -72,6 +70,9 @@ async function reset(state: EmulatorState, { body }: Request): Promise<Reply> {
   const isThere = type !== 'ForceRestart' && type !== 'PushPowerButton' && wantsOn === state.host.isOn()
   if (isThere && state.behaviours.has('conflict-when-already-there')) {
     throw new Refusal(409, 'PSU501', `Server is already powered ${wantsOn ? 'ON' : 'OFF'}.`)
+  }
+  if (isChanging(state) && state.behaviours.has('invalid-state-while-changing')) {
+    throw new Refusal(400, 'InvalidOperationForSystemState', 'The operation is not valid in this power state.')
   }
   if (wantsOn && strikesOnce(state, 'refuses-on-too-soon')) {
     throw new Refusal(409, 'ActionParameterValueConflict', 'The previous power operation is still under way.')

@@ -63,6 +63,10 @@ export function strikesOnce(state: EmulatorState, behaviour: Behaviour, what = '
   return true
 }
 
+export function isChanging(state: EmulatorState): boolean {
+  return Date.now() - state.lastPowerChangeAt < state.powerDelayMs
+}
+
 /** A host that is nothing but a power switch. */
 export function switchOnlyHost(initiallyOn: boolean): EmulatedHost {
   let on = initiallyOn
