@@ -39,12 +39,13 @@ export async function chooseSystem(service: RedfishService, { path, id }: System
 
 async function confirmSystem(service: RedfishService, path: string): Promise<string> {
   try {
-    await service.get(path)
-    return path
+    const body = await service.get(path)
+    const type = textAt(body, '@odata.type')
+    if (!type || type.startsWith('#ComputerSystem.')) return path
   } catch (error) {
     if (!(error instanceof RedfishRefusal && error.status === 404)) throw error
-    throw noChoice(service, `has no system at ${path}`, await listSystems(service))
   }
+  throw noChoice(service, `has no system at ${path}`, await listSystems(service))
 }
 
 async function listSystems(service: RedfishService): Promise<string[]> {

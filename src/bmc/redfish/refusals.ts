@@ -1,7 +1,7 @@
 // Which refusals mean "never", which mean "not yet", and how long to wait for the latter.
-import { setTimeout as sleep } from 'node:timers/promises'
 import { errorMessage, OperatorError } from '../../common/errors.ts'
 import { RedfishRefusal, type RedfishBody, type RedfishService } from './service.ts'
+import { pause } from './waits.ts'
 
 /** Upper bounds; the connection's signal may end any wait sooner. */
 export interface Patience {
@@ -53,11 +53,11 @@ export function unsupported({ service }: RedfishSystem, fault: string, hint: str
 async function* attempts({ service }: RedfishSystem, limitMs: number): AsyncGenerator<void> {
   const { signal } = service.connection
   const deadline = performance.now() + limitMs
-  for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(pause * 2, LONGEST_PAUSE_MS)) {
+  for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
     yield
     const left = deadline - performance.now()
     if (left <= 0) return
-    await sleep(Math.min(pause, left), undefined, { signal }).catch(() => signal.throwIfAborted())
+    await pause(Math.min(pauseMs, left), signal)
   }
 }
 

@@ -73,6 +73,7 @@ describe('choosing the system', () => {
   test.each<[string, Behaviour[], SystemChoice, string]>([
     ['two hosts', ['two-hosts'], {}, `it lists ${SYSTEMS}/1, ${SYSTEMS}/2`],
     ['an unknown deviceID', [], { id: '7' }, `no system with the deviceID "7"; it lists ${SYSTEMS}/1`],
+    ['the path of something else', [], { path: '/redfish/v1/Managers/1' }, 'no system at /redfish/v1/Managers/1'],
     ['an unknown path', [], { path: `${SYSTEMS}/7` }, `no system at ${SYSTEMS}/7; it lists ${SYSTEMS}/1`],
   ])('with %s nothing is reset, and the systems are listed', async (_, behaviours, choice, words) => {
     await using rig = await connect(behaviours, { choice })
