@@ -65,11 +65,15 @@ export const operationStatus = z.object({
   startedAt: z.string().optional(),
   completedAt: z.string().optional(),
   conditions: z.array(condition).optional(),
+  /** Whose server took it on, and when: of two operations on one machine or BMC, the earlier goes first. */
+  site: z.string().optional(),
+  queuedAt: z.string().optional(),
   /** Frozen when the operation is first seen, and sorted by name. */
   targets: z.array(target).optional(),
 })
 
 export type Condition = z.infer<typeof condition>
+export type OperationStatus = z.infer<typeof operationStatus>
 export type OperationTarget = z.infer<typeof target>
 
 export interface MachineOperation {

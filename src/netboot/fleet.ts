@@ -50,6 +50,10 @@ export class Fleet {
     return [...this.#byName.values()].filter((machine) => this.#isOurs(machine))
   }
 
+  named(name: string): Machine | undefined {
+    return this.#byName.get(name)
+  }
+
   findByMac(mac: string): ReturnType<DhcpDirectory['findByMac']> {
     const host = this.#byMac.get(mac)
     if (!host) return { type: 'unknown-mac', reason: 'no machine has this MAC' }

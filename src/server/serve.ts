@@ -14,6 +14,7 @@ import { startTftpServer } from '../netboot/tftp/server.ts'
 import { readServerAuthority } from '../store/server-authority.ts'
 import type { Store } from '../store/store.ts'
 import { follow, openImageKeeper, type ServerContext } from './context.ts'
+import { startControllers } from './controllers.ts'
 import { httpsUrl, tlsNames } from './endpoints.ts'
 import { healthHandler } from './health.ts'
 import { Metrics } from './metrics.ts'
@@ -135,6 +136,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     }
   }
   resources.add(await announcePresence(store, { site, endpoints, report }))
+  await startControllers(context, fleet)
   const urls = endpoints()
   return { site, machines: fleet.machines().length, serveUrl: urls.httpUrl, httpsUrl: urls.httpsUrl, services }
 }

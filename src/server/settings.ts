@@ -1,3 +1,4 @@
+import type { OperationSettings } from '../controllers/operations/target.ts'
 import type { ImageWant } from '../images/keeper.ts'
 
 /** 0 picks a free port. */
@@ -24,6 +25,7 @@ export interface ServerSettings {
   /** `altNames` are for the certificate, beyond those that the server finds itself. */
   https: { port: Port; altNames: string[] }
   health: { port: Port }
+  operations: OperationSettings
 }
 
 export interface Listener {

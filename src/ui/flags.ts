@@ -1,7 +1,8 @@
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
-import { Flags } from '@oclif/core'
+import { Flags, type Interfaces } from '@oclif/core'
 import { parseDuration } from '../common/duration.ts'
+import { InputError } from '../common/errors.ts'
 
 export const stateFlags = {
   'state-dir': Flags.string({
@@ -36,6 +37,24 @@ export const durationFlag = Flags.custom<number>({
   helpValue: 'DURATION',
   parse: (text: string): Promise<number> => Promise.resolve(parseDuration(text)),
 })
+
+/** Node's timers reach no further than 24 days. */
+const LONGEST_LIMIT = '480h'
+
+/** A positive duration that a timer will wait for, with a default that `--help` shows as it is written here. */
+export function timeLimitFlag(description: string, byDefault: string): Interfaces.OptionFlag<number> {
+  const parse = async (text: string): Promise<number> => {
+    const ms = parseDuration(text)
+    if (ms >= 1 && ms <= parseDuration(LONGEST_LIMIT)) return ms
+    throw new InputError('bad-duration', `"${text}" is out of range`, { hint: `give 1ms to ${LONGEST_LIMIT}` })
+  }
+  return durationFlag({
+    description,
+    parse,
+    default: async () => parseDuration(byDefault),
+    defaultHelp: async () => byDefault,
+  })
+}
 
 export function stateDirOf(flags: { 'state-dir'?: string }): string {
   return flags['state-dir'] ? resolve(flags['state-dir']) : defaultStateDir()

@@ -6,7 +6,7 @@ import { isAltName } from '../common/certificates.ts'
 import { InputError } from '../common/errors.ts'
 import { absoluteImageReference, parseImageReference } from '../images/reference.ts'
 import type { ServerSettings } from '../server/settings.ts'
-import { cacheDirOf, cacheFlags, stateFlags } from './flags.ts'
+import { cacheDirOf, cacheFlags, stateFlags, timeLimitFlag } from './flags.ts'
 import { addressFlag, baseUrlFlag, portFlag } from './network-flags.ts'
 import { LOG_LEVELS } from './server-log.ts'
 
@@ -61,6 +61,22 @@ export const serverFlags = withVariables({
     max: 65_464,
   }),
   'tftp-single-port': Flags.boolean({ description: 'Send all TFTP traffic from the listening port, to pass NAT' }),
+  'operation-max-concurrent-machines': Flags.integer({
+    description: 'Machines that one operation works on at once',
+    helpValue: 'N',
+    default: 10,
+    min: 1,
+    max: 2000,
+  }),
+  'operation-max-attempts': Flags.integer({
+    description: 'Tries per machine before an operation gives it up',
+    helpValue: 'N',
+    default: 3,
+    min: 1,
+    max: 100,
+  }),
+  'operation-poll-interval': timeLimitFlag('Longest pause between two readings of the power', '5s'),
+  'operation-power-action-timeout': timeLimitFlag('Time that one power action may take', '5m'),
   'log-format': Flags.option({ options: ['text', 'json'] as const })({ description: 'Log lines as', default: 'text' }),
   'log-level': Flags.option({ options: LOG_LEVELS })({ description: 'Least level to log', default: 'info' }),
   ...stateFlags,
@@ -98,6 +114,12 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
     http: { port: flags['http-port'], trustedProxies: listFrom(flags['trusted-proxy']) },
     https: { port: flags['https-port'], altNames: altNamesFrom(listFrom(flags['tls-san'])) },
     health: { port: flags['health-port'] },
+    operations: {
+      maxConcurrentMachines: flags['operation-max-concurrent-machines'],
+      maxAttempts: flags['operation-max-attempts'],
+      pollIntervalMs: flags['operation-poll-interval'],
+      powerActionTimeoutMs: flags['operation-power-action-timeout'],
+    },
   }
 }
 

@@ -1,0 +1,99 @@
+// Which machines an operation covers, whose turn it is, and how it ended. No I/O.
+import { bmcKey } from '../../api/bmc-address.ts'
+import type { Machine } from '../../api/machine-schema.ts'
+import { isFinished } from '../../api/operation.ts'
+import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
+import { siteOf } from '../../api/resource.ts'
+import { matchesLabelSelector } from '../../api/selector.ts'
+
+const MAX_NAMED_FAILURES = 10
+
+export function isTargetFinished(target: OperationTarget): boolean {
+  return isFinished({ status: target })
+}
+
+/** `candidates` are sorted by name. */
+export function chooseTargets({ spec }: MachineOperation, candidates: Machine[], site: string): OperationTarget[] {
+  const isMeant = ({ metadata }: Machine): boolean =>
+    spec.machineRef === undefined
+      ? spec.machineSelector !== undefined && matchesLabelSelector(spec.machineSelector, metadata.labels)
+      : metadata.name === spec.machineRef
+  return candidates
+    .filter((machine) => siteOf(machine) === site && isMeant(machine))
+    .map(({ metadata }) => ({ machineRef: metadata.name, machineUid: metadata.uid, phase: 'Pending', attempts: 0 }))
+}
+
+export interface Turn {
+  /** Machines whose work may begin now. */
+  start: string[]
+  /** An earlier operation that holds some of the others up. */
+  waitingFor?: string
+}
+
+/** No machine or BMC ever has two actions at once, and earlier operations go first. */
+export function takeTurn(
+  operation: MachineOperation,
+  others: Iterable<MachineOperation>,
+  machineNamed: (name: string) => Machine | undefined,
+  limit: number,
+): Turn {
+  const { targets = [], queuedAt = '' } = operation.status ?? {}
+  const holders = new Map<string, string>()
+  const needs = ({ machineRef }: OperationTarget): string[] => {
+    const machine = machineNamed(machineRef)
+    const bmc = machine && bmcKey(machine)
+    return [`machine ${machineRef}`, ...(bmc ? [`bmc ${bmc}`] : [])]
+  }
+  const hold = (target: OperationTarget, { metadata }: MachineOperation): void => {
+    for (const need of needs(target)) holders.set(need, metadata.name)
+  }
+
+  const running = targets.filter(({ phase }) => phase === 'InProgress')
+  const pending = targets.filter(({ phase }) => phase === 'Pending')
+  const turn: Turn = { start: [] }
+  if (pending.length === 0 || running.length >= limit) return turn
+  for (const other of others) {
+    if (other.status?.queuedAt === undefined || other.status.queuedAt >= queuedAt || isFinished(other)) continue
+    for (const target of other.status.targets ?? []) if (!isTargetFinished(target)) hold(target, other)
+  }
+  for (const target of running) hold(target, operation)
+  for (const target of pending) {
+    if (running.length + turn.start.length >= limit) break
+    const holder = needs(target)
+      .map((need) => holders.get(need))
+      .find(Boolean)
+    if (holder === undefined) {
+      turn.start.push(target.machineRef)
+      hold(target, operation)
+    } else if (holder !== operation.metadata.name) turn.waitingFor = holder
+  }
+  return turn
+}
+
+export function finish(status: OperationStatus, reason: string, message: string): void {
+  const completedAt = new Date().toISOString()
+  const succeeded = reason === 'Succeeded'
+  status.phase = succeeded ? 'Complete' : 'Failed'
+  status.message = message
+  status.completedAt = completedAt
+  status.conditions = [
+    { type: 'Completed', status: succeeded ? 'True' : 'False', reason, message, lastTransitionTime: completedAt },
+  ]
+}
+
+/** Brings the operation's own phase and message in line with its targets. One failure does not stop the others. */
+export function summarize(status: OperationStatus, waitingFor: string | undefined): void {
+  const { targets = [] } = status
+  const failed = targets.filter(({ phase }) => phase === 'Failed').map(({ machineRef }) => machineRef)
+  const complete = targets.filter(({ phase }) => phase === 'Complete').length
+  const named = failed.slice(0, MAX_NAMED_FAILURES).join(', ') + (failed.length > MAX_NAMED_FAILURES ? ', ...' : '')
+  const progress = `${complete} of ${targets.length} done${failed.length > 0 ? `, ${failed.length} failed (${named})` : ''}`
+  if (complete + failed.length === targets.length) {
+    return finish(status, failed.length > 0 ? 'TargetFailed' : 'Succeeded', progress)
+  }
+  if (targets.some(({ phase }) => phase !== 'Pending')) {
+    status.phase = 'InProgress'
+    status.startedAt ??= new Date().toISOString()
+  }
+  status.message = waitingFor ? `${progress}; waiting for operation "${waitingFor}"` : progress
+}
