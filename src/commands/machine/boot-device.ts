@@ -59,9 +59,8 @@ export default class MachineBootDevice extends BmcCommand {
     if (flags['dry-run']) return await this.rehearse(run, wanted, inWords(wanted))
     await this.onEachBmc(
       run,
-      async (bmc, { machine, warn }) => {
-        const lease = flags.url ? machine.spec.host.netboot.dhcpLeases[0] : undefined
-        const override = await bmc.setBootDevice({ ...wanted, httpUri: flags.url, lease })
+      async (bmc, { warn }) => {
+        const override = await bmc.setBootDevice({ ...wanted, httpUri: flags.url })
         for (const note of override.notes) warn(note)
         return override
       },
