@@ -1,0 +1,56 @@
+import { once } from 'node:events'
+import { readFile } from 'node:fs/promises'
+import { createServer } from 'node:http'
+import type { AddressInfo } from 'node:net'
+import { join } from 'node:path'
+import { json } from 'node:stream/consumers'
+
+const SESSIONS = '/redfish/v1/SessionService/Sessions'
+const TOKEN = 'recorded-token'
+
+/**
+ * Serves a folder in DMTF's mockup layout on loopback. Recordings hold no answers to writes, so it adds one session
+ * and keeps in memory what is written to `Boot`.
+ */
+export async function serveMockup(folder: string) {
+  const patched = new Map<string, any>()
+  const writes: { method: string; path: string; body: any }[] = []
+  const state = { openSessions: 0 }
+  const recorded = (path: string) =>
+    readFile(join(folder, path, 'index.json'), 'utf8').then(JSON.parse, () => undefined)
+
+  const server = createServer(async (request, response) => {
+    const { method = '', url = '', headers } = request
+    const path = join('/', decodeURIComponent(url)).replace(/\/$/, '')
+    const answer = (status: number, body?: unknown, extra = {}) =>
+      void response.writeHead(status, { 'content-type': 'application/json', ...extra }).end(JSON.stringify(body))
+
+    if (method === 'POST' && path === SESSIONS) {
+      state.openSessions++
+      return answer(201, {}, { 'x-auth-token': TOKEN, location: `${SESSIONS}/1` })
+    }
+    if (path !== '/redfish/v1' && headers['x-auth-token'] !== TOKEN) return answer(401, {})
+    if (method === 'DELETE' && path === `${SESSIONS}/1`) {
+      state.openSessions--
+      return answer(204)
+    }
+    const body: any = method === 'GET' ? undefined : await json(request).catch(() => undefined)
+    if (method !== 'GET') writes.push({ method, path, body })
+    const resource = patched.get(path) ?? (await recorded(path))
+    if (!resource) return answer(404, { error: { message: 'not recorded' } })
+    if (method === 'GET') return answer(200, resource)
+    if (method !== 'PATCH') return answer(405, {})
+    patched.set(path, { ...resource, Boot: { ...resource.Boot, ...body?.Boot } })
+    answer(204)
+  })
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    writes,
+    state,
+    async [Symbol.asyncDispose]() {
+      server.close().closeAllConnections()
+      await once(server, 'close')
+    },
+  }
+}
