@@ -9,7 +9,7 @@ import { normalizeMac } from './names.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 import { isSshPublicKey } from './ssh-key.ts'
 
-const MAX_LEASES = 64
+export const MAX_LEASES = 64
 const MAX_DNS_SERVERS = 16
 const MAX_SSH_KEYS = 1000
 const MAX_CONFIGS = 1000

@@ -33,6 +33,8 @@ export interface Hardware {
   sku?: string
   uuid?: string
   power?: string
+  /** The Redfish reset types that the system advertises. */
+  resetTypes: string[]
   firmware: { bios?: string; bmc?: string }
   cpu: { count?: number; model?: string }
   memoryBytes?: number

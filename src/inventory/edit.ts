@@ -66,19 +66,20 @@ async function write(store: Store, groups: Put[][], options: EditOptions): Promi
   return machines
 }
 
+/** The machine that the settings describe, checked but not stored. */
+export function newMachine(name: string, settings: MachineSettings, baseDir: string): Machine {
+  const spec = { host: { netboot: { dhcpLeases: [] } } }
+  return edited({ apiVersion: API_VERSION, kind: 'Machine', metadata: { name }, spec }, settings, baseDir)
+}
+
 /** Registers a machine. Saying the same again succeeds as `unchanged`; anything else under that name is refused. */
 export async function createMachine(
   store: Store,
   name: string,
   settings: MachineSettings,
-  options: EditOptions,
+  { status, ...options }: EditOptions & Pick<Machine, 'status'>,
 ): Promise<Written<Machine>> {
-  const spec = { host: { netboot: { dhcpLeases: [] } } }
-  const wanted = edited(
-    { apiVersion: API_VERSION, kind: 'Machine', metadata: { name }, spec },
-    settings,
-    options.baseDir,
-  )
+  const wanted = { ...newMachine(name, settings, options.baseDir), ...(status && { status }) }
   return retryOnConflict(async () => {
     const current = await store.get('Machine', name)
     const puts = await putsFor(store, { wanted, current }, settings)

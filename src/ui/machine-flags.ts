@@ -30,7 +30,7 @@ export const machineFlags = {
   'ssh-key': Flags.string({ ...repeatable, description: 'Public keys that may log in', helpValue: 'FILE' }),
   config: Flags.string({ ...repeatable, description: 'First-boot config to merge in', helpValue: 'FILE' }),
   'files-dir': Flags.string({ description: "Folder of Butane's local files", helpValue: 'DIR', dependsOn: ['config'] }),
-  bmc: Flags.string({ description: 'Address of the BMC, which is not contacted', helpValue: 'URL' }),
+  bmc: Flags.string({ description: 'Address of the BMC', helpValue: 'URL' }),
   'bmc-username': Flags.string({ description: 'User name at the BMC', helpValue: 'USER' }),
   'bmc-password-stdin': Flags.boolean({ description: 'Read the BMC password from standard input' }),
   'bmc-ca': Flags.string({

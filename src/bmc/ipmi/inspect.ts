@@ -22,6 +22,7 @@ export function describeHardware(outputs: { fru: string; controller: string; gui
     uuid: uuid !== undefined && UUID.test(uuid) ? uuid : undefined,
     firmware: { bmc: first(controller, 'Firmware Revision') },
     cpu: {},
+    resetTypes: [],
     nics: [],
     drives: [],
   }

@@ -3,7 +3,9 @@ import pLimit from 'p-limit'
 import { normalizeMac } from '../../api/names.ts'
 import { errorCode } from '../../common/errors.ts'
 import type { Hardware } from '../bmc.ts'
-import { fieldAt, linkAt, listAt, textAt } from './body.ts'
+import { fieldAt, linkAt, listAt, objectAt, textAt } from './body.ts'
+import { allowedTypes } from './power.ts'
+import { DEFAULT_PATIENCE } from './refusals.ts'
 import { type RedfishBody, RedfishRefusal, type RedfishService } from './service.ts'
 
 type Nic = Hardware['nics'][number]
@@ -165,7 +167,9 @@ export async function inspectSystem(service: RedfishService, systemPath: string)
   const system = await service.get(systemPath)
   const root = await service.root()
   const reader = new PartReader(service)
-  const [bmc, nics, drives] = await Promise.all([
+  const reset = objectAt(system, 'Actions', '#ComputerSystem.Reset')
+  const [resetTypes = [], bmc, nics, drives] = await Promise.all([
+    reader.attempt('reset types', () => allowedTypes({ service, path: systemPath, patience: DEFAULT_PATIENCE }, reset)),
     readBmcFirmware(reader, system, root),
     readNics(reader, system),
     readDrives(reader, system),
@@ -179,6 +183,7 @@ export async function inspectSystem(service: RedfishService, systemPath: string)
     sku: factAt(system, 'SKU'),
     uuid: factAt(system, 'UUID')?.toLowerCase(),
     power: textAt(system, 'PowerState'),
+    resetTypes: resetTypes.filter((type) => typeof type === 'string'),
     firmware: { bios: factAt(system, 'BiosVersion'), bmc },
     cpu: { count: amountAt(system, 'ProcessorSummary', 'Count'), model: factAt(system, 'ProcessorSummary', 'Model') },
     memoryBytes: memoryGiB && Math.round(memoryGiB * 2 ** 30),

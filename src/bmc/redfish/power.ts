@@ -62,7 +62,7 @@ async function post(system: RedfishSystem, target: string, type: string, { goal,
 }
 
 /** Empty when the BMC does not say. */
-async function allowedTypes(system: RedfishSystem, action: RedfishBody | undefined): Promise<unknown[]> {
+export async function allowedTypes(system: RedfishSystem, action: RedfishBody | undefined): Promise<unknown[]> {
   const inline = listAt(action, 'ResetType@Redfish.AllowableValues')
   if (inline.length > 0) return inline
   const info = await getIfThere(system, textAt(action, '@Redfish.ActionInfo'))

@@ -1,0 +1,32 @@
+import { selectMachines } from '../../inventory/select.ts'
+import { openStore } from '../../store/open.ts'
+import { BmcCommand, bmcFlags } from '../../ui/bmc-command.ts'
+import { stateDirOf } from '../../ui/flags.ts'
+import { formatHardware } from '../../ui/hardware.ts'
+import { targetArgs, targetOf } from '../../ui/machine-target.ts'
+
+export default class MachineInspect extends BmcCommand {
+  static override summary = "Read machines' hardware from their BMCs"
+  static override description =
+    'Shows model, serial number, firmware, processors, memory, network cards and drives, as far as the BMC tells ' +
+    'them. A part that cannot be read becomes a note.'
+  static override examples = [
+    '<%= config.bin %> machine inspect n1',
+    '<%= config.bin %> machine inspect -l rack=a --json',
+  ]
+  static override strict = false
+  static override args = targetArgs
+  static override flags = bmcFlags
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(MachineInspect)
+    const target = targetOf(argv, flags)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    let shown = 0
+    await this.onEachBmc(
+      { store, target, machines: await selectMachines(store, target), flags },
+      (bmc) => bmc.inspect(),
+      (hardware, name) => (shown++ > 0 ? '\n' : '') + formatHardware(name, hardware),
+    )
+  }
+}

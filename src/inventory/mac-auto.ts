@@ -1,0 +1,91 @@
+// `machine create --mac auto`: the network cards come from the BMC.
+import { redfishOrigin } from '../api/bmc-address.ts'
+import { type Machine, MAX_LEASES } from '../api/machine-schema.ts'
+import type { BmcConnection, Hardware } from '../bmc/bmc.ts'
+import { bmcSpecOf, openBmc } from '../bmc/open.ts'
+import { InputError, OperatorError, TimeoutError } from '../common/errors.ts'
+import type { Store } from '../store/store.ts'
+import { createMachine, type EditOptions, newMachine } from './edit.ts'
+import type { Written } from './put.ts'
+import type { MachineSettings } from './settings.ts'
+
+const TIME_LIMIT_MINUTES = 5
+const GIVE_MAC = 'give the card that netboots with --mac MAC'
+
+type Contact = Pick<BmcConnection, 'signal' | 'warn'>
+
+export interface CreatedFromBmc extends Written<Machine> {
+  /** In the order of the leases. Absent when the machine was there already, and its BMC was not asked. */
+  nics?: Hardware['nics']
+}
+
+/** Cards with link, then those of which the BMC does not say, then the rest; otherwise in the BMC's order. */
+function likelyBootOrder(nics: Hardware['nics']): Hardware['nics'] {
+  return [true, undefined, false].flatMap((state) => nics.filter(({ linkUp }) => linkUp === state))
+}
+
+/** The machine with stand-in cards, so that a wrong flag is found before any login. */
+function draftOf(name: string, settings: MachineSettings, baseDir: string): Machine {
+  const length = Math.max(1, settings.ip?.length ?? 0)
+  const mac = Array.from({ length }, (_, index) => `02${index.toString(16).padStart(10, '0')}`)
+  return newMachine(name, { ...settings, mac }, baseDir)
+}
+
+async function inspectDraft(
+  draft: Machine,
+  password: string,
+  { signal, warn }: Contact,
+): Promise<{ hardware: Hardware; certFingerprint: string | undefined }> {
+  const label = `BMC of ${draft.metadata.name}`
+  let certFingerprint: string | undefined
+  const checkFingerprint = async (fingerprint: string): Promise<void> => {
+    certFingerprint ??= fingerprint
+    if (fingerprint === certFingerprint) return
+    const message = `${label} showed certificate ${certFingerprint}, then ${fingerprint}`
+    throw new OperatorError('bmc-certificate', message, { hint: 'check that only one device has its address' })
+  }
+  const limit = new AbortController()
+  const expired = new TimeoutError('bmc-timeout', `${label} timed out after ${TIME_LIMIT_MINUTES}m`, { hint: GIVE_MAC })
+  const timer = setTimeout(() => limit.abort(expired), TIME_LIMIT_MINUTES * 60_000)
+  try {
+    const options = { label, password, signal: AbortSignal.any([signal, limit.signal]), warn, checkFingerprint }
+    await using bmc = await openBmc(bmcSpecOf(draft), options)
+    const hardware = await bmc.inspect()
+    return { hardware, certFingerprint }
+  } finally {
+    clearTimeout(timer)
+  }
+}
+
+/** As `createMachine`, with the cards that the BMC lists, and with the certificate that it showed as the pin. */
+export async function createMachineFromBmc(
+  store: Store,
+  name: string,
+  settings: MachineSettings,
+  { signal, warn, ...options }: EditOptions & Contact,
+): Promise<CreatedFromBmc> {
+  const draft = draftOf(name, settings, options.baseDir)
+  const origin = redfishOrigin(draft)
+  if (!origin || settings.bmcPassword === undefined) {
+    throw new InputError('invalid-machine', '--mac auto needs a Redfish BMC to read the cards from', {
+      hint: settings.bmc ? `IPMI lists none; ${GIVE_MAC}` : 'add --bmc, --bmc-username and --bmc-password-stdin',
+    })
+  }
+
+  // Links come and go, so asking again could move an address to another card.
+  const registered = (await store.get('Machine', name))?.spec.host.netboot.dhcpLeases.map(({ mac }) => mac)
+  if (registered) return createMachine(store, name, { ...settings, mac: registered }, options)
+
+  const { hardware, certFingerprint } = await inspectDraft(draft, settings.bmcPassword, { signal, warn })
+  for (const note of hardware.notes) warn(note)
+  const nics = likelyBootOrder(hardware.nics).slice(0, MAX_LEASES)
+  if (nics.length === 0) {
+    const hint = `some list them only after the machine has been powered on; or ${GIVE_MAC}`
+    throw new OperatorError('bmc-unsupported', `BMC of ${name} lists no network cards`, { hint })
+  }
+  if (nics.length < hardware.nics.length)
+    warn(`only the first ${nics.length} of ${hardware.nics.length} cards are kept`)
+  const status = certFingerprint ? { redfish: { certFingerprint, origin } } : undefined
+  const mac = nics.map((nic) => nic.mac)
+  return { ...(await createMachine(store, name, { ...settings, mac }, { ...options, status })), nics }
+}
