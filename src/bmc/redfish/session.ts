@@ -1,4 +1,5 @@
 // Who we are to the BMC. Accounts lock after as few as three wrong passwords, so a refused one is never sent again.
+import pLimit from 'p-limit'
 import { formatDuration } from '../../common/duration.ts'
 import { errorMessage, TimeoutError } from '../../common/errors.ts'
 import { linkAt } from './body.ts'
@@ -14,6 +15,10 @@ const NO_SESSIONS = new Set([404, 405, 501])
 const WRONG_PASSWORD = new Set(['UnauthorizedLoginAttempt', 'NoValidSession', 'ResourceAtUriUnauthorized'])
 const ALREADY_CLOSED = new Set([401, 404])
 
+function refusesPassword(reply: Reply): boolean {
+  return reply.status === 401 || (reply.status === 400 && messageIdsOf(reply).some((id) => WRONG_PASSWORD.has(id)))
+}
+
 export class Session {
   readonly #context: ServiceContext
   readonly #transport: Transport
@@ -24,7 +29,7 @@ export class Session {
   /** Kept when it fails too: after a time-out nobody knows whether the password was counted as wrong. */
   #login: Promise<Headers> | undefined
   #loginUnanswered = false
-  #lastBasic: Promise<unknown> = Promise.resolve()
+  readonly #oneAtATime = pLimit(1)
   #rejection: Error | undefined
 
   constructor(context: ServiceContext, transport: Transport) {
@@ -39,13 +44,11 @@ export class Session {
 
   /** One at a time, since each of these is a try of the password. */
   sendBasic(request: RedfishRequest): Promise<Reply> {
-    const turn = this.#lastBasic.then(async () => {
+    return this.#oneAtATime(async () => {
       const reply = await this.#sendWith(this.#basic, request)
-      if (reply.status === 401) throw this.#reject(reply)
+      if (refusesPassword(reply)) throw this.#reject(reply)
       return reply
     })
-    this.#lastBasic = turn.catch(() => undefined)
-    return turn
   }
 
   /** Logs in at `sessionsPath` on first need, and once more if the session has expired. */
@@ -108,8 +111,7 @@ export class Session {
     const token = reply.header('x-auth-token')
     if (token) wording.hide(token)
     if (NO_SESSIONS.has(reply.status)) return this.#basic
-    const wrongPassword = reply.status === 400 && messageIdsOf(reply).some((id) => WRONG_PASSWORD.has(id))
-    if (reply.status === 401 || wrongPassword) throw this.#reject(reply)
+    if (refusesPassword(reply)) throw this.#reject(reply)
     if (!succeeded(reply)) {
       throw wording.refusal(reply, { what: `refused the login of user ${JSON.stringify(connection.username)}` })
     }

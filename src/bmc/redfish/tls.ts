@@ -64,7 +64,7 @@ function handshakeError(peer: Peer, socket: tls.TLSSocket, cause: unknown): Oper
   }
   const hint = peer.weakTls
     ? 'check that this port speaks HTTPS'
-    : 'check that this port speaks HTTPS; if its firmware is old, update it or allow weak TLS for this BMC'
+    : 'check that this port speaks HTTPS; if its firmware is old, update it or set weakTLS for this BMC'
   const message = `${label} at ${origin} failed the TLS handshake: ${networkCause(cause)}`
   return new OperatorError('bmc-unreachable', message, { hint, cause })
 }

@@ -1,4 +1,5 @@
 // HTTP with one origin and no other: a few kept connections, a time limit, a size limit and redirects.
+import pLimit from 'p-limit'
 import { Client } from 'undici'
 import { formatDuration } from '../../common/duration.ts'
 import { errorCode, OperatorError, TimeoutError } from '../../common/errors.ts'
@@ -47,8 +48,7 @@ export class Transport {
   readonly #origin: URL
   // Not undici's Pool, which opens a second connection for a request that directly follows the first.
   readonly #idle: Line[] = []
-  readonly #waiting: (() => void)[] = []
-  #busy = 0
+  readonly #inTurn = pLimit(CONNECTIONS)
 
   constructor(context: ServiceContext) {
     this.#context = context
@@ -88,18 +88,6 @@ export class Transport {
   /** For when every request's signal has aborted. */
   close(): void {
     for (const line of this.#idle.splice(0)) line.ender.abort()
-  }
-
-  async #inTurn(exchange: () => Promise<Reply>): Promise<Reply> {
-    if (this.#busy < CONNECTIONS) this.#busy++
-    else await new Promise<void>((resolve) => this.#waiting.push(resolve))
-    try {
-      return await exchange()
-    } finally {
-      const next = this.#waiting.shift()
-      if (next) next()
-      else this.#busy--
-    }
   }
 
   #newLine(): Line {

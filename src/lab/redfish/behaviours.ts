@@ -10,7 +10,10 @@ type ProtocolBehaviour =
   | 'pages-of-one'
   | 'pages-loop'
   | 'busy-once'
+  | 'busy-after-change'
   | 'get-fails-once'
+  | 'success-in-error'
+  | 'error-without-code'
   | 'error-info-object'
   | 'error-ids-only'
   | 'error-html'
@@ -20,6 +23,8 @@ type ProtocolBehaviour =
   | 'etag-star-only'
   | 'etag-always-refused'
   | 'etag-empty'
+  | 'etag-header-unquoted'
+  | 'etag-altered-by-compression'
 
 type SessionBehaviour =
   | 'no-sessions'
@@ -28,6 +33,10 @@ type SessionBehaviour =
   | 'no-location'
   | 'odd-session-path'
   | 'logout-fails'
+  | 'root-needs-login'
+  | 'wrong-password-400'
+  | 'locks-out'
+  | 'licence-missing'
   | 'password-change-required'
 
 type PowerBehaviour =

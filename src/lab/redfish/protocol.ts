@@ -6,6 +6,14 @@ import { authenticate } from './sessions.ts'
 import { type EmulatorState, strikesOnce } from './state.ts'
 import { findEndpoint } from './tree.ts'
 
+const NEED_EXACT_TAG = [
+  'etag-required',
+  'etag-in-body-only',
+  'etag-header-unquoted',
+  'etag-altered-by-compression',
+] as const
+const ILO_SUCCESS = { error: { '@Message.ExtendedInfo': [{ MessageID: 'Base.0.10.Success' }] } }
+
 function redirection({ behaviours }: EmulatorState, { method, target, headers }: Request): Reply | undefined {
   const to = (status: number, Location: string): Reply => ({ status, headers: { Location } })
   if (behaviours.has('redirects-elsewhere')) return to(301, `https://${hostOf(headers.host)}:1${target}`)
@@ -26,6 +34,9 @@ function checkRequest(state: EmulatorState, request: Request): void {
   if (strikesOnce(state, 'busy-once', `${method} ${path}`)) {
     throw new Refusal(503, 'ServiceTemporarilyUnavailable', 'The service is busy.', { 'Retry-After': '1' })
   }
+  if (method !== 'GET' && state.version > 1 && strikesOnce(state, 'busy-after-change', String(state.version))) {
+    throw new Refusal(400, 'SYS518', 'The controller is not ready after the last change.')
+  }
   if (method === 'GET' && strikesOnce(state, 'get-fails-once', path)) {
     throw new Refusal(500, 'InternalError', 'The request failed due to an internal service error.')
   }
@@ -37,6 +48,13 @@ function etagOf({ behaviours, version }: EmulatorState): string {
   return behaviours.has('etag-empty') ? '' : `W/"${version}"`
 }
 
+function etagHeader(state: EmulatorState, { headers }: Request): string {
+  const { behaviours, version } = state
+  if (behaviours.has('etag-header-unquoted')) return String(version)
+  const mayCompress = headers['accept-encoding'] !== 'identity'
+  return mayCompress && behaviours.has('etag-altered-by-compression') ? `W/"${version}-gzip"` : etagOf(state)
+}
+
 function checkEtag(state: EmulatorState, { method, headers }: Request): void {
   const { behaviours } = state
   const sent = headers['if-match']
@@ -46,7 +64,7 @@ function checkEtag(state: EmulatorState, { method, headers }: Request): void {
     accepted = [undefined]
   else if (behaviours.has('etag-star-only')) accepted = ['*']
   else if (behaviours.has('etag-weak-refused')) accepted = [tag.slice(2)]
-  else if (behaviours.has('etag-required') || behaviours.has('etag-in-body-only')) accepted = [tag]
+  else if (NEED_EXACT_TAG.some((behaviour) => behaviours.has(behaviour))) accepted = [tag]
   if (accepted.includes(sent)) return
   if (sent === undefined) throw new Refusal(428, 'PreconditionRequired', 'An If-Match header is required.')
   throw new Refusal(412, 'PreconditionFailed', 'The ETag supplied did not match.')
@@ -70,7 +88,7 @@ function worded({ behaviours }: EmulatorState, { status, headers, id, message }:
     ? { MessageID: `Base.0.10.${id}`, MessageArgs: ['Boot'] }
     : { MessageId: `Base.1.8.${id}`, Message: message }
   const error = {
-    code: 'Base.1.8.GeneralError',
+    ...(!behaviours.has('error-without-code') && { code: 'Base.1.8.GeneralError' }),
     message: 'See ExtendedInfo for more information.',
     '@Message.ExtendedInfo': behaviours.has('error-info-object') ? info : [info],
   }
@@ -86,10 +104,13 @@ async function dispatch(state: EmulatorState, request: Request): Promise<Reply> 
   checkEtag(state, request)
   const reply = await handler(request)
   if (request.method === 'PATCH') state.version += 1
+  if (reply.status === 204 && state.behaviours.has('success-in-error')) return { status: 200, body: ILO_SUCCESS }
   if (request.method !== 'GET' || typeof reply.body !== 'object') return reply
   const body = pageOf(state, request, reply.body)
-  if (state.behaviours.has('etag-in-body-only')) return { ...reply, body: { ...body, '@odata.etag': etagOf(state) } }
-  return { ...reply, body, headers: { ...reply.headers, ETag: etagOf(state) } }
+  const tagged = { ...body, '@odata.etag': etagOf(state) }
+  if (state.behaviours.has('etag-in-body-only')) return { ...reply, body: tagged }
+  const headers = { ...reply.headers, ETag: etagHeader(state, request) }
+  return { ...reply, body: state.behaviours.has('etag-header-unquoted') ? tagged : body, headers }
 }
 
 export async function answer(state: EmulatorState, request: Request): Promise<Reply> {

@@ -13,25 +13,32 @@ import {
 import type { EmulatorState } from './state.ts'
 
 const SESSION_SLOTS = 8
+const FAILURES_BEFORE_LOCK = 3
 
 export function sessionsPath({ behaviours }: EmulatorState): string {
   return behaviours.has('odd-session-path') ? `${ROOT}/Sessions` : `${ROOT}/SessionService/Sessions`
 }
 
 function checkPassword(state: EmulatorState, username: unknown, password: unknown): void {
-  if (username === state.credentials.username && password === state.credentials.password) return
+  const locked = state.behaviours.has('locks-out') && state.failedLogins >= FAILURES_BEFORE_LOCK
+  if (!locked && username === state.credentials.username && password === state.credentials.password) return
   state.failedLogins += 1
+  if (state.behaviours.has('wrong-password-400')) throw new Refusal(400, 'UnauthorizedLoginAttempt', 'Login failed.')
   throw new Refusal(401, 'ResourceAtUriUnauthorized', 'Invalid username or password.')
 }
 
 export function authenticate(state: EmulatorState, { method, path, headers }: Request): void {
-  if (path === '/redfish' || path === ROOT || (method === 'POST' && path === sessionsPath(state))) return
+  const isOpenRoot = path === ROOT && !state.behaviours.has('root-needs-login')
+  if (path === '/redfish' || isOpenRoot || (method === 'POST' && path === sessionsPath(state))) return
   const [, basic] = /^Basic (.+)$/.exec(headers.authorization ?? '') ?? []
   if (basic && !state.behaviours.has('no-basic')) {
     const [username, ...password] = Buffer.from(basic, 'base64').toString().split(':')
     checkPassword(state, username, password.join(':'))
   } else if (!state.sessions.has(String(headers['x-auth-token']))) {
     throw new Refusal(401, 'NoValidSession', 'There is no valid session established with the implementation.')
+  }
+  if (state.behaviours.has('licence-missing') && method !== 'DELETE') {
+    throw new Refusal(403, 'OemLicenseNotPassed', 'Not licensed to perform this request.')
   }
   if (state.behaviours.has('password-change-required') && method !== 'DELETE') {
     throw new Refusal(403, 'PasswordChangeRequired', 'The password provided for this account must be changed.')
