@@ -112,7 +112,7 @@ async function readNics(reader: PartReader, system: RedfishBody): Promise<Nic[]>
   if (!collection) reader.notes.add('the BMC does not list network cards')
   const byMac = new Map<string, Nic>()
   for (const nic of (await reader.members('network cards', collection)).map(nicOf)) {
-    if (nic && (!byMac.has(nic.mac) || nic.linkUp)) byMac.set(nic.mac, nic)
+    if (nic && (!byMac.has(nic.mac) || (nic.linkUp && !byMac.get(nic.mac)?.linkUp))) byMac.set(nic.mac, nic)
   }
   return [...byMac.values()]
 }
