@@ -1,29 +1,75 @@
 import { z } from 'zod'
-import { metadata, name } from './metadata-schema.ts'
+import { parseDuration } from '../common/duration.ts'
+import { describeError } from '../common/errors.ts'
+import { labels, metadata, name } from './metadata-schema.ts'
+import { quoted } from './names.ts'
+import { OPERATION_KINDS } from './operation.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 
-export const operationSpec = z.strictObject({
-  operationKind: z.enum(['HostPowerOn', 'HostPowerOff', 'HostReboot']),
-  /** Wins over the selector. */
-  machineRef: name.optional(),
-  machineSelector: z
-    .strictObject({
-      matchLabels: z.record(z.string(), z.string()).optional(),
-      matchExpressions: z
-        .array(
-          z.strictObject({
-            key: z.string(),
-            operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
-            values: z.array(z.string()).optional(),
-          }),
-        )
-        .optional(),
-    })
-    .optional(),
-  /** `gracePeriod`: ask the system to shut down, and force it off only after this Go duration. */
-  parameters: z.strictObject({ gracePeriod: z.string().optional() }).optional(),
-  ttlSecondsAfterFinished: z.coerce.number().int().min(0).optional(),
+const MAX_EXPRESSIONS = 256
+const MAX_VALUES = 10_000
+const LONGEST_GRACE_MS = 24 * 3_600_000
+const LONGEST_TTL_SECONDS = 2 ** 31 - 1
+
+const expression = z
+  .strictObject({
+    key: labels.keyType,
+    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+    values: z.array(labels.valueType).max(MAX_VALUES, `has more than ${MAX_VALUES} values`).optional(),
+  })
+  .refine(({ operator, values = [] }) => values.length > 0 === operator.endsWith('In'), {
+    path: ['values'],
+    error: 'In and NotIn need at least one value; Exists and DoesNotExist take none',
+  })
+
+const machineSelector = z
+  .strictObject({
+    matchLabels: labels.optional(),
+    matchExpressions: z.array(expression).max(MAX_EXPRESSIONS, `has more than ${MAX_EXPRESSIONS} terms`).optional(),
+  })
+  .refine(
+    ({ matchLabels = {}, matchExpressions = [] }) => Object.keys(matchLabels).length + matchExpressions.length > 0,
+    'is empty; give matchLabels or matchExpressions',
+  )
+
+const gracePeriod = z.string().superRefine((text, context) => {
+  try {
+    if (text.length > 64) context.addIssue('is longer than 64 characters')
+    else if (parseDuration(text) > LONGEST_GRACE_MS) context.addIssue('is longer than 24h')
+  } catch (error) {
+    context.addIssue(describeError(error))
+  }
 })
+
+const TTL_RULE = `must be a whole number of seconds from 0 to ${LONGEST_TTL_SECONDS}`
+// Not z.coerce, which reads "" and [] as 0, and 0 deletes the record at once.
+const ttlSeconds = z.preprocess(
+  (value) => (typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value),
+  z.int({ error: TTL_RULE, abort: true }).min(0, TTL_RULE).max(LONGEST_TTL_SECONDS, TTL_RULE),
+)
+
+const operationKind = z.enum(OPERATION_KINDS, {
+  error: ({ input }) => {
+    const fault = typeof input === 'string' ? `${quoted(input)} is not handled` : 'is required'
+    return `${fault}; the kinds are ${OPERATION_KINDS.join(', ')}`
+  },
+})
+
+export const operationSpec = z
+  .strictObject({
+    operationKind,
+    /** Wins over the selector. */
+    machineRef: name.optional(),
+    machineSelector: machineSelector.optional(),
+    /** `gracePeriod`: ask the system to shut down, and force it off only after this Go duration. */
+    parameters: z.strictObject({ gracePeriod: gracePeriod.optional() }).optional(),
+    ttlSecondsAfterFinished: ttlSeconds.optional(),
+  })
+  .refine((spec) => (spec.machineRef ?? spec.machineSelector) !== undefined, 'needs machineRef or machineSelector')
+  .refine((spec) => spec.operationKind !== 'HostPowerOn' || spec.parameters?.gracePeriod === undefined, {
+    path: ['parameters', 'gracePeriod'],
+    error: 'does not apply to powering on',
+  })
 
 /** A MachineOperation as users write it. */
 export const operationManifest = z.strictObject({

@@ -2,12 +2,17 @@
 import type { Machine } from './machine-schema.ts'
 import type { MachineOperation } from './operation-schema.ts'
 import { SITE_LABEL, siteOf } from './resource.ts'
+import { formatLabelSelector, matchesLabelSelector } from './selector.ts'
+
+export const OPERATION_KINDS = ['HostPowerOn', 'HostPowerOff', 'HostReboot'] as const
 
 /**
  * The site whose server carries the operation out: that of `machine`, which is the one that `machineRef` names if it
  * exists, or else the one that the selector pins. The empty string stands for the machines without a site.
+ * Once a server has accepted it, it stays with that site.
  */
-export function operationSite({ spec }: MachineOperation, machine: Machine | undefined): string {
+export function operationSite({ spec, status }: MachineOperation, machine: Machine | undefined): string {
+  if (status?.site !== undefined) return status.site
   if (spec.machineRef !== undefined && machine) return siteOf(machine)
   return spec.machineSelector?.matchLabels?.[SITE_LABEL] ?? ''
 }
@@ -15,4 +20,17 @@ export function operationSite({ spec }: MachineOperation, machine: Machine | und
 /** Of an operation, or of one of its targets by way of `{ status: target }`. */
 export function isFinished({ status }: { status?: { phase: string } }): boolean {
   return status?.phase === 'Complete' || status?.phase === 'Failed'
+}
+
+/** Whether the spec asks for this machine. Once an operation has begun, its `status.targets` count instead. */
+export function selectsMachine(operation: MachineOperation, machine: Machine): boolean {
+  const { machineRef, machineSelector = {} } = operation.spec
+  if (machineRef !== undefined) return machineRef === machine.metadata.name
+  const isInSite = siteOf(machine) === operationSite(operation, undefined)
+  return isInSite && matchesLabelSelector(machineSelector, machine.metadata.labels)
+}
+
+/** The machine's name, or the selector as `-l` takes it. */
+export function describeScope({ spec }: MachineOperation): string {
+  return spec.machineRef ?? formatLabelSelector(spec.machineSelector ?? {})
 }

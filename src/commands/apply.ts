@@ -1,6 +1,7 @@
 import { Flags } from '@oclif/core'
 import { applyManifests } from '../inventory/apply.ts'
 import { readManifests } from '../inventory/manifest/read.ts'
+import { operationWarnings } from '../inventory/operations/warnings.ts'
 import { openStore } from '../store/open.ts'
 import { BaseCommand } from '../ui/base-command.ts'
 import { dryRunFlag, stateDirOf, stateFlags } from '../ui/flags.ts'
@@ -8,8 +9,9 @@ import { formatOutcomes } from '../ui/outcomes.ts'
 import { printable } from '../ui/table.ts'
 
 export default class Apply extends BaseCommand {
-  static override summary = 'Create or change Machines, Secrets and ConfigMaps from manifests'
-  static override description = 'Everything is applied, or nothing is. Nothing is contacted, powered or wiped.'
+  static override summary = 'Create or change Machines, MachineOperations, Secrets and ConfigMaps from manifests'
+  static override description =
+    'Everything is applied, or nothing is. Only a new MachineOperation makes anything happen to a server.'
   static override examples = [
     '<%= config.bin %> apply -f rack.yaml -f secrets/ --dry-run',
     'kubectl get machines.unbounded-cloud.io -o yaml | <%= config.bin %> apply -f -',
@@ -32,6 +34,8 @@ export default class Apply extends BaseCommand {
     for (const warning of warnings) this.warning(printable(warning))
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     const written = await applyManifests(store, manifests, { dryRun: flags['dry-run'] })
+    const resources = written.map(({ resource }) => resource)
+    for (const warning of await operationWarnings(store, resources)) this.warning(warning)
     // Names only, so that no Secret's values are printed.
     const summary = written.map(({ outcome, resource: { kind, metadata } }) => {
       return { kind, namespace: metadata.namespace, name: metadata.name, outcome }

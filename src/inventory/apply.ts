@@ -1,5 +1,6 @@
-import { keyOf } from '../api/resource.ts'
-import { errorCode, OperatorError } from '../common/errors.ts'
+import { isDeepStrictEqual } from 'node:util'
+import { keyOf, type Resource } from '../api/resource.ts'
+import { errorCode, InputError, OperatorError } from '../common/errors.ts'
 import { claimsOf, describeClash } from '../store/claims.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
@@ -22,6 +23,17 @@ async function findClashes(store: Store, manifests: Manifest[]): Promise<string[
   )
 }
 
+/** An operation runs once: it is never changed, and a record of one that ran elsewhere is not a request. */
+function operationFault({ resource, place, hasRun }: Manifest, current: Resource | undefined): string[] {
+  if (resource.kind !== 'MachineOperation') return []
+  const subject = `${place}: operation "${resource.metadata.name}"`
+  if (current?.kind !== 'MachineOperation') {
+    return hasRun ? [`${subject} has already run, by its status; remove the status to run it again`] : []
+  }
+  if (isDeepStrictEqual(JSON.parse(JSON.stringify(resource.spec)), current.spec)) return []
+  return [`${subject} exists with another spec, which cannot be changed; use a new name, or delete it first`]
+}
+
 /** Makes each resource what its manifest says, keeping its status: all of them or none. */
 export async function applyManifests(
   store: Store,
@@ -34,6 +46,8 @@ export async function applyManifests(
       for (const { resource } of manifests) {
         puts.push({ wanted: resource, current: await store.get(resource.kind, keyOf(resource.metadata)) })
       }
+      const faults = manifests.flatMap((manifest, index) => operationFault(manifest, puts[index]?.current))
+      if (faults.length > 0) throw new InputError('invalid-manifest', listProblems(faults))
       return putAll(store, puts, options)
     })
   } catch (error) {

@@ -2,6 +2,7 @@ import type { z } from 'zod'
 import { normalizeFingerprint, redfishOrigin } from '../../api/bmc-address.ts'
 import { machineManifest } from '../../api/machine-schema.ts'
 import { quoted } from '../../api/names.ts'
+import { operationManifest } from '../../api/operation-schema.ts'
 import { API_VERSION, type Resource } from '../../api/resource.ts'
 import { configMapManifest, secretManifest } from '../../api/secret-schema.ts'
 import { suggest } from '../../common/suggest.ts'
@@ -13,10 +14,13 @@ type Mapping = Record<string, unknown>
 
 export interface Interpreted extends Validated<Resource> {
   warnings: Problem[]
+  /** An export of an operation that had already begun. */
+  hasRun?: boolean
 }
 
 const KINDS = new Map<string, { versions: string[]; schema: z.ZodType<Resource> }>([
   ['Machine', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: machineManifest }],
+  ['MachineOperation', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: operationManifest }],
   ['Secret', { versions: ['v1'], schema: secretManifest }],
   ['ConfigMap', { versions: ['v1'], schema: configMapManifest }],
 ])
@@ -24,7 +28,7 @@ const KINDS = new Map<string, { versions: string[]; schema: z.ZodType<Resource> 
 const SET_BY_A_STORE = ['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields', 'selfLink']
 /** Holds a copy of the whole manifest, a Secret's values included. */
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration'
-const FREE_FORM = new Set(['labels', 'annotations', 'nodeLabels', 'data', 'stringData', 'binaryData'])
+const FREE_FORM = new Set(['labels', 'annotations', 'nodeLabels', 'matchLabels', 'data', 'stringData', 'binaryData'])
 /** No schema reaches deeper. */
 const COPY_DEPTH = 10
 
@@ -56,12 +60,12 @@ function stripExport(manifest: Mapping): Problem[] {
   delete manifest.status
   for (const field of SET_BY_A_STORE) remove(manifest, ['metadata', field])
   remove(manifest, ['metadata', 'annotations', LAST_APPLIED])
-  const ofKind = manifest.kind === 'Machine' ? ['metadata', 'namespace'] : ['immutable']
+  const ofKind = manifest.apiVersion === 'v1' ? ['immutable'] : ['metadata', 'namespace']
   const unused = [['metadata', 'finalizers'], ['metadata', 'ownerReferences'], ofKind]
   return [...pins, ...unused.filter((path) => remove(manifest, path)).map(ignored)]
 }
 
-function interpretUnbounded(manifest: Mapping, baseDir: string): Interpreted {
+function interpretUnbounded(schema: z.ZodType<Resource>, manifest: Mapping, baseDir: string): Interpreted {
   const oldShape = child(manifest, 'spec')?.pxe !== undefined
   const asWritten = (problem: Problem): Problem =>
     oldShape && problem.path[2] === 'netboot'
@@ -69,11 +73,14 @@ function interpretUnbounded(manifest: Mapping, baseDir: string): Interpreted {
       : problem
   const faults = convertUnbounded(manifest)
   if (faults.length > 0) return { problems: faults, warnings: [] }
-  const first = validate(machineManifest, manifest, baseDir)
-  // Their API has more fields than ours, but one that is nearly ours is a slip.
-  const foreign = first.problems.filter(({ unknownField }) => unknownField && !unknownField.suggestion)
+  const first = validate(schema, manifest, baseDir)
+  // Their API has more fields than ours, but one that is nearly ours is a slip. Dropping part of a selector would
+  // widen it.
+  const foreign = first.problems.filter(
+    ({ path, unknownField }) => unknownField && !unknownField.suggestion && path[1] !== 'machineSelector',
+  )
   for (const { path } of foreign) remove(manifest, path)
-  const { resource, problems } = foreign.length > 0 ? validate(machineManifest, manifest, baseDir) : first
+  const { resource, problems } = foreign.length > 0 ? validate(schema, manifest, baseDir) : first
   return { resource, problems: problems.map(asWritten), warnings: foreign.map(({ path }) => asWritten(ignored(path))) }
 }
 
@@ -106,10 +113,11 @@ export function interpret(value: unknown, baseDir: string): Interpreted {
     return refusal(['apiVersion'], `must be ${known.versions.join(' or ')} for a ${kind}`)
   }
   const pin = child(child(manifest, 'status'), 'redfish')
+  const hasRun = kind === 'MachineOperation' && (child(manifest, 'status')?.phase ?? 'Pending') !== 'Pending'
   const warnings = stripExport(manifest)
   const read =
     manifest.apiVersion === UNBOUNDED_VERSION
-      ? interpretUnbounded(manifest, baseDir)
+      ? interpretUnbounded(known.schema, manifest, baseDir)
       : { ...validate(known.schema, manifest, baseDir), warnings: [] }
-  return withPin({ ...read, warnings: [...warnings, ...read.warnings] }, pin)
+  return withPin({ ...read, hasRun, warnings: [...warnings, ...read.warnings] }, pin)
 }

@@ -15,6 +15,8 @@ export interface Manifest {
   resource: Resource
   /** `file:line:column` */
   place: string
+  /** An export of an operation that had already begun. */
+  hasRun?: boolean
 }
 
 interface Reading {
@@ -63,7 +65,7 @@ function readDocuments(text: string, file: string, baseDir: string, { manifests,
       const place = document.locate([...prefix, 'metadata', 'name'])
       const earlier = manifests.get(id)
       if (earlier) problems.push(`${place}: ${id} is also defined at ${earlier.place}`)
-      else manifests.set(id, { resource, place })
+      else manifests.set(id, { resource, place, hasRun: found.hasRun })
       if (manifests.size > MAX_RESOURCES) {
         throw new InputError('too-many', `${place}: more than ${MAX_RESOURCES} resources; apply them in parts`)
       }

@@ -24,16 +24,36 @@ function fillDefaults(netboot: Mapping | undefined): void {
   if (userData) userData.key ??= 'user-data'
 }
 
-/** Turns either shape of their Machine into ours, in place. Fields that we lack stay, for the caller to warn of. */
+/** False if the two site labels disagree. */
+function copySiteLabel(labels: Mapping | undefined): boolean {
+  const site = labels?.[UNBOUNDED_SITE_LABEL]
+  return !labels || site === undefined || (labels[SITE_LABEL] ??= site) === site
+}
+
+function siteClash(...parent: string[]): Problem[] {
+  return [{ path: [...parent, SITE_LABEL], message: `differs from the label ${UNBOUNDED_SITE_LABEL}` }]
+}
+
+/** Their label is replaced, not kept, since machines that were registered here carry only ours. */
+function convertOperation(spec: Mapping): Problem[] {
+  if (spec.operationKind === 'HostHardReboot') spec.operationKind = 'HostReboot'
+  if (spec.machineRef === '') delete spec.machineRef
+  const selector = child(spec, 'machineSelector')
+  const matchLabels = child(selector, 'matchLabels')
+  if (!copySiteLabel(matchLabels)) return siteClash('spec', 'machineSelector', 'matchLabels')
+  if (matchLabels) delete matchLabels[UNBOUNDED_SITE_LABEL]
+  const expressions: unknown[] = Array.isArray(selector?.matchExpressions) ? selector.matchExpressions : []
+  for (const term of expressions) if (isMapping(term) && term.key === UNBOUNDED_SITE_LABEL) term.key = SITE_LABEL
+  return []
+}
+
+/** Turns their MachineOperation, or either shape of their Machine, into ours, in place. Fields we lack stay. */
 export function convertUnbounded(manifest: Mapping): Problem[] {
   manifest.apiVersion = API_VERSION
-  const labels = child(child(manifest, 'metadata'), 'labels')
-  const site = labels?.[UNBOUNDED_SITE_LABEL]
-  if (labels && site !== undefined && (labels[SITE_LABEL] ??= site) !== site) {
-    return [{ path: ['metadata', 'labels', SITE_LABEL], message: `differs from the label ${UNBOUNDED_SITE_LABEL}` }]
-  }
+  if (!copySiteLabel(child(child(manifest, 'metadata'), 'labels'))) return siteClash('metadata', 'labels')
   const spec = child(manifest, 'spec')
   if (!spec) return []
+  if (manifest.kind === 'MachineOperation') return convertOperation(spec)
   const host = child(spec, 'host') ?? {}
   if (spec.pxe !== undefined && host.netboot !== undefined) {
     return [{ path: ['spec', 'pxe'], message: 'cannot be combined with spec.host.netboot; keep one of them' }]

@@ -1,0 +1,50 @@
+import { Flags } from '@oclif/core'
+import { parseGoal, type Standing } from '../../inventory/operations/machine-goal.ts'
+import { assertAllMet, waitForMachines } from '../../inventory/operations/machine-wait.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { startWaiting, waitTimeoutFlag } from '../../ui/waiting.ts'
+
+function thoseMet(standings: Standing[]): Standing[] {
+  return standings.filter(({ outcome }) => outcome === 'met')
+}
+
+export default class MachineWait extends BaseCommand {
+  static override summary = 'Wait until machines reach a state'
+  static override description = 'Exits 0 once all have, 1 if one cannot, and 3 if the time ran out.'
+  static override examples = [
+    '<%= config.bin %> machine wait n1 --for power=Off --timeout 5m',
+    '<%= config.bin %> machine wait -l rack=a --for idle',
+  ]
+  static override strict = false
+  static override args = targetArgs
+  static override flags = {
+    for: Flags.string({
+      description: 'power=On|Off, phase=PHASE, condition=TYPE[=STATUS], idle or delete',
+      helpValue: 'CONDITION',
+      required: true,
+    }),
+    ...selectorFlag,
+    ...waitTimeoutFlag,
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(MachineWait)
+    const target = targetOf(argv, flags)
+    const goal = parseGoal(flags.for)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    using waiting = startWaiting(flags.timeout, (message) => this.warning(message))
+    const onProgress = (all: Standing[]): void => {
+      const { length } = thoseMet(all)
+      if (length < all.length) waiting.progress.update(`waiting for ${flags.for}: ${length}/${all.length}`)
+    }
+    const standings = await waitForMachines(store, target, goal, { ...waiting, onProgress })
+    waiting.progress[Symbol.dispose]()
+    const lines = thoseMet(standings).map(({ name }) => `machine/${name} reached ${flags.for}`)
+    this.result(flags, oneOrMany(target, standings), () => lines.join('\n'))
+    assertAllMet(standings, flags.for)
+  }
+}

@@ -1,0 +1,71 @@
+import { Args, Flags } from '@oclif/core'
+import { InputError } from '../../common/errors.ts'
+import { createOperation, planOperation } from '../../inventory/operations/create.ts'
+import { assertSucceeded } from '../../inventory/operations/wait.ts'
+import { operationWarnings } from '../../inventory/operations/warnings.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { confirm, machinesInWords } from '../../ui/confirm.ts'
+import { dryRunFlag, durationFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { selectorFlag } from '../../ui/machine-target.ts'
+import { followOperation, waitTimeoutFlag } from '../../ui/waiting.ts'
+
+const KINDS = { 'power-on': 'HostPowerOn', 'power-off': 'HostPowerOff', reboot: 'HostReboot' } as const
+/** A watch may take a second to deliver the result, and the record must outlast that. */
+const SHORTEST_AWAITED_TTL_MS = 5000
+
+export default class OperationCreate extends BaseCommand {
+  static override summary = 'Have the server power machines on or off, or reboot them'
+  static override description = 'Unlike "machine power", this is recorded and retried, and outlives a restart.'
+  static override examples = [
+    '<%= config.bin %> operation create reboot n1 --wait',
+    '<%= config.bin %> operation create power-off -l rack=a --grace 2m --ttl 24h --yes',
+  ]
+  static override args = {
+    action: Args.string({ description: 'What to do', options: Object.keys(KINDS), required: true, ignoreStdin: true }),
+    machine: Args.string({ description: 'Name of the machine', ignoreStdin: true }),
+  }
+  static override flags = {
+    ...selectorFlag,
+    site: Flags.string({ description: 'The site, if the selector matches in several; "" for none', helpValue: 'SITE' }),
+    name: Flags.string({ description: 'Name of the operation (default: a new one)', helpValue: 'NAME' }),
+    grace: Flags.string({ description: 'Ask for a shutdown, and force it only after this', helpValue: 'DURATION' }),
+    ttl: durationFlag({ description: 'Delete the operation this long after it ends (default: keep it)' }),
+    wait: Flags.boolean({ description: 'Wait until it has ended, and fail if it did' }),
+    ...waitTimeoutFlag,
+    ...yesFlag,
+    ...dryRunFlag,
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { args, flags, metadata } = await this.parse(OperationCreate)
+    const { selector, grace, ttl, wait, 'dry-run': dryRun } = flags
+    if (!wait && !metadata.flags.timeout?.setFromDefault) throw new InputError('bad-usage', '--timeout needs --wait')
+    if (wait && ttl !== undefined && ttl < SHORTEST_AWAITED_TTL_MS) {
+      throw new InputError('bad-usage', '--wait needs a --ttl of at least 5s, or the result could be gone unseen')
+    }
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const plan = await planOperation(store, {
+      kind: KINDS[args.action as keyof typeof KINDS],
+      target: { names: args.machine === undefined ? [] : [args.machine], selector },
+      site: flags.site,
+      name: flags.name,
+      parameters: grace === undefined ? undefined : { gracePeriod: grace },
+      ttlMs: ttl,
+    })
+    const action = `${args.action.replace('-', ' ')} ${machinesInWords(plan.machines)}`
+    if (selector !== undefined && !dryRun) await confirm(flags, action)
+    const operation = await createOperation(store, plan.operation, { dryRun })
+    const label = `operation/${operation.metadata.name}`
+    if (!wait || dryRun) {
+      for (const warning of await operationWarnings(store, [operation])) this.warning(warning)
+      if (dryRun) this.note(`would ${action}`)
+      return this.result(flags, operation, () => `${label} created${dryRun ? ' (dry run)' : ''}`)
+    }
+    this.note(`${label} created`)
+    const finished = await followOperation(store, operation, flags.timeout, (message) => this.warning(message))
+    this.result(flags, finished, () => `${label} ${finished.status?.phase.toLowerCase()}`)
+    assertSucceeded(finished)
+  }
+}

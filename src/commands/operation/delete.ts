@@ -1,0 +1,37 @@
+import { Args } from '@oclif/core'
+import { isFinished } from '../../api/operation.ts'
+import { deleteOperations, machinesUnderWay, requireOperation } from '../../inventory/operations/records.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { confirm } from '../../ui/confirm.ts'
+import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { oneOrMany } from '../../ui/machine-target.ts'
+
+export default class OperationDelete extends BaseCommand {
+  static override summary = 'Delete operations, which cancels those that have not ended'
+  static override description = 'Nothing is undone: a machine whose reboot is cancelled half-way stays off.'
+  static override examples = ['<%= config.bin %> operation delete reboot-rack-a --yes']
+  static override strict = false
+  static override args = {
+    name: Args.string({ description: 'Names of the operations', required: true, ignoreStdin: true }),
+  }
+  static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(OperationDelete)
+    const { 'dry-run': dryRun } = flags
+    const names = argv.map(String)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const operations = await Promise.all([...new Set(names)].map((name) => requireOperation(store, name)))
+    const begun = operations.filter((one) => machinesUnderWay(one).length > 0).map(({ metadata }) => metadata.name)
+    if (begun.length > 0 && !dryRun) await confirm(flags, `cancel ${begun.join(', ')} half-way`)
+    const deleted = await deleteOperations(store, operations, { dryRun })
+    const interrupted = deleted.flatMap(machinesUnderWay)
+    if (interrupted.length > 0) this.warning(`may be left on or off: ${interrupted.join(', ')}`)
+    const lines = deleted.map(
+      (one) =>
+        `operation/${one.metadata.name} ${isFinished(one) ? 'deleted' : 'cancelled'}${dryRun ? ' (dry run)' : ''}`,
+    )
+    this.result(flags, oneOrMany({ names }, deleted), () => lines.join('\n'))
+  }
+}

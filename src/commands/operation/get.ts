@@ -1,0 +1,24 @@
+import { Args } from '@oclif/core'
+import { requireOperation } from '../../inventory/operations/records.ts'
+import { operationWarnings } from '../../inventory/operations/warnings.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { formatOperation } from '../../ui/operation-view.ts'
+
+export default class OperationGet extends BaseCommand {
+  static override summary = 'Show how far an operation is with each machine'
+  static override examples = ['<%= config.bin %> operation get reboot-rack-a']
+  static override args = {
+    name: Args.string({ description: 'Name of the operation', required: true, ignoreStdin: true }),
+  }
+  static override flags = stateFlags
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(OperationGet)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const operation = await requireOperation(store, args.name)
+    for (const warning of await operationWarnings(store, [operation])) this.warning(warning)
+    this.result(flags, operation, () => formatOperation(operation))
+  }
+}

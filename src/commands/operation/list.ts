@@ -1,0 +1,23 @@
+import { Flags } from '@oclif/core'
+import { listOperations } from '../../inventory/operations/records.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { formatOperations } from '../../ui/operation-view.ts'
+
+export default class OperationList extends BaseCommand {
+  static override summary = 'List operations, oldest first'
+  static override examples = ['<%= config.bin %> operation list', '<%= config.bin %> operation list --site lab --json']
+  static override flags = {
+    site: Flags.string({ description: 'Only the operations of this site; "" for those of none', helpValue: 'SITE' }),
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(OperationList)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const operations = await listOperations(store, flags)
+    if (operations.length === 0 && !flags.json) return this.note(`no operations found in ${stateDirOf(flags)}`)
+    this.result(flags, operations, () => formatOperations(operations))
+  }
+}

@@ -1,0 +1,26 @@
+import { Args } from '@oclif/core'
+import { requireOperation } from '../../inventory/operations/records.ts'
+import { assertSucceeded } from '../../inventory/operations/wait.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { followOperation, waitTimeoutFlag } from '../../ui/waiting.ts'
+
+export default class OperationWait extends BaseCommand {
+  static override summary = 'Wait until an operation has ended'
+  static override description = 'Exits 0 if it succeeded, 1 if it failed or was deleted, and 3 if the time ran out.'
+  static override examples = ['<%= config.bin %> operation wait reboot-rack-a --timeout 10m']
+  static override args = {
+    name: Args.string({ description: 'Name of the operation', required: true, ignoreStdin: true }),
+  }
+  static override flags = { ...waitTimeoutFlag, ...stateFlags }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(OperationWait)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const operation = await requireOperation(store, args.name)
+    const finished = await followOperation(store, operation, flags.timeout, (message) => this.warning(message))
+    this.result(flags, finished, () => `operation/${args.name} ${finished.status?.phase.toLowerCase()}`)
+    assertSucceeded(finished)
+  }
+}
