@@ -4,8 +4,10 @@ import { z } from 'zod'
 import { describeError } from '../common/errors.ts'
 import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { parseBmcAddress } from './bmc-address.ts'
+import { installStatus, provisioner, reportedHardware } from './install-status.ts'
 import { checked, dataKey, labels, line, metadata, name } from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
+import { condition } from './operation-schema.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 import { isSshPublicKey } from './ssh-key.ts'
 
@@ -128,9 +130,13 @@ const bmc = z.strictObject({
   weakTLS: boolean.optional(),
 })
 
+const CHECKSUM = /^(?:sha256:[\da-f]{64}|sha512:[\da-f]{128})$/i
+
 const netboot = z.strictObject({
   /** The disk image. Without one the machine is diskless. */
   image: line(4096).optional(),
+  /** Of the image's file, as it is downloaded. */
+  imageChecksum: checked((text) => CHECKSUM.test(text), 'is not sha256:HEX or sha512:HEX').optional(),
   netbootImage: line(4096).optional(),
   pullSecretRef: reference.optional(),
   netbootPullSecretRef: reference.optional(),
@@ -170,6 +176,7 @@ const config = z
   )
 
 const os = z.strictObject({
+  provisioner: provisioner.optional(),
   sshAuthorizedKeys: z
     .array(z.string().trim().max(16_384).refine(isSshPublicKey, 'is not a whole SSH public key on one line'))
     .max(MAX_SSH_KEYS, `has more than ${MAX_SSH_KEYS} keys`)
@@ -194,6 +201,9 @@ export const machineManifest = z.strictObject({
 export const machineStatus = z.object({
   phase: z.string().optional(),
   message: z.string().optional(),
+  conditions: z.array(condition).optional(),
+  install: installStatus.optional(),
+  hardware: reportedHardware.optional(),
   /** The pinned SHA-256 of the BMC's certificate, and the address that showed it. */
   redfish: z.object({ certFingerprint: z.string().optional(), origin: z.string().optional() }).optional(),
 })

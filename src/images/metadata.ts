@@ -13,6 +13,8 @@ export interface NetbootMetadata {
   httpBootPath?: string
   loaders?: Partial<Record<Firmware, string>>
   ipxeScript?: string
+  /** Not a path: set when the initrd holds our installer, which uses a token. */
+  installer?: 'metalman'
 }
 
 const FILE = 'metadata.yaml'
@@ -59,6 +61,7 @@ function parseMetadata(text: string): NetbootMetadata {
   const top = parseYaml(text) ?? {}
   if (!isObject(top)) throw invalid('expected a mapping of keys to file names')
   const metadata: NetbootMetadata = pathsAt(top, PATH_KEYS, '')
+  if (top.installer === 'metalman') metadata.installer = top.installer
   if (top.loaders === undefined || top.loaders === null) return metadata
   if (!isObject(top.loaders)) throw invalid(`loaders must map ${FIRMWARES.join(', ')} to file names`)
   return { ...metadata, loaders: pathsAt(top.loaders, FIRMWARES, 'loaders.') }

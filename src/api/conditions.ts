@@ -1,0 +1,12 @@
+import type { Condition } from './operation-schema.ts'
+
+/** Sets one condition. Its transition time moves only when its status does. */
+export function withCondition(
+  conditions: Condition[] = [],
+  wanted: Omit<Condition, 'lastTransitionTime'>,
+): Condition[] {
+  const before = conditions.find(({ type }) => type === wanted.type)
+  const lastTransitionTime = before?.status === wanted.status ? before.lastTransitionTime : new Date().toISOString()
+  const after = { ...wanted, lastTransitionTime }
+  return before ? conditions.map((condition) => (condition === before ? after : condition)) : [...conditions, after]
+}

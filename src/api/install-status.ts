@@ -1,0 +1,83 @@
+import { z } from 'zod'
+
+/** What configures a system at its first boot. With `none`, an install ends when the disk is written. */
+export const provisioner = z.enum(['cloud-init', 'ignition', 'none'])
+
+/** An operating system that is verified and lies in the cache. */
+const preparedSystem = z.object({
+  /** Its content's digest, by which the cache finds it. */
+  id: z.string(),
+  /** Who writes the disk: our installer from an image, or the system's own from its live media. */
+  method: z.enum(['image', 'flatcar', 'fcos']),
+  /** Of a catalogue system. */
+  version: z.string().optional(),
+  /** Known for catalogue systems. */
+  provisioner: provisioner.optional(),
+  minimumDiskBytes: z.number(),
+})
+
+/** The machine's latest install. Only from `Netbooting` to `Writing` is it offered the installer. */
+export const installStatus = z.object({
+  operation: z.string(),
+  operationUid: z.string(),
+  stage: z.enum(['Prepared', 'Netbooting', 'Inspecting', 'Writing', 'Written', 'Configuring', 'Done', 'Failed']),
+  /** Both are fixed when the install starts, so that a tag that moves cannot mix two images. */
+  netbootImage: z.string(),
+  system: preparedSystem,
+  /** The reference that `system` came from. */
+  image: z.string(),
+  provisioner,
+  /** The netboot image has an installer of its own, which knows no token. */
+  foreignInstaller: z.boolean().optional(),
+  /** As it was when the install was asked for. */
+  diskRule: z.string().optional(),
+  disk: z.string().optional(),
+  progress: z.object({ done: z.number(), total: z.number() }).optional(),
+  message: z.string().optional(),
+  /** What the machine reported, while the operation has yet to act on it. A `final` one is not tried again. */
+  fault: z.object({ code: z.string(), message: z.string(), final: z.boolean() }).optional(),
+  startedAt: z.string(),
+  /** When the machine was last heard from. */
+  updatedAt: z.string(),
+  writtenAt: z.string().optional(),
+  /** When the first boot said that it had finished. */
+  configuredAt: z.string().optional(),
+})
+
+export const reportedDisk = z.object({
+  /** The kernel's name, such as `sda`. */
+  name: z.string(),
+  bytes: z.number(),
+  serial: z.string().optional(),
+  wwn: z.string().optional(),
+  model: z.string().optional(),
+  vendor: z.string().optional(),
+  rotational: z.boolean().optional(),
+  /** `nvme`, `sata`, `sas`, `scsi`, `virtio`, `usb`, `mmc`... */
+  transport: z.string().optional(),
+  removable: z.boolean().optional(),
+  readOnly: z.boolean().optional(),
+  sectorBytes: z.number().optional(),
+  /** Its name under /dev/disk/by-path, such as `pci-0000:00:17.0-ata-1`. */
+  path: z.string().optional(),
+})
+
+/** What the installer found. */
+export const reportedHardware = z.object({
+  vendor: z.string().optional(),
+  model: z.string().optional(),
+  serial: z.string().optional(),
+  uuid: z.string().optional(),
+  firmware: z.enum(['uefi', 'bios']).optional(),
+  secureBoot: z.boolean().optional(),
+  cpus: z.number().optional(),
+  memoryBytes: z.number().optional(),
+  nics: z.array(z.object({ name: z.string(), mac: z.string(), linkUp: z.boolean().optional() })),
+  disks: z.array(reportedDisk),
+})
+
+export type Provisioner = z.infer<typeof provisioner>
+export type PreparedSystem = z.infer<typeof preparedSystem>
+export type InstallStatus = z.infer<typeof installStatus>
+export type ReportedDisk = z.infer<typeof reportedDisk>
+export type ReportedHardware = z.infer<typeof reportedHardware>

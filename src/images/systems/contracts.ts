@@ -1,0 +1,21 @@
+import type { Architecture } from '../../api/machine-schema.ts'
+import type { ReadSecret, SecretRef } from '../pull.ts'
+
+export interface SystemRequest {
+  /** A file, a URL, an OCI, `oci:` or `dir:` machine image, or a catalogue name. */
+  reference: string
+  /** `sha256:HEX` or `sha512:HEX` of the file as it is downloaded. */
+  checksum?: string
+  architecture: Architecture
+  pullSecretRef?: SecretRef
+}
+
+export interface PrepareOptions {
+  cacheDir: string
+  /** Base URLs in place of the upstream ones, by `debian`, `ubuntu`, `flatcar` or `fcos`. */
+  mirrors?: Record<string, string>
+  readSecret: ReadSecret
+  signal: AbortSignal
+  /** One short line; may be called very often. */
+  onProgress: (message: string) => void
+}
