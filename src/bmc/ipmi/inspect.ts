@@ -1,16 +1,16 @@
 import type { Hardware } from '../bmc.ts'
+import { isFiller } from '../filler.ts'
 import { unlessDeclined } from './failure.ts'
 import type { Ipmitool } from './ipmitool.ts'
 import { parseFields } from './replies.ts'
 
-const FILLER = /^(to be filled.*|default string|not specified|unspecified|unknown|none|n\/?a|0123456789|[0f.\s-]+)$/i
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/
 
 /** From the output of `fru print`, `mc info` and `mc guid`. */
 export function describeHardware(outputs: { fru: string; controller: string; guid: string }): Omit<Hardware, 'notes'> {
   const first = (output: string, ...names: string[]): string | undefined => {
     const fields = parseFields(output)
-    return names.map((name) => fields.get(name)).find((value) => value !== undefined && !FILLER.test(value))
+    return names.map((name) => fields.get(name)).find((value) => value !== undefined && !isFiller(value))
   }
   const { fru, controller, guid } = outputs
   const uuid = first(guid, 'System GUID')?.toLowerCase()

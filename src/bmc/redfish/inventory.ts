@@ -3,6 +3,7 @@ import pLimit from 'p-limit'
 import { normalizeMac } from '../../api/names.ts'
 import { errorCode } from '../../common/errors.ts'
 import type { Hardware } from '../bmc.ts'
+import { isFiller } from '../filler.ts'
 import { fieldAt, linkAt, listAt, objectAt, textAt } from './body.ts'
 import { allowedTypes } from './power.ts'
 import { DEFAULT_PATIENCE } from './refusals.ts'
@@ -13,15 +14,13 @@ type Drive = Hardware['drives'][number]
 
 /** A BMC is a small computer that often takes only a handful of connections. */
 const PARALLEL_READS = 4
-const FILLER =
-  /^(to be filled.*|default string|not (specified|available|applicable|defined)|n\/?a|none|null|unknown|[-0]+)$/i
 const NO_MAC = /^(00:){5}00$|^(ff:){5}ff$/
 /** SimpleStorage also lists backplanes and the BMC's own virtual media. */
 const NO_DRIVE = /backplane|enclosure|^virtual (cd|hdisk|floppy)/i
 
 function factAt(body: unknown, ...path: string[]): string | undefined {
   const text = textAt(body, ...path)
-  return text && !FILLER.test(text) ? text : undefined
+  return text && !isFiller(text) ? text : undefined
 }
 
 function amountAt(body: unknown, ...path: string[]): number | undefined {
