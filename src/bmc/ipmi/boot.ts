@@ -49,14 +49,15 @@ export async function setBootDevice(tool: Ipmitool, label: string, request: Boot
   else await write(persistent)
 
   const after = await readFlags(tool, label)
-  const kept = valid ? after.device === device : after.device === 'none' || !after.valid
-  if (!kept) {
-    throw new OperatorError('bmc-refused', `${label} accepted boot device ${device} but reports ${after.device}`, {
+  // Some BMCs, OpenIPMI's among them, report the device and always zero for the flags beside it.
+  const flagsUntold = !after.valid && !after.persistent && !after.efi && !efi && !before?.valid
+  const reported = after.valid || (valid && flagsUntold) ? after.device : 'none'
+  if (reported !== device) {
+    throw new OperatorError('bmc-refused', `${label} accepted boot device ${device} but reports ${reported}`, {
       hint: 'try again once the machine is off or has finished starting',
     })
   }
-  if (valid && !after.valid) {
-    // Some BMCs, OpenIPMI's among them, report the device and always zero for the flags beside it.
+  if (valid && flagsUntold) {
     notes.push(`the BMC confirms the device but not that the override is ${persistent ? 'persistent' : 'active'}`)
   } else if (persistent && !after.persistent) {
     const message = `${label} keeps boot device ${device} for the next boot only`
@@ -65,5 +66,5 @@ export async function setBootDevice(tool: Ipmitool, label: string, request: Boot
     }
     notes.push(message)
   }
-  return { device, persistent: valid && after.valid && after.persistent, notes }
+  return { device, persistent: valid && after.persistent, notes }
 }
