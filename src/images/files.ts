@@ -1,4 +1,4 @@
-import { open, readFile, stat } from 'node:fs/promises'
+import { type FileHandle, open, readFile, stat } from 'node:fs/promises'
 import { errorCode, OperatorError } from '../common/errors.ts'
 
 /** Turns "there is no such file" into undefined. */
@@ -33,4 +33,9 @@ export async function flush(path: string): Promise<void> {
   } finally {
     await handle.close()
   }
+}
+
+/** Padded with zeros past the end of the file. */
+export async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
+  return (await file.read(Buffer.alloc(length), 0, length, position)).buffer
 }

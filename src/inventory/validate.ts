@@ -1,5 +1,3 @@
-import { statSync } from 'node:fs'
-import { isAbsolute, resolve } from 'node:path'
 import { z } from 'zod'
 import type { Machine } from '../api/machine-schema.ts'
 import type { Resource } from '../api/resource.ts'
@@ -7,6 +5,7 @@ import { describeError, InputError } from '../common/errors.ts'
 import { suggest } from '../common/suggest.ts'
 import type { Path } from '../common/yaml-documents.ts'
 import { absoluteImageReference, parseImageReference } from '../images/reference.ts'
+import { anchorDiskImage } from '../images/systems/reference.ts'
 
 export interface Problem {
   path: Path
@@ -49,28 +48,9 @@ function problemsOf(schema: z.ZodType, issue: z.core.$ZodIssue): Problem[] {
   })
 }
 
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile()
-  } catch {
-    return false
-  }
-}
-
 function anchorNetbootImage(text: string, baseDir: string): string {
   parseImageReference(text)
   return absoluteImageReference(text, baseDir)
-}
-
-function anchorDiskImage(text: string, baseDir: string): string {
-  if (/^https?:\/\//i.test(text)) {
-    const url = URL.canParse(text) && !/\s/.test(text) ? new URL(text) : undefined
-    if (url && !url.username && !url.password) return text
-    throw new InputError('invalid-image-reference', 'must be a valid URL without a user name or password')
-  }
-  const looksLikeFile = /^\.\.?\/|^[^:]*\.(?:img|raw|qcow2)(?:\.(?:gz|xz|zst|bz2))?$/.test(text)
-  const path = resolve(baseDir, text)
-  return isAbsolute(text) || looksLikeFile || isFile(path) ? path : anchorNetbootImage(text, baseDir)
 }
 
 /** Makes the machine's image paths absolute, in place, since the server runs in another folder. */

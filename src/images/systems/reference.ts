@@ -1,0 +1,93 @@
+import { statSync } from 'node:fs'
+import { isAbsolute, resolve } from 'node:path'
+import { InputError } from '../../common/errors.ts'
+import { absoluteImageReference, formatImageReference, type ImageReference, parseImageReference } from '../reference.ts'
+
+/** The systems in the catalogue. Their names never mean Docker Hub's images. */
+export const CATALOGUE_FAMILIES = ['debian', 'ubuntu', 'flatcar', 'fcos'] as const
+
+export type SystemReference =
+  | { kind: 'file'; path: string }
+  | { kind: 'url'; url: string }
+  | { kind: 'machine-image'; image: ImageReference }
+  | { kind: 'catalogue'; name: string }
+
+const MAX_LENGTH = 4096
+const LOOKS_LIKE_FILE = /^\.\.?\/|^[^:]*\.(?:img|raw|qcow2|iso|tar)(?:\.(?:gz|xz|zst|bz2))?$/
+
+function invalid(message: string, hint?: string): InputError {
+  return new InputError('invalid-image-reference', message, { hint })
+}
+
+function parseHttpUrl(text: string): URL | undefined {
+  const url = /^https?:\/\/\S+$/i.test(text) && URL.canParse(text) ? new URL(text) : undefined
+  return url && !url.username && !url.password ? url : undefined
+}
+
+/** Throws an InputError that says what is wrong. Touches neither the disk nor the network. */
+export function parseSystemReference(text: string): SystemReference {
+  if (text.length > MAX_LENGTH) throw invalid(`a disk image's reference is longer than ${MAX_LENGTH} characters`)
+  if (/\p{Cc}/u.test(text)) throw invalid("a disk image's reference holds a control character")
+  if (/^https?:\/\//i.test(text)) {
+    const url = parseHttpUrl(text)
+    if (url) return { kind: 'url', url: url.href }
+    throw invalid('must be a valid URL without a user name or password')
+  }
+  const family = CATALOGUE_FAMILIES.find((each) => text.startsWith(`${each}:`))
+  if (family) {
+    if (/^[a-z]+:\w[\w.:@-]{0,127}$/.test(text)) return { kind: 'catalogue', name: text }
+    throw invalid(
+      `${JSON.stringify(text.slice(0, 200))} names no release of ${family}`,
+      'write debian:13, ubuntu:24.04, flatcar:stable or fcos:stable',
+    )
+  }
+  if (isAbsolute(text) || LOOKS_LIKE_FILE.test(text)) return { kind: 'file', path: text }
+  return { kind: 'machine-image', image: parseImageReference(text) }
+}
+
+/** The full spelling, with paths anchored in the working folder. */
+export function formatSystemReference(reference: SystemReference): string {
+  if (reference.kind === 'file') return resolve(reference.path)
+  if (reference.kind === 'machine-image') return absoluteImageReference(formatImageReference(reference.image), '.')
+  return reference.kind === 'url' ? reference.url : reference.name
+}
+
+/** For messages and lists: a URL's query is often a signature that grants access. */
+export function showSystemReference(text: string): string {
+  return /^https?:\/\//i.test(text) ? text.replace(/[?#].*/s, '') : text
+}
+
+function isFile(path: string): boolean {
+  try {
+    return statSync(path).isFile()
+  } catch {
+    return false
+  }
+}
+
+/** Checks a reference and makes its path absolute. A file of any name counts, if it is there. */
+export function anchorDiskImage(text: string, baseDir: string): string {
+  const path = resolve(baseDir, text)
+  const isCatalogueName = CATALOGUE_FAMILIES.some((family) => text.startsWith(`${family}:`))
+  const { kind } = parseSystemReference(!isCatalogueName && isFile(path) ? path : text)
+  return kind === 'file' ? path : absoluteImageReference(text, baseDir)
+}
+
+/** The values of `--image-mirror NAME=URL`, as base URLs without a final slash. */
+export function parseImageMirrors(values: readonly string[] = []): Record<string, string> {
+  const mirrors: Record<string, string> = {}
+  for (const value of values) {
+    const name = CATALOGUE_FAMILIES.find((family) => value.startsWith(`${family}=`))
+    const url = name && parseHttpUrl(value.slice(name.length + 1))
+    // The value is not quoted, since it may hold a password.
+    const refuse = (fault: string, hint: string): InputError =>
+      new InputError('invalid-image-mirror', `--image-mirror ${fault}`, { hint })
+    if (!name) throw refuse('names no system', `write NAME=URL, where NAME is ${CATALOGUE_FAMILIES.join(', ')}`)
+    if (!url || /[?#]/.test(value)) {
+      throw refuse(`has no usable URL for ${name}`, 'write http(s)://HOST/PATH, without a password or a query')
+    }
+    if (name in mirrors) throw refuse(`is given twice for ${name}`, 'give one mirror for each system')
+    mirrors[name] = url.href.replace(/\/+$/, '')
+  }
+  return mirrors
+}
