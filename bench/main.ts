@@ -5,6 +5,7 @@ import type { Finding } from './finding.ts'
 const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }>> = {
   startup: () => import('./startup.ts'),
   ignition: () => import('./ignition.ts'),
+  power: () => import('./power.ts'),
 }
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
