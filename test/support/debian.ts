@@ -2,7 +2,7 @@ import { readdir } from 'node:fs/promises'
 import { tempDir } from './files.ts'
 import { mustRun } from './process.ts'
 
-const MIRROR = process.env.DEBIAN_MIRROR ?? 'http://deb.debian.org/debian'
+export const MIRROR = process.env.DEBIAN_MIRROR ?? 'http://deb.debian.org/debian'
 
 /** Signed packages of one Debian release, through an apt state of its own that leaves the host's alone. */
 export async function debianArchive(suite: string) {

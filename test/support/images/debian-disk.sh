@@ -1,0 +1,73 @@
+#!/bin/bash
+# Usage: debian-disk.sh TREE DISK cloud-init|ignition
+# A disk with the Debian tree as its root, which the named program configures at the first boot.
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=disk.sh
+source "$(dirname "$0")/disk.sh"
+tree=$1 disk=$2 provisioner=$3 root=$work/root
+
+DISK_MIB=1536
+BOOT_MIB=16
+ROOT_START_MIB=$((FREE_START_MIB + BOOT_MIB))
+ROOT_MIB=$((DISK_MIB - ROOT_START_MIB - 1))
+
+write() {
+  mkdir -p "$(dirname "$root/$1")"
+  printf '%s\n' "${@:2}" >"$root/$1"
+}
+
+units() {
+  chroot "$root" systemctl --quiet --root / "$@"
+}
+
+configure_system() {
+  # systemd applies presets, such as Ignition's, only at a boot that finds this word.
+  write etc/machine-id uninitialized
+  write usr/lib/systemd/system-preset/00-nothing-more.preset 'disable systemd-*'
+  write usr/lib/systemd/system-preset/99-nothing-more.preset 'disable *'
+  write etc/fstab '/dev/root / ext4 defaults 0 0'
+  write etc/hosts '127.0.0.1 localhost'
+  write etc/ssh/sshd_config.d/10-quick.conf 'HostKey /etc/ssh/ssh_host_ed25519_key'
+  write etc/systemd/journald.conf.d/10-quick.conf '[Journal]' 'Storage=volatile'
+  units enable systemd-networkd.service
+  units disable containerd.service
+  units mask {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim}.timer \
+    {e2scrub_reap,ldconfig,systemd-firstboot,systemd-journal-catalog-update,systemd-hwdb-update}.service \
+    {systemd-pstore,systemd-binfmt,systemd-sysusers,getty@tty1,getty-static,modprobe@,sshd-keygen}.service \
+    {dev-hugepages,dev-mqueue,sys-kernel-debug,sys-kernel-tracing}.mount
+  # An RSA key takes an emulated CPU a long time to make.
+  local key=/etc/ssh/ssh_host_ed25519_key
+  write etc/systemd/system/ssh.service.d/host-key.conf '[Service]' 'ExecStartPre=' \
+    "ExecStartPre=sh -c \"test -e $key || ssh-keygen -t ed25519 -N '' -f $key\""
+}
+
+configure_cloud_init() {
+  write etc/cloud/cloud.cfg.d/90-quick.cfg 'datasource_list: [NoCloud, None]' 'ssh_genkeytypes: [ed25519]'
+}
+
+# As on Fedora CoreOS: a user `core`, DHCP unless told otherwise, and a stamp that asks for Ignition once.
+configure_ignition() {
+  write etc/cloud/cloud-init.disabled ''
+  chroot "$root" useradd --create-home --shell /bin/bash --password '*' core
+  write etc/sudoers.d/core 'core ALL=(ALL) NOPASSWD: ALL'
+  write etc/ssh/sshd_config.d/20-ignition.conf \
+    'AuthorizedKeysFile .ssh/authorized_keys .ssh/authorized_keys.d/ignition'
+  write usr/lib/systemd/network/99-dhcp.network '[Match]' 'Name=e*' '[Network]' 'DHCP=ipv4'
+  # Debian's Ignition always relabels for SELinux, and fails without a policy.
+  write etc/selinux/config SELINUX=disabled SELINUXTYPE=none
+  write etc/selinux/none/contexts/files/file_contexts '/.* <<none>>'
+  mkdir "$root/sysroot"
+  touch "$work/boot/ignition.firstboot"
+}
+
+mkdir "$work/boot"
+cp -a --reflink=auto "$tree" "$root"
+configure_system
+"configure_${provisioner/-/_}"
+
+pack_initrd "$tree" debian-init virtio_pci virtio_blk virtio_net ext4 crc32c
+make_bootable_disk "$tree" "$disk" "$DISK_MIB" \
+  "start=${FREE_START_MIB}MiB, size=${BOOT_MIB}MiB, name=boot" \
+  "start=${ROOT_START_MIB}MiB, size=${ROOT_MIB}MiB, name=root"
+mke2fs -q -t ext4 -L boot -d "$work/boot" -E "offset=$((FREE_START_MIB * MIB)),nodiscard" "$disk" "${BOOT_MIB}M"
+mke2fs -q -t ext4 -L root -d "$root" -E "offset=$((ROOT_START_MIB * MIB)),nodiscard" "$disk" "${ROOT_MIB}M"
