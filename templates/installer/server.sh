@@ -1,0 +1,77 @@
+# shellcheck shell=sh
+# Requests to serve-pxe. HTTP_URL and HTTPS_URL are its two addresses.
+
+PATIENCE_SECONDS=1200
+
+# try_request FILE URL [CURL ARGUMENT...] asks once, and sets `http_status`.
+# Returns 0 with the answer in FILE, 1 if it is worth asking again, and 2 if not; `request_fault` then says why.
+try_request() {
+  request_file=$1 request_url=$2
+  shift 2
+  case $request_url in
+    "${HTTPS_URL:-none}"/*) set -- --cacert "$WORK/ca.pem" --header "@$WORK/authorization" "$@" ;;
+  esac
+  : >"$request_file"
+  curl_status=0
+  curl --disable --silent --show-error --globoff --noproxy '*' --connect-timeout 10 --speed-limit 1 --speed-time 40 \
+    --write-out '%{http_code} %{errormsg}\n' --output "$request_file" "$@" --url "$request_url" \
+    >"$request_file.status" 2>/dev/null || curl_status=$?
+  read -r http_status request_fault <"$request_file.status" || http_status=000 request_fault="curl ended with $curl_status"
+  request_fault="$request_url: $request_fault"
+  case $curl_status:$http_status in
+    0:2??) return 0 ;;
+    *:4??)
+      request_fault="$request_url answered $http_status: $(head -c 700 "$request_file")"
+      echo "$http_status" >"$WORK/refused"
+      return 2
+      ;;
+    0:*) request_fault="$request_url answered $http_status: $(head -c 200 "$request_file")" ;;
+    60:*)
+      request_fault="$request_fault (this machine's clock says $(date -u))"
+      return 2
+      ;;
+    # Bad arguments, no room for the answer, too long an answer, an unreadable CA, no curl.
+    2:* | 3:* | 23:* | 63:* | 77:* | 127:*) return 2 ;;
+  esac
+  return 1
+}
+
+# request FILE URL [CURL ARGUMENT...] keeps asking while the server is away. A refusal ends the script.
+request() {
+  read_uptime
+  request_deadline=$((${now:?} + PATIENCE_SECONDS)) request_tries=0
+  while :; do
+    request_outcome=0
+    try_request "$@" || request_outcome=$?
+    [ "$request_outcome" != 0 ] || return 0
+    read_uptime
+    if [ "$request_outcome" = 2 ] || [ "$now" -ge "$request_deadline" ]; then fail "$request_fault"; fi
+    [ $((request_tries % 15)) != 0 ] || say "waiting for the server: $request_fault"
+    request_tries=$((request_tries + 1))
+    sleep 2
+  done
+}
+
+# report REQUEST_FUNCTION LINE...
+report() {
+  report_by=$1
+  shift
+  printf '%s\n' "$@" >"$WORK/report"
+  "$report_by" "$WORK/answer" "$HTTPS_URL/install/report" --max-time 30 --data-binary "@$WORK/report"
+}
+
+# Puts the files for the system's first boot in $WORK/config.
+fetch_config() {
+  mkdir -p "$WORK/config"
+  case ${PROVISIONER:?} in
+    cloud-init) set -- user-data meta-data network-config vendor-data ;;
+    ignition) set -- config.ign ;;
+    none) return ;;
+    *) fail "this installer does not know the provisioner \"$PROVISIONER\"; rebuild the netboot image" ;;
+  esac
+  step 'fetching the configuration'
+  for config_name; do
+    request "$WORK/download" "$HTTPS_URL/install/config/$config_name"
+    mv "$WORK/download" "$WORK/config/$config_name"
+  done
+}
