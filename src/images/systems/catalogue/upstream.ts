@@ -1,0 +1,80 @@
+import { errorCode, errorMessage, OperatorError } from '../../../common/errors.ts'
+import { readBody, statusError, withRetries } from '../../download.ts'
+import type { HttpClient } from '../../http-client.ts'
+import { type JsonObject, parseObject } from '../../json.ts'
+
+const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
+
+/** Reads the small documents that describe one system's builds. */
+export class Upstream {
+  readonly #client: HttpClient
+  readonly #subject: string
+  readonly #versionPattern: RegExp
+  readonly #hint: string
+
+  /** `subject` begins every error, and `hint` is the next step where the site's content is at fault. */
+  constructor(client: HttpClient, about: { subject: string; versionPattern: RegExp; hint: string }) {
+    this.#client = client
+    this.#subject = about.subject
+    this.#versionPattern = about.versionPattern
+    this.#hint = about.hint
+  }
+
+  fault(reason: string): OperatorError {
+    return new OperatorError('not-in-catalogue', `cannot find ${this.#subject}: ${reason}`, { hint: this.#hint })
+  }
+
+  async bytes(url: string): Promise<Buffer> {
+    try {
+      return await withRetries(this.#client.options, async () => {
+        const response = await this.#client.request(new URL(url))
+        if (response.status === 200) return readBody(response, MAX_DOCUMENT_BYTES)
+        await response.discard()
+        throw statusError(response)
+      })
+    } catch (error) {
+      throw errorCode(error) === 'http-error' ? this.fault(`${errorMessage(error)} for ${url}`) : error
+    }
+  }
+
+  async json(url: string): Promise<JsonObject> {
+    const document = parseObject((await this.bytes(url)).toString())
+    if (!document) throw this.fault(`${url} is not a JSON object`)
+    return document
+  }
+
+  /** `text`, which the document at `url` gave, if it is a version. */
+  version(text: string | undefined, url: string): string {
+    if (text === undefined || !this.#versionPattern.test(text)) throw this.fault(`${url} names no usable version`)
+    return text
+  }
+
+  /** From a document of `KEY=value` lines. */
+  async versionUnder(key: string, url: string): Promise<string> {
+    const line = (await this.#lines(url)).find((each) => each.startsWith(`${key}=`))
+    return this.version(line?.slice(key.length + 1).replace(/^"(.*)"$/, '$1'), url)
+  }
+
+  /** `sha256:HEX` or `sha512:HEX`, from the list that lies beside the file. */
+  async checksum(directory: string, file: string, algorithm: 'sha256' | 'sha512'): Promise<string> {
+    const url = `${directory}/${algorithm.toUpperCase()}SUMS`
+    const digits = algorithm === 'sha256' ? 64 : 128
+    for (const line of await this.#lines(url)) {
+      const [, digest, name] = /^([\da-f]+) [ *](.+)$/i.exec(line) ?? []
+      if (name === file && digest?.length === digits) return `${algorithm}:${digest.toLowerCase()}`
+    }
+    throw this.fault(`${url} has no checksum for ${file}`)
+  }
+
+  async #lines(url: string): Promise<string[]> {
+    return (await this.bytes(url))
+      .toString()
+      .split('\n')
+      .map((line) => line.trim())
+  }
+}
+
+/** What lies at a path of keys in parsed JSON. */
+export function valueAt(document: unknown, ...path: string[]): unknown {
+  return path.reduce((value, key) => (value as JsonObject | null | undefined)?.[key], document)
+}
