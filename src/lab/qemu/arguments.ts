@@ -1,0 +1,67 @@
+import type { Accelerator, Hardware, LabMachine } from '../record.ts'
+import type { Toolchain } from '../requirements.ts'
+
+export interface Platform {
+  hardware: Hardware
+  toolchain: Toolchain
+  accelerator: Accelerator
+}
+
+export interface Guest extends Platform {
+  machine: LabMachine
+  /** The machine's own copy of the UEFI variables. */
+  variablesFile: string
+}
+
+/** QEMU reads a doubled comma as a plain one. */
+const literal = (path: string): string => path.replaceAll(',', ',,')
+
+/** A board with its processors, memory and firmware. Without `variablesFile`, what the firmware saves is dropped. */
+export function boardArguments({ hardware, toolchain, accelerator }: Platform, variablesFile?: string): string[] {
+  const isArm = hardware.architecture === 'arm64'
+  // On arm64, "max" emulates pointer authentication, which is very slow.
+  const emulatedCpu = isArm ? 'cortex-a72' : 'max'
+  const flags = [
+    ['-accel', accelerator, '-cpu', accelerator === 'kvm' ? 'host' : emulatedCpu],
+    // `graphics=off` puts the BIOS's messages on the serial port.
+    ['-machine', isArm ? 'virt,gic-version=max' : 'q35,graphics=off'],
+    ['-smp', String(hardware.cpus), '-m', String(hardware.memoryMiB)],
+    ['-nodefaults', '-no-user-config', '-no-reboot', '-display', 'none'],
+  ]
+  if (toolchain.uefi) {
+    const { code, variables } = toolchain.uefi
+    const store = variablesFile ? `file=${literal(variablesFile)}` : `snapshot=on,file=${literal(variables)}`
+    flags.push(
+      ['-drive', `if=pflash,format=raw,readonly=on,file=${literal(code)}`],
+      ['-drive', `if=pflash,format=raw,cache=unsafe,${store}`],
+    )
+  }
+  if (hardware.firmware === 'secure-boot') {
+    flags.push(['-machine', 'smm=on', '-global', 'driver=cfi.pflash01,property=secure,value=on'])
+  }
+  return flags.flat()
+}
+
+/** One boot of a machine. `target` is Redfish's boot override; as on a server, the other devices follow it. */
+export function guestArguments(guest: Guest, target: string): string[] {
+  const { machine, hardware } = guest
+  const networkFirst = target === 'None' ? hardware.networkFirst : target !== 'Hdd'
+  const networkIndex = networkFirst ? 0 : machine.disks.length + 1
+  // Without the card's iPXE ROM, UEFI uses its own network stack, as it does on a server.
+  const rom = hardware.firmware === 'bios' ? '' : ',romfile='
+  const disks = machine.disks.flatMap(({ path, serial }, index) => [
+    ['-drive', `if=none,id=d${index},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap,file=${literal(path)}`],
+    ['-device', `virtio-blk-pci,drive=d${index},serial=${serial},bootindex=${index + 1}`],
+  ])
+  // Without PXE, the firmware's first way to boot from the network is HTTP.
+  const unwanted = target === 'UefiHttp' ? ['IPv4PXESupport', 'IPv6PXESupport'] : ['IPv6PXESupport']
+  return [
+    boardArguments(guest, guest.variablesFile),
+    ['-name', machine.name, '-smbios', `type=1,manufacturer=metalman,product=lab,serial=${machine.name}`],
+    ['-netdev', `tap,id=nic,ifname=${machine.tap},script=no,downscript=no`],
+    ['-device', `virtio-net-pci,netdev=nic,mac=${machine.mac},bootindex=${networkIndex}${rom}`],
+    ['-device', 'virtio-rng-pci'],
+    ...disks,
+    ...unwanted.map((name) => ['-fw_cfg', `name=opt/org.tianocore/${name},string=n`]),
+  ].flat()
+}

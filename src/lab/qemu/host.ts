@@ -1,0 +1,59 @@
+import type { Duplex } from 'node:stream'
+import pLimit from 'p-limit'
+import { errorMessage } from '../../common/errors.ts'
+import { Refusal } from '../redfish/messages.ts'
+import type { EmulatedHost } from '../redfish/state.ts'
+import { type Guest, guestArguments } from './arguments.ts'
+import { type Ending, type QemuProcess, startQemu } from './process.ts'
+
+export interface QemuHostOptions {
+  guest: Guest
+  pidFile: string
+  /** Given the serial port of each boot. */
+  onSerial: (port: Duplex) => void
+  /** The BMC's boot override for a boot that the guest itself begins, or `None`. */
+  overrideAtReboot: () => string
+  log: (message: string) => void
+}
+
+/** A server that is one QEMU process per boot, so that each boot can have its own order of devices. */
+export function qemuHost({ guest, pidFile, onSerial, overrideAtReboot, log }: QemuHostOptions): EmulatedHost {
+  // Requests to the BMC and the guest's own reboots take turns.
+  const inTurn = pLimit(1)
+  let current: QemuProcess | undefined
+
+  async function boot(target: string): Promise<void> {
+    try {
+      const started = await startQemu(guest.toolchain.qemu, guestArguments(guest, target), pidFile)
+      current = started
+      onSerial(started.serial)
+      log(`booting, with override ${target}`)
+      // A reboot that fails has been logged, and leaves the machine off.
+      started.ended.then((ending) => inTurn(() => afterEnd(started, ending))).catch(() => {})
+    } catch (error) {
+      current = undefined
+      log(errorMessage(error))
+      throw new Refusal(400, 'GeneralError', errorMessage(error))
+    }
+  }
+
+  async function afterEnd(ended: QemuProcess, { rebooted, fault }: Ending): Promise<void> {
+    if (current !== ended) return
+    if (rebooted) return boot(overrideAtReboot())
+    current = undefined
+    log(fault ?? 'powered itself off')
+  }
+
+  return {
+    isOn: () => current !== undefined,
+    powerOn: (target) => inTurn(() => (current ? undefined : boot(target))),
+    pressPowerButton: () => inTurn(() => current?.pressPowerButton()),
+    forceOff: () =>
+      inTurn(async () => {
+        if (!current) return
+        await current.kill()
+        current = undefined
+        log('power cut')
+      }),
+  }
+}

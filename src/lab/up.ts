@@ -1,0 +1,149 @@
+import { randomBytes } from 'node:crypto'
+import { existsSync } from 'node:fs'
+import { copyFile, mkdir, readFile, truncate, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import type { Machine } from '../api/machine-schema.ts'
+import { writeAtomically } from '../common/atomic-write.ts'
+import { describeError, errorCode, errorMessage, OperatorError } from '../common/errors.ts'
+import { createMachine } from '../inventory/edit.ts'
+import type { Store } from '../store/store.ts'
+import { startLabServer, startSupervisor } from './daemons.ts'
+import { labDown } from './down.ts'
+import { chooseSubnet, connectHost, hostNetworks, PREFIX_LENGTH } from './network.ts'
+import { chooseAccelerator } from './qemu/accelerator.ts'
+import {
+  type Accelerator,
+  BMC_USERNAME,
+  bmcUrl,
+  type Hardware,
+  type Lab,
+  labFiles,
+  type LabMachine,
+  machineFiles,
+} from './record.ts'
+import type { Toolchain } from './requirements.ts'
+
+const FIRST_MACHINE_ADDRESS = 11
+const FIRST_BMC_ADDRESS = 111
+
+export interface LabOptions {
+  stateDir: string
+  cacheDir: string
+  hardware: Hardware
+  toolchain: Toolchain
+  machines: number
+  disks: number
+  diskBytes: number
+  /** Probed for if absent. */
+  accelerator?: Accelerator
+  server: boolean
+  register: boolean
+  dryRun: boolean
+  signal: AbortSignal
+}
+
+/** The site, the interface and the MACs carry a random number, so that they are nobody else's. */
+async function planLab(options: LabOptions, registered: Machine[]): Promise<Lab> {
+  const { stateDir, hardware, toolchain } = options
+  const id = randomBytes(4)
+  const leased = registered.flatMap(({ spec }) => spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? []))
+  const subnet = chooseSubnet([...(await hostNetworks()), ...leased], id.readUint8())
+  const machines = Array.from({ length: options.machines }, (_, index): LabMachine => {
+    const name = `lab-${index + 1}`
+    return {
+      name,
+      mac: [0x02, ...id, index + 1].map((byte) => byte.toString(16).padStart(2, '0')).join(':'),
+      address: `${subnet}.${FIRST_MACHINE_ADDRESS + index}`,
+      bmcAddress: `${subnet}.${FIRST_BMC_ADDRESS + index}`,
+      tap: `tap${index + 1}`,
+      disks: Array.from({ length: options.disks }, (_unused, disk) => ({
+        serial: `${name}-disk-${disk + 1}`,
+        bytes: options.diskBytes,
+        path: join(machineFiles(stateDir, name).dir, `disk-${disk + 1}.raw`),
+      })),
+    }
+  })
+  return {
+    site: `lab-${id.toString('hex')}`,
+    interface: `mmlab${id.toString('hex')}`,
+    subnet: `${subnet}.0/${PREFIX_LENGTH}`,
+    hostAddress: `${subnet}.1`,
+    accelerator: options.accelerator ?? (await chooseAccelerator(hardware, toolchain)),
+    hardware,
+    machines,
+  }
+}
+
+async function createFiles({ stateDir, toolchain }: LabOptions, machine: LabMachine): Promise<void> {
+  const files = machineFiles(stateDir, machine.name)
+  try {
+    await mkdir(files.dir)
+    await writeFile(files.bmcPassword, randomBytes(18).toString('base64url'), { mode: 0o600 })
+    if (toolchain.uefi) await copyFile(toolchain.uefi.variables, files.variables)
+    for (const { path, bytes } of machine.disks) {
+      await writeFile(path, '', { mode: 0o600 })
+      await truncate(path, bytes)
+    }
+  } catch (cause) {
+    throw new OperatorError('unwritable-file', `cannot make the files of ${machine.name}: ${errorMessage(cause)}`, {
+      hint: 'give a smaller --disk-size, or a --state-dir on another file system',
+      cause,
+    })
+  }
+}
+
+async function register(store: Store, stateDir: string, lab: Lab, machine: LabMachine): Promise<void> {
+  const settings = {
+    mac: [machine.mac],
+    ip: [`${machine.address}/${PREFIX_LENGTH}`],
+    site: lab.site,
+    arch: lab.hardware.architecture,
+    bmc: bmcUrl(machine),
+    'bmc-username': BMC_USERNAME,
+    bmcPassword: await readFile(machineFiles(stateDir, machine.name).bmcPassword, 'utf8'),
+  }
+  await createMachine(store, machine.name, settings, { baseDir: stateDir })
+}
+
+function alreadyUp(stateDir: string): OperatorError {
+  return new OperatorError('lab-exists', `there is already a lab in ${labFiles(stateDir).dir}`, {
+    hint: 'see it with "metalman lab status", or remove it with "metalman lab down"',
+  })
+}
+
+/** Builds and starts a lab, whose machines are off. If that fails, nothing of it is left. */
+export async function labUp(store: Store, options: LabOptions): Promise<Lab> {
+  const { stateDir, signal } = options
+  const files = labFiles(stateDir)
+  if (existsSync(files.dir)) throw alreadyUp(stateDir)
+  const registered = await store.list('Machine')
+  const lab = await planLab(options, registered)
+  const namesake = lab.machines.find(({ name }) => registered.some(({ metadata }) => metadata.name === name))
+  if (namesake && options.register) {
+    throw new OperatorError('in-use', `machine "${namesake.name}" is already registered, and the lab needs that name`, {
+      hint: 'give the lab a --state-dir of its own',
+    })
+  }
+  if (options.dryRun) return lab
+
+  // Of two commands at once, only one makes the folder.
+  await mkdir(files.dir, { mode: 0o700 }).catch((error: unknown) => {
+    throw errorCode(error) === 'EEXIST' ? alreadyUp(stateDir) : error
+  })
+  try {
+    await writeAtomically(files.record, JSON.stringify(lab, null, 2))
+    for (const machine of lab.machines) await createFiles(options, machine)
+    await startSupervisor(stateDir, signal)
+    await connectHost(lab)
+    if (options.register) for (const machine of lab.machines) await register(store, stateDir, lab, machine)
+    if (options.server) await startLabServer(lab, options, signal)
+    signal.throwIfAborted()
+    return lab
+  } catch (error) {
+    await labDown(store, stateDir, lab).catch((cause: unknown) => {
+      const message = `${describeError(error)}\n  and the lab could not be removed: ${errorMessage(cause)}`
+      throw new OperatorError('lab-failed', message, { hint: 'run "metalman lab down"', cause })
+    })
+    throw error
+  }
+}
