@@ -4,6 +4,7 @@ import { z } from 'zod'
 import { describeError } from '../common/errors.ts'
 import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { parseBmcAddress } from './bmc-address.ts'
+import { parseDiskRule } from './disk-rule.ts'
 import { installStatus, provisioner, reportedHardware } from './install-status.ts'
 import { checked, dataKey, labels, line, metadata, name } from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
@@ -93,13 +94,17 @@ const leases = z
     }
   })
 
-const bmcAddress = line(2048).superRefine((text, context) => {
-  try {
-    parseBmcAddress(text)
-  } catch (error) {
-    context.addIssue({ code: 'custom', message: describeError(error) })
-  }
-})
+function parsedBy(schema: z.ZodString, parse: (text: string) => unknown): z.ZodString {
+  return schema.superRefine((text, context) => {
+    try {
+      parse(text)
+    } catch (error) {
+      context.addIssue({ code: 'custom', message: describeError(error) })
+    }
+  })
+}
+
+const bmcAddress = parsedBy(line(2048), parseBmcAddress)
 
 function holdsCertificates(pem: string): boolean {
   const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? []
@@ -142,7 +147,8 @@ const netboot = z.strictObject({
   netbootPullSecretRef: reference.optional(),
   architecture: z.enum(['amd64', 'arm64']).optional(),
   bootProtocol: z.enum(['PXE', 'HTTP']).optional(),
-  targetDisk: checked((path) => /^\/dev\/[\w#+.:=@/-]{1,250}$/.test(path), 'is not a path such as /dev/sda').optional(),
+  /** The rule that picks the disk to install on. */
+  targetDisk: parsedBy(z.string(), parseDiskRule).optional(),
   dhcpLeases: leases,
   redfish: bmc.optional(),
   cloudInit: z.strictObject({ userDataConfigMapRef: keyReference.optional() }).optional(),

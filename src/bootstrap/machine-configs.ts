@@ -1,9 +1,10 @@
 import type { Machine, MachineConfig } from '../api/machine-schema.ts'
 import { keyOf } from '../api/resource.ts'
-import { OperatorError } from '../common/errors.ts'
+import { InputError, OperatorError } from '../common/errors.ts'
 import type { Source } from '../ignition/input.ts'
 import { readConfigMapValue, readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
+import { isUserData } from './user-data.ts'
 
 async function readConfig(store: Store, config: MachineConfig, index: number): Promise<Source> {
   const { name, inline, secretRef, configMapRef } = config
@@ -15,6 +16,23 @@ async function readConfig(store: Store, config: MachineConfig, index: number): P
 }
 
 /** The operator's own configs for a machine, in order. */
-export function readMachineConfigs(store: Store, machine: Machine): Promise<Source[]> {
-  return Promise.all((machine.spec.os?.configs ?? []).map((config, index) => readConfig(store, config, index)))
+export async function readMachineConfigs(store: Store, { spec }: Machine): Promise<Source[]> {
+  const configs = await Promise.all((spec.os?.configs ?? []).map((config, index) => readConfig(store, config, index)))
+  const configMapRef = spec.host.netboot.cloudInit?.userDataConfigMapRef
+  if (!configMapRef) return configs
+  const { name, text } = await readConfig(store, { configMapRef }, 0)
+  // The field says what it holds, so existing manifests may leave the header out.
+  return [{ name, text: isUserData(text) ? text : `#cloud-config\n${text}` }, ...configs]
+}
+
+/** What the configs are written for. Throws an InputError, `wrong-provisioner`, if they disagree. */
+export function provisionerOf(configs: Source[]): 'cloud-init' | 'ignition' | undefined {
+  const userData = configs.find(({ text }) => isUserData(text))
+  const other = configs.find(({ text }) => !isUserData(text))
+  if (userData && other) {
+    throw new InputError('wrong-provisioner', `${userData.name} is written for cloud-init, but ${other.name} is not`, {
+      hint: 'a machine takes either Ignition configs, or user-data that starts with #cloud-config or #!',
+    })
+  }
+  return userData ? 'cloud-init' : other && 'ignition'
 }

@@ -1,4 +1,6 @@
 import { basename } from 'node:path'
+import { provisionerOf } from '../bootstrap/machine-configs.ts'
+import { readUserData } from '../bootstrap/user-data.ts'
 import { InputError } from '../common/errors.ts'
 import { formatDiagnostic } from '../ignition/diagnostics.ts'
 import type { Source } from '../ignition/input.ts'
@@ -14,6 +16,16 @@ function selfContained(source: Source): Source {
   return { name: basename(source.name), text }
 }
 
+function checkedIgnition(sources: Source[], warn: (message: string) => void): Source[] {
+  for (const warning of renderSources(sources).warnings) warn(formatDiagnostic(warning))
+  return sources.map(selfContained)
+}
+
+function checkedUserData(sources: Source[]): Source[] {
+  sources.forEach(readUserData)
+  return sources.map(({ name, text }) => ({ name: basename(name), text }))
+}
+
 /** Reads and checks a machine's `--config` files now, so that a fault does not wait for its first boot. */
 export async function readConfigs(
   paths: string[],
@@ -21,11 +33,10 @@ export async function readConfigs(
   warn: (message: string) => void,
 ): Promise<Source[]> {
   const sources = await readSources(paths, { filesDir, onSkip: (path, reason) => warn(`skipped ${path}: ${reason}`) })
-  for (const warning of renderSources(sources).warnings) warn(formatDiagnostic(warning))
-  const configs = sources.map(selfContained)
+  const configs = provisionerOf(sources) === 'cloud-init' ? checkedUserData(sources) : checkedIgnition(sources, warn)
   if (configs.reduce((size, { text }) => size + text.length, 0) > MAX_TOTAL_MIB * 2 ** 20) {
     throw new InputError('file-too-large', `the --config files are over the limit of ${MAX_TOTAL_MIB} MiB`, {
-      hint: 'let the machine download large files, with contents.source',
+      hint: 'let the machine download large files',
     })
   }
   return configs

@@ -1,4 +1,5 @@
 import { isIPv4 } from 'node:net'
+import type { Provisioner } from '../api/install-status.ts'
 import type { Architecture, Lease, Machine } from '../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../api/names.ts'
 import { parseKey, SITE_LABEL } from '../api/resource.ts'
@@ -11,6 +12,8 @@ type Netboot = Machine['spec']['host']['netboot']
 /** The settings that are one field of `spec.host.netboot` each. */
 export const NETBOOT_FIELDS = {
   image: 'image',
+  'image-checksum': 'imageChecksum',
+  disk: 'targetDisk',
   'netboot-image': 'netbootImage',
   'pull-secret': 'pullSecretRef',
   'netboot-pull-secret': 'netbootPullSecretRef',
@@ -19,7 +22,17 @@ export const NETBOOT_FIELDS = {
   bmc: 'redfish',
 } as const
 
-const OTHER_REMOVABLE = ['ip', 'gateway', 'dns', 'site', 'ssh-key', 'config', 'bmc-ca', 'bmc-weak-tls'] as const
+const OTHER_REMOVABLE = [
+  'ip',
+  'gateway',
+  'dns',
+  'site',
+  'ssh-key',
+  'config',
+  'provisioner',
+  'bmc-ca',
+  'bmc-weak-tls',
+] as const
 export type Removable = keyof typeof NETBOOT_FIELDS | (typeof OTHER_REMOVABLE)[number]
 export const REMOVABLE = [...OTHER_REMOVABLE, ...Object.keys(NETBOOT_FIELDS)] as Removable[]
 
@@ -34,6 +47,9 @@ export interface MachineSettings {
   /** `KEY=VALUE` */
   label?: string[]
   image?: string
+  'image-checksum'?: string
+  disk?: string
+  provisioner?: Provisioner
   'netboot-image'?: string
   /** `[NAMESPACE/]NAME` */
   'pull-secret'?: string
@@ -135,12 +151,28 @@ function without(before: Netboot, unset: Removable[]): Netboot {
   return netboot
 }
 
+/** Checksum lists give the digest alone, and its length tells which it is. */
+function withAlgorithm(checksum: string): string {
+  const lower = checksum.trim().toLowerCase()
+  return /^(?:[\da-f]{64}){1,2}$/.test(lower) ? `sha${lower.length * 4}:${lower}` : lower
+}
+
+function editImage(before: string | undefined, kept: Netboot, settings: MachineSettings): Partial<Netboot> {
+  const image = settings.image ?? kept.image
+  const checksum = settings['image-checksum']
+  // A checksum is of one image only.
+  if (checksum === undefined) return { image, imageChecksum: image === before ? kept.imageChecksum : undefined }
+  if (image === undefined) throw refuse('--image-checksum needs --image')
+  return { image, imageChecksum: withAlgorithm(checksum) }
+}
+
 function editOs(machine: string, before: Machine['spec']['os'], settings: MachineSettings): Machine['spec']['os'] {
   const kept = <T>(setting: Removable, value: T): T | undefined =>
     settings.unset?.includes(setting) ? undefined : value
   const configs = settings.configs?.map(({ name }, index) => ({ name, secretRef: configRef(machine, index) }))
   const os = {
     ...before,
+    provisioner: settings.provisioner ?? kept('provisioner', before?.provisioner),
     sshAuthorizedKeys: settings.sshKeys ?? kept('ssh-key', before?.sshAuthorizedKeys),
     configs: configs ?? kept('config', before?.configs),
   }
@@ -153,7 +185,8 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
   const kept = without(spec.host.netboot, settings.unset ?? [])
   const netboot: Netboot = {
     ...kept,
-    image: settings.image ?? kept.image,
+    ...editImage(spec.host.netboot.image, kept, settings),
+    targetDisk: settings.disk ?? kept.targetDisk,
     netbootImage: settings['netboot-image'] ?? kept.netbootImage,
     pullSecretRef: secretReference(settings['pull-secret']) ?? kept.pullSecretRef,
     netbootPullSecretRef: secretReference(settings['netboot-pull-secret']) ?? kept.netbootPullSecretRef,

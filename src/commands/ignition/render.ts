@@ -53,7 +53,8 @@ export default class IgnitionRender extends BaseCommand {
       onSkip: (path, reason) => this.note(printable(`skipped ${path}: ${reason}`)),
     })
     if (output) await checkOutputIsNoInput(output, paths)
-    const base = flags.machine === undefined ? [] : await inputsOfMachine(flags.machine, stateDirOf(flags))
+    const note = (message: string): void => this.note(message)
+    const base = flags.machine === undefined ? [] : await inputsOfMachine(flags.machine, stateDirOf(flags), note)
     const rendered = renderSources([...base, ...sources], { strict: flags.strict, specVersion: flags['spec-version'] })
     for (const warning of rendered.warnings) this.warning(formatDiagnostic(warning))
     const text = serializeConfig(rendered.config, { pretty: flags.pretty })
@@ -68,7 +69,11 @@ export default class IgnitionRender extends BaseCommand {
   }
 }
 
-async function inputsOfMachine(name: string, stateDir: string): Promise<(Input | Source)[]> {
+async function inputsOfMachine(
+  name: string,
+  stateDir: string,
+  note: (message: string) => void,
+): Promise<(Input | Source)[]> {
   // A render without --machine needs neither the store nor the templates.
   const [{ openStore }, { requireMachine }, { ignitionInputsOf }] = await Promise.all([
     import('../../store/open.ts'),
@@ -76,5 +81,5 @@ async function inputsOfMachine(name: string, stateDir: string): Promise<(Input |
     import('../../bootstrap/ignition.ts'),
   ])
   await using store = await openStore({ stateDir })
-  return await ignitionInputsOf(store, await requireMachine(store, name))
+  return await ignitionInputsOf(store, await requireMachine(store, name), note)
 }
