@@ -67,7 +67,7 @@ async function readRecord(path: string): Promise<ReferenceRecord | undefined> {
   return isWhole && DIGEST.test(textField(record, 'digest') ?? '') ? (record as unknown as ReferenceRecord) : undefined
 }
 
-async function moveDurably(from: string, to: string): Promise<void> {
+export async function moveDurably(from: string, to: string): Promise<void> {
   await flush(from)
   if (await mkdir(dirname(to), { recursive: true, mode: 0o700 })) await flush(dirname(dirname(to)))
   await rename(from, to)

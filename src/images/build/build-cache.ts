@@ -1,0 +1,128 @@
+// <cache>/netboot/downloads/<sha256>          package lists and packages
+// <cache>/netboot/releases/<arch>.json        the package lists whose signature was last verified
+// <cache>/netboot/trees/<content>/            images, and their bases: all of an image that comes from Debian
+// <cache>/netboot/bases/<key>.json            the base for one choice of packages
+// <cache>/netboot/built/<arch>-<version>.json the image for one version of the templates
+// Everything arrives by a rename of something already flushed, so no lock is needed and a kill breaks nothing.
+import { createHash } from 'node:crypto'
+import { createReadStream } from 'node:fs'
+import { mkdir, readFile, rename, writeFile } from 'node:fs/promises'
+import { dirname, join } from 'node:path'
+import { pipeline } from 'node:stream/promises'
+import { errorCode, OperatorError } from '../../common/errors.ts'
+import { measure, moveDurably, removeAll } from '../cache.ts'
+import { flush, ifPresent } from '../files.ts'
+import { type JsonObject, parseObject } from '../json.ts'
+import { Workspace } from '../workspace.ts'
+import type { Mirror } from './mirror.ts'
+import type { ArchiveFile } from './package-index.ts'
+import { digestsOf, fingerprint, readFolder } from './recipe.ts'
+
+async function hashFile(path: string): Promise<string> {
+  const hash = createHash('sha256')
+  await pipeline(createReadStream(path, { highWaterMark: 2 ** 20 }), hash)
+  return hash.digest('hex')
+}
+
+/** A folder of files that is named by their content. */
+export interface StoredFolder {
+  id: string
+  size: number
+}
+
+export class BuildCache implements AsyncDisposable {
+  readonly path: string
+  /** Shared with pulls, so that what a killed build leaves is cleared away as theirs is. */
+  readonly workspace: Workspace
+
+  constructor(cacheDir: string) {
+    this.path = join(cacheDir, 'netboot')
+    this.workspace = new Workspace(join(cacheDir, 'images', 'work'))
+  }
+
+  downloadPath({ sha256 }: ArchiveFile): string {
+    return join(this.path, 'downloads', sha256)
+  }
+
+  async hasDownload(file: ArchiveFile): Promise<boolean> {
+    return (await ifPresent(hashFile(this.downloadPath(file)))) === file.sha256
+  }
+
+  async download(mirror: Mirror, file: ArchiveFile, onBytes?: (total: number) => void): Promise<void> {
+    const scratch = await this.workspace.scratchPath()
+    await mirror.download(file, scratch, onBytes)
+    if ((await hashFile(scratch)) !== file.sha256) {
+      throw new OperatorError(
+        'digest-mismatch',
+        `${mirror.name}/${file.path} does not have the SHA-256 that is signed`,
+        {
+          hint: 'the mirror is damaged or is being updated; try again later, or name another with --mirror',
+        },
+      )
+    }
+    await moveDurably(scratch, this.downloadPath(file))
+  }
+
+  async recall(name: string): Promise<JsonObject | undefined> {
+    return parseObject((await ifPresent(readFile(join(this.path, `${name}.json`), 'utf8'))) ?? '')
+  }
+
+  async remember(name: string, record: object): Promise<void> {
+    const scratch = await this.workspace.scratchPath()
+    await writeFile(scratch, JSON.stringify(record))
+    await moveDurably(scratch, join(this.path, `${name}.json`))
+  }
+
+  folderPath({ id }: StoredFolder): string {
+    return join(this.path, 'trees', id)
+  }
+
+  /** Quick: it sees lost files and bytes, but reads none. */
+  async hasFolder(folder: StoredFolder): Promise<boolean> {
+    return (await measure(this.folderPath(folder))).length === folder.size
+  }
+
+  /** Undefined if it is absent or differs by any byte. */
+  async readFolder(folder: StoredFolder): Promise<Map<string, Buffer> | undefined> {
+    const files = await ifPresent(readFolder(this.folderPath(folder)))
+    return files && describeFolder(files).id === folder.id ? files : undefined
+  }
+
+  async addFolder(files: Map<string, Buffer>): Promise<StoredFolder> {
+    const folder = describeFolder(files)
+    if (await this.readFolder(folder)) return folder
+    const scratch = await this.workspace.scratchPath()
+    for (const [name, content] of files) {
+      await mkdir(dirname(join(scratch, name)), { recursive: true })
+      await writeFile(join(scratch, name), content, { flush: true })
+      await flush(dirname(join(scratch, name)))
+    }
+    for (let attempt = 1; ; attempt++) {
+      try {
+        await moveDurably(scratch, this.folderPath(folder))
+        return folder
+      } catch (error) {
+        if (attempt === 3 || !['ENOTEMPTY', 'EEXIST'].includes(errorCode(error) ?? '')) throw error
+      }
+      // Either another builder was quicker, or a damaged copy is in the way.
+      if (await this.readFolder(folder)) return folder
+      await this.discard(this.folderPath(folder))
+    }
+  }
+
+  /** In one step, so that nobody sees a part of it. */
+  async discard(path: string): Promise<void> {
+    const aside = await this.workspace.scratchPath()
+    await ifPresent(rename(path, aside))
+    await removeAll(aside)
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.workspace[Symbol.asyncDispose]()
+  }
+}
+
+function describeFolder(files: Map<string, Buffer>): StoredFolder {
+  const size = [...files.values()].reduce((sum, content) => sum + content.length, 0)
+  return { id: fingerprint(digestsOf(files).map(String).sort()), size }
+}

@@ -1,0 +1,5 @@
+installer: metalman
+loaders:
+  uefi-arm64: shimaa64.efi
+httpBootPath: shimaa64.efi
+ipxeScript: boot.ipxe
