@@ -8,7 +8,7 @@ const shared = {
 
 export default {
   testTimeout: 60_000,
-  projects: ['unit', 'system', 'data'].map((name) => ({
+  projects: ['unit', 'system', 'lab', 'data'].map((name) => ({
     ...shared,
     displayName: name,
     testMatch: [`<rootDir>/test/${name}/**/*.test.ts`],
