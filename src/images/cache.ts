@@ -1,10 +1,12 @@
 // <cache>/images/trees/sha256_<hex>/{disk,image.json}   one unpacked image, named by its manifest's digest
 // <cache>/images/refs/<hex>.json                        what a reference meant when it was last looked up
 // <cache>/images/work/<owner>/                          see workspace.ts
+// <cache>/systems/ is laid out alike, for disk images that are ready to install; see systems/prepare.ts.
 // Everything arrives by a rename of something already flushed, so no lock is needed and a kill breaks nothing.
 import { createHash } from 'node:crypto'
 import { lstat, mkdir, readdir, readFile, realpath, rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
+import type { PreparedSystem } from '../api/install-status.ts'
 import type { Architecture } from '../api/machine-schema.ts'
 import { errorCode } from '../common/errors.ts'
 import { flush, ifPresent } from './files.ts'
@@ -17,10 +19,16 @@ export interface ReferenceRecord {
   architecture: Architecture
   /** Of the manifest for this architecture. */
   digest: string
-  /** Of what the reference names, which may be an index. */
+  /** Of what the reference names, which may be an index. For a disk image, any mark of its source's state. */
   topDigest: string
   pulledAt: string
+  /** For a disk image: what it was made into, and the checksum that its source was found to have. */
+  system?: PreparedSystem
+  checksum?: string
 }
+
+/** An unpacked OCI image, or a disk image that is ready to install. */
+export type ImageKind = 'oci' | 'disk'
 
 /** What was learnt while unpacking. */
 export interface ImageNotes {
@@ -76,11 +84,13 @@ export async function moveDurably(from: string, to: string): Promise<void> {
 
 /** Unpacked images by digest, safe for several processes at once. Reading writes nothing. */
 export class ImageCache implements AsyncDisposable {
+  readonly kind: ImageKind
   readonly path: string
   readonly workspace: Workspace
 
-  constructor(cacheDir: string) {
-    this.path = join(cacheDir, 'images')
+  constructor(cacheDir: string, kind: ImageKind = 'oci') {
+    this.kind = kind
+    this.path = join(cacheDir, kind === 'oci' ? 'images' : 'systems')
     this.workspace = new Workspace(join(this.path, 'work'))
   }
 

@@ -6,6 +6,9 @@ import type { HttpOptions, HttpResponse } from './http-client.ts'
 const ATTEMPTS = 4
 const PASSING_FAULTS = new Set(['unreachable', 'stalled', 'server-busy'])
 
+/** The host is down, silent or busy. */
+export const isPassingFault = (error: unknown): boolean => PASSING_FAULTS.has(errorCode(error) ?? '')
+
 /** For a status that was not expected. `detail` is the server's own explanation. */
 export function statusError({ url, status }: HttpResponse, detail = ''): OperatorError {
   const busy = status >= 500 || status === 429 || status === 408
@@ -39,7 +42,7 @@ export async function withRetries<T>(
       return await attempt()
     } catch (error) {
       if (progress() > best) [best, failures] = [progress(), 1]
-      if (failures === ATTEMPTS || !PASSING_FAULTS.has(errorCode(error) ?? '')) throw error
+      if (failures === ATTEMPTS || !isPassingFault(error)) throw error
       await sleep(retryMs * 2 ** (failures - 1), undefined, { signal })
     }
   }
@@ -49,11 +52,18 @@ export interface Download {
   /** Asks for the content with these extra headers, and resolves only with status 200 or 206. */
   get(headers: Record<string, string>): Promise<HttpResponse>
   path: string
-  size: number
-  onBytes(total: number): void
+  /** Without it, the server's word counts. */
+  size?: number
+  onBytes(bytes: number, size: number | undefined): void
 }
 
-/** Writes content of a known size to a file, and goes on from where a broken transfer stopped. */
+function statedSize(response: HttpResponse): number | undefined {
+  const text = response.header(response.status === 206 ? 'content-range' : 'content-length')
+  const digits = /(?:^|\/)(\d+)$/.exec(text ?? '')?.[1]
+  return digits === undefined ? undefined : Number(digits)
+}
+
+/** Writes content to a file, and goes on from where a broken transfer stopped. */
 export async function downloadFile(download: Download, options: HttpOptions): Promise<void> {
   const file = await open(download.path, 'w')
   let done = 0
@@ -68,16 +78,18 @@ export async function downloadFile(download: Download, options: HttpOptions): Pr
       throw new OperatorError('server-busy', `${host} sent another range than was asked for`)
     }
     done = Number(start)
+    await file.truncate(done)
+    const size = download.size ?? statedSize(response)
     for await (const chunk of response.body) {
-      if (done + chunk.length > download.size) {
-        throw new OperatorError('size-mismatch', `${host} sent more than the ${download.size} bytes expected`)
+      if (size !== undefined && done + chunk.length > size) {
+        throw new OperatorError('size-mismatch', `${host} sent more than the ${size} bytes expected`)
       }
       // A nearly full disk takes part of a write without an error.
       for (let at = 0; at < chunk.length;) at += (await file.write(chunk, at, undefined, done + at)).bytesWritten
       done += chunk.length
-      download.onBytes(done)
+      download.onBytes(done, size)
     }
-    if (done < download.size) throw new OperatorError('server-busy', `${host} sent ${done} of ${download.size} bytes`)
+    if (done < (size ?? 0)) throw new OperatorError('server-busy', `${host} sent ${done} of ${size} bytes`)
   }
   try {
     await withRetries(options, attempt, () => done)

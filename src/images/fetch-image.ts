@@ -33,10 +33,15 @@ export async function fetchImage(
     const { fetched, digest, size, root, warnings } = await pullImage(cache, { image, architecture }, options)
     return { reference, architecture, outcome: fetched ? 'pulled' : 'unchanged', digest, size, path: root, warnings }
   } catch (error) {
-    const code = errorCode(error)
-    if (!code) throw error
-    const Kind = [InputError, TimeoutError].find((kind) => error instanceof kind) ?? OperatorError
-    const hint = error instanceof OperatorError ? error.hint : undefined
-    throw new Kind(code, `image ${reference}: ${errorMessage(error)}`, { hint, cause: error })
+    throw naming(error, reference)
   }
+}
+
+/** The same error, saying which image it is about. */
+export function naming(error: unknown, reference: string): unknown {
+  const code = errorCode(error)
+  if (!code) return error
+  const Kind = [InputError, TimeoutError].find((kind) => error instanceof kind) ?? OperatorError
+  const hint = error instanceof OperatorError ? error.hint : undefined
+  return new Kind(code, `image ${reference}: ${errorMessage(error)}`, { hint, cause: error })
 }

@@ -8,6 +8,8 @@ export const LIMITS = {
   layers: 256,
   /** Of all layers together, both as downloaded and as decompressed. */
   imageBytes: 256 * 2 ** 30,
+  /** Of a disk image, holes included. docs/disk-images.md states it. */
+  diskBytes: 2 * 2 ** 40,
   entries: 1_000_000,
   pathBytes: 2048,
   nameBytes: 255,
@@ -15,7 +17,9 @@ export const LIMITS = {
   metadataBytes: 64 * 2 ** 10,
 } as const
 
+export const DEFAULT_HINT = 'rebuild the image'
+
 /** The content itself is at fault, so fetching the same digest again cannot help. */
-export function invalidImage(fault: string, hint = 'rebuild the image'): OperatorError {
+export function invalidImage(fault: string, hint = DEFAULT_HINT): OperatorError {
   return new OperatorError('invalid-image', fault, { hint })
 }

@@ -110,7 +110,7 @@ async function fetchInto(
   }
 }
 
-function explainDiskError(error: unknown, cache: ImageCache): unknown {
+export function explainDiskError(error: unknown, cache: ImageCache): unknown {
   const code = errorCode(error) ?? ''
   if (code === 'ENOSPC' || code === 'EDQUOT') {
     return new OperatorError('disk-full', `the disk that holds ${cache.path} is full`, {
