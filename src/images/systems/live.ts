@@ -52,14 +52,13 @@ export function liveBoot(system: PreparedSystem, { serveUrl, lease }: { serveUrl
 /** The live system's Ignition config. It is the same for every machine, and holds no secret. */
 export function liveIgnition(): string {
   const read = (...path: string[]): Buffer => readFileSync(packagePath('templates', ...path))
-  const files = readdirSync(packagePath('templates', 'installer'))
-    .filter((name) => name === 'install' || /\.(?:sh|awk)$/.test(name))
-    .sort()
-    .map((name) => ({
-      path: `${SCRIPTS}/${name}`,
-      mode: 0o755,
-      contents: { source: `data:;base64,${read('installer', name).toString('base64')}` },
-    }))
+  const script = (folder: string, name: string): object => ({
+    path: `${SCRIPTS}/${name}`,
+    mode: 0o755,
+    contents: { source: `data:;base64,${read(folder, name).toString('base64')}` },
+  })
+  const installer = readdirSync(packagePath('templates', 'installer')).sort()
+  const files = [script('live', 'start'), ...installer.map((name) => script('installer', name))]
   return JSON.stringify({
     ignition: { version: '3.3.0' },
     storage: { files },

@@ -5,13 +5,14 @@ import type { PrepareOptions } from '../contracts.ts'
 import { debian } from './debian.ts'
 import type { CatalogueEntry, Family } from './entry.ts'
 import { fcos } from './fcos.ts'
+import { flatcar } from './flatcar.ts'
 import { ubuntu } from './ubuntu.ts'
 import { Upstream } from './upstream.ts'
 
 export type { CatalogueEntry, CatalogueFile } from './entry.ts'
 
 const SYSTEMS = new Map(
-  Object.entries({ debian, ubuntu, fcos }).flatMap(([familyName, family]) =>
+  Object.entries({ debian, ubuntu, flatcar, fcos }).flatMap(([familyName, family]) =>
     Object.entries(family.releases).map(([alias, release]) => [
       `${familyName}:${alias}`,
       { familyName, family, release },
