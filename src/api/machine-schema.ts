@@ -209,6 +209,8 @@ export const machineStatus = z.object({
   message: z.string().optional(),
   conditions: z.array(condition).optional(),
   install: installStatus.optional(),
+  /** When its disk was last written in full, by this install or an earlier one. */
+  installedAt: z.string().optional(),
   hardware: reportedHardware.optional(),
   /** The pinned SHA-256 of the BMC's certificate, and the address that showed it. */
   redfish: z.object({ certFingerprint: z.string().optional(), origin: z.string().optional() }).optional(),

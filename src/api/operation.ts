@@ -4,7 +4,7 @@ import type { MachineOperation } from './operation-schema.ts'
 import { SITE_LABEL, siteOf } from './resource.ts'
 import { formatLabelSelector, matchesLabelSelector } from './selector.ts'
 
-export const OPERATION_KINDS = ['HostPowerOn', 'HostPowerOff', 'HostReboot'] as const
+export const OPERATION_KINDS = ['HostPowerOn', 'HostPowerOff', 'HostReboot', 'HostReplace'] as const
 
 /**
  * The site whose server carries the operation out: that of `machine`, which is the one that `machineRef` names if it

@@ -1,5 +1,6 @@
 // Power changes that succeed when the state was seen, not when the BMC said yes.
 import { setTimeout as sleep } from 'node:timers/promises'
+import { unlessAborted } from '../common/abort.ts'
 import { formatDuration } from '../common/duration.ts'
 import { errorCode, errorMessage, OperatorError, TimeoutError } from '../common/errors.ts'
 import { type Bmc, FINAL_BMC_ERRORS, type SettledPower } from './bmc.ts'
@@ -27,16 +28,6 @@ function isPassing(error: unknown): boolean {
   return error instanceof OperatorError && !FINAL_BMC_ERRORS.has(error.code)
 }
 
-/** The BMC obeys only the signal that it was opened with, and a slow answer must not outlast a shorter wait. */
-function unlessAborted<T>(answer: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const stop = (): void => reject(signal.reason as Error)
-    if (signal.aborted) stop()
-    signal.addEventListener('abort', stop, { once: true })
-    void answer.then(resolve, reject).finally(() => signal.removeEventListener('abort', stop))
-  })
-}
-
 /**
  * Resolves once the BMC reports exactly `wanted`. Rejects with the signal's reason; if that is a TimeoutError, with one
  * of the same code that adds what was last seen.
@@ -46,6 +37,7 @@ export async function waitForPower(bmc: Bmc, wanted: SettledPower, options: Wait
   let lastSeen = 'it was never read'
   for (let pause = FIRST_POLL_MS; !signal.aborted; pause *= 1.5) {
     try {
+      // The BMC obeys only the signal that it was opened with, and a slow answer must not outlast a shorter wait.
       const state = await unlessAborted(bmc.powerState(), signal)
       if (state === wanted) return
       lastSeen = `it is still ${state}`

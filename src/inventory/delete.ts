@@ -1,5 +1,6 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
+import { revokeToken } from '../install/tokens.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Change, Store } from '../store/store.ts'
 import { orphanedSecrets } from './owned-secrets.ts'
@@ -21,4 +22,5 @@ export async function deleteMachines(store: Store, machines: Machine[], options:
     const deletions = present.map((resource): Change => ({ action: 'delete', resource }))
     await store.commit([...deletions, ...(await orphanedSecrets(store, present, []))], options)
   })
+  for (const machine of options.dryRun ? [] : machines) if (machine.status?.install) await revokeToken(store, machine)
 }

@@ -1,13 +1,15 @@
 // What does this machine boot now? Pure: no socket, file or clock.
 import type { Machine } from '../api/machine-schema.ts'
 import type { NetbootMetadata } from '../images/metadata.ts'
+import { armedInstall, isOpen } from '../install/state.ts'
 import type { BootClient, BootOffer } from './contracts.ts'
 
 const IPXE_BINARY = /ipxe|undionly|snponly/i
 
 /** A machine with a disk image is never netbooted unasked: its netboot image is an installer. */
 export function bootsFromNetwork(machine: Machine): boolean {
-  return machine.spec.host.netboot.image === undefined
+  const isDiskless = machine.spec.host.netboot.image === undefined && !isOpen(machine.status?.install)
+  return isDiskless || armedInstall(machine) !== undefined
 }
 
 export function chooseLoader(client: BootClient, metadata: NetbootMetadata, serveUrl: string): BootOffer {

@@ -3,6 +3,7 @@ import { posix } from 'node:path'
 import type { Architecture, Machine } from '../api/machine-schema.ts'
 import { describeError, errorCode } from '../common/errors.ts'
 import type { ImageKeeper, ImageState, ImageWant } from '../images/keeper.ts'
+import { armedInstall, isOpen } from '../install/state.ts'
 import { bootsFromNetwork, chooseLoader, loaderPaths } from './boot-decision.ts'
 import type { BootClient, BootOffer, DhcpDirectory, FileLookup, FileRequest, Host } from './contracts.ts'
 import type { Fleet } from './fleet.ts'
@@ -11,7 +12,7 @@ import { renderBootTemplate } from './template-data.ts'
 
 export interface BootServiceOptions {
   fleet: Fleet
-  images: Pick<ImageKeeper, 'state'>
+  images: Pick<ImageKeeper, 'state' | 'load'>
   defaultImage?: Omit<ImageWant, 'architecture'>
   /** Where a client that reaches us at `serverAddress` finds the HTTP server; no trailing slash. */
   serveUrl: (serverAddress: string) => string
@@ -43,6 +44,8 @@ export class BootService implements DhcpDirectory {
   imageWantedBy(machine: Machine): ImageWant | undefined {
     const { netbootImage, netbootPullSecretRef, architecture: declared } = machine.spec.host.netboot
     const architecture: Architecture = declared ?? (this.#seenAsArm64.has(machine.metadata.name) ? 'arm64' : 'amd64')
+    const install = machine.status?.install
+    if (isOpen(install)) return { reference: install.netbootImage, architecture }
     if (netbootImage) return { reference: netbootImage, pullSecretRef: netbootPullSecretRef, architecture }
     return this.#options.defaultImage && { ...this.#options.defaultImage, architecture }
   }
@@ -56,6 +59,16 @@ export class BootService implements DhcpDirectory {
     const image = this.#imageOf(machine)
     if (image.kind === 'ready') return chooseLoader(client, image.metadata, this.#options.serveUrl(serverAddress))
     return { kind: image.type === 'image-pulling' ? 'wait' : 'none', type: image.type, reason: image.reason }
+  }
+
+  /** The loader's URL, for a BMC to store in the firmware. */
+  async httpBootUrl(machine: Machine, serverAddress: string): Promise<string | undefined> {
+    const want = this.imageWantedBy(machine)
+    if (want) await this.#options.images.load(want)
+    const image = this.#imageOf(machine)
+    const client = { method: 'http', firmware: `uefi-${want?.architecture ?? 'amd64'}` } as const
+    const offer = image.kind === 'ready' && chooseLoader(client, image.metadata, this.#options.serveUrl(serverAddress))
+    return offer && offer.kind === 'boot' ? offer.file : undefined
   }
 
   /** The one resolver behind TFTP and HTTP. */
@@ -86,7 +99,7 @@ export class BootService implements DhcpDirectory {
         name: file.name,
         source: await readFile(file.realPath),
         serveUrl: this.#options.serveUrl(serverAddress),
-        installRequested: false,
+        installRequested: armedInstall(host.machine) !== undefined,
       })
       return { kind: 'bytes', bytes, contentType: 'text/plain; charset=utf-8' }
     }

@@ -2,6 +2,7 @@
 // picked by name: nothing that is added to a Machine reaches them by accident.
 import { renderTemplate } from '../template/render.ts'
 import type { Lease, Machine } from '../api/machine-schema.ts'
+import { installerBoot } from '../install/kernel-line.ts'
 import { hex, toBytes } from '../template/bytes.ts'
 import {
   list,
@@ -146,6 +147,17 @@ function agentConfigJson({ machine, serveUrl, apiserverUrl = '' }: BootContext):
   return text(json.replaceAll('\n', '\n    '))
 }
 
+function installerValue({ machine, lease, serveUrl }: BootContext): Value {
+  const boot = installerBoot(machine, lease ?? machine.spec.host.netboot.dhcpLeases[0], serveUrl)
+  const { host, pathname } = new URL(serveUrl)
+  return struct('netboot.installer', {
+    Kernel: text(boot.kernel),
+    Initrd: text(boot.initrd),
+    Arguments: text(boot.arguments),
+    GrubDevice: text(`(http,${host})${pathname.replace(/\/$/, '')}`),
+  })
+}
+
 function bootData(context: BootContext): Value {
   const { machine, lease, installRequested } = context
   return struct('netboot.templateData', {
@@ -154,6 +166,7 @@ function bootData(context: BootContext): Value {
     ServeURL: text(context.serveUrl),
     ApiserverURL: text(context.apiserverUrl),
     InstallRequested: installRequested,
+    Installer: () => installerValue(context),
     SpecRepaveCounter: BigInt(installRequested),
     StatusRepaveCounter: 0n,
     KubernetesVersion: text(machine.spec.kubernetes?.version),

@@ -1,14 +1,66 @@
-import { LoopMetrics } from '../controllers/loop.ts'
+import type { Machine } from '../api/machine-schema.ts'
+import { isFinished } from '../api/operation.ts'
+import { siteOf } from '../api/resource.ts'
+import { closeIfAbandoned } from '../controllers/install/abandoned.ts'
+import { Preparer } from '../controllers/install/preparer.ts'
+import { replaceProcedure } from '../controllers/install/replace.ts'
+import { LoopMetrics, ReconcileLoop } from '../controllers/loop.ts'
+import { MachineChanges } from '../controllers/machine-changes.ts'
 import { OperationController } from '../controllers/operations/controller.ts'
-import type { Fleet } from '../netboot/fleet.ts'
+import { POWER_PROCEDURES, type Procedure } from '../controllers/operations/stages.ts'
+import { isOpen } from '../install/state.ts'
+import { ANY_ADDRESS, localAddressFor } from '../netboot/interfaces.ts'
 import { follow, type ServerContext } from './context.ts'
+import type { Netboot } from './netboot.ts'
+
+function hostReplace({ store, settings }: ServerContext, { images, boot, listeners }: Netboot): Procedure {
+  const { cacheDir, defaultImage, install, bindAddress, http, https } = settings
+  const changes = new MachineChanges()
+  listeners.push(({ metadata }) => changes.notify(metadata.name))
+  return replaceProcedure({
+    ...install,
+    store,
+    changes,
+    preparer: new Preparer({ ...install, store, images, cacheDir, defaultImage }),
+    obstacle({ foreignInstaller }) {
+      const off = http.port === 'off' ? '--http-port' : https.port === 'off' && !foreignInstaller ? '--https-port' : ''
+      return off ? `this server cannot install anything while its ${off} is off` : undefined
+    },
+    async httpBootUrl(machine) {
+      const { ipv4 } = machine.spec.host.netboot.dhcpLeases[0] ?? {}
+      const address = bindAddress === ANY_ADDRESS ? ipv4 && localAddressFor(ipv4) : bindAddress
+      return address ? boot.httpBootUrl(machine, address) : undefined
+    },
+  })
+}
 
 /** Everything that acts on machines. Started last, once all that it may send a machine to is being served. */
-export async function startControllers(context: ServerContext, fleet: Fleet): Promise<void> {
+export async function startControllers(context: ServerContext, netboot: Netboot): Promise<void> {
   const { store, settings, report, resources } = context
+  const { fleet, listeners } = netboot
   const shared = { store, site: settings.site, report, metrics: new LoopMetrics(context.metrics.registry) }
-  const operations = resources.add(
-    new OperationController({ ...shared, settings: settings.operations, machineNamed: (name) => fleet.named(name) }),
+
+  const installs = resources.add(
+    new ReconcileLoop({ ...shared, name: 'installs', workers: 4, reconcile: (name) => closeIfAbandoned(store, name) }),
   )
-  await follow(context, 'MachineOperation', (event) => operations.onEvent(event))
+  const checkInstall = (machine: Machine | undefined): void => {
+    if (machine && siteOf(machine) === settings.site && isOpen(machine.status?.install))
+      installs.enqueue(machine.metadata.name)
+  }
+  listeners.push(checkInstall)
+  for (const machine of fleet.machines()) checkInstall(machine)
+
+  const operations = resources.add(
+    new OperationController({
+      ...shared,
+      settings: settings.operations,
+      procedures: { ...POWER_PROCEDURES, HostReplace: hostReplace(context, netboot) },
+      machineNamed: (name) => fleet.named(name),
+    }),
+  )
+  await follow(context, 'MachineOperation', (event) => {
+    operations.onEvent(event)
+    if (event.type === 'put' && !isFinished(event.resource)) return
+    for (const { machineRef } of event.resource.status?.targets ?? []) checkInstall(fleet.named(machineRef))
+  })
 }

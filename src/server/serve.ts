@@ -2,29 +2,27 @@
 import type { ServerEndpoints } from '../api/server-record.ts'
 import type { Report } from '../common/report.ts'
 import { IGNITION_PATH, ignitionHandler } from '../ignition/payloads/handler.ts'
-import { BootService } from '../netboot/boot-service.ts'
+import { installRoutes } from '../install/routes/index.ts'
 import { startDhcpServer } from '../netboot/dhcp/server.ts'
-import { Fleet } from '../netboot/fleet.ts'
 import { bootFileHandler } from '../netboot/http/boot-files.ts'
 import { type Route, routeByPath } from '../netboot/http/routes.ts'
 import { sendText } from '../netboot/http/send.ts'
 import { type HttpServerOptions, startHttpServer } from '../netboot/http/server.ts'
-import { neighbourMac } from '../netboot/interfaces.ts'
 import { startTftpServer } from '../netboot/tftp/server.ts'
 import { readServerAuthority } from '../store/server-authority.ts'
 import type { Store } from '../store/store.ts'
-import { follow, openImageKeeper, type ServerContext } from './context.ts'
+import type { ServerContext } from './context.ts'
 import { startControllers } from './controllers.ts'
 import { httpsUrl, tlsNames } from './endpoints.ts'
 import { healthHandler } from './health.ts'
 import { Metrics } from './metrics.ts'
+import { openNetboot } from './netboot.ts'
 import { followOwnAddress, ownAddress } from './own-address.ts'
 import { openPublishedPayloads } from './payloads.ts'
 import { announcePresence } from './presence.ts'
 import { OpenResources } from './resources.ts'
 import type { ServerSettings, ServerSummary } from './settings.ts'
 import { TlsIdentity } from './tls-identity.ts'
-import { WantedImages } from './wanted-images.ts'
 
 export interface RunningServer extends AsyncDisposable {
   summary: ServerSummary
@@ -47,42 +45,14 @@ export async function startServer(store: Store, settings: ServerSettings, log: R
   }
 }
 
-function httpRoutes({ report }: ServerContext, boot: BootService): Route[] {
-  return [[/^/, bootFileHandler(boot.resolveFile, report)]]
-}
-
 /** Whatever holds a secret belongs here, and never among the plain routes. */
-async function httpsRoutes(context: ServerContext): Promise<Route[]> {
+async function httpsRoutes(context: ServerContext, install: Route[]): Promise<Route[]> {
   const tokenSources = [await openPublishedPayloads(context)]
   return [
     ['healthz', async ({ response }) => sendText(response, 200, '')],
     [IGNITION_PATH, ignitionHandler(tokenSources, context.report)],
+    ...install,
   ]
-}
-
-async function openNetboot(
-  context: ServerContext,
-  serveUrl: (address: string) => string,
-): Promise<{ fleet: Fleet; boot: BootService }> {
-  const { settings, resources, readinessChecks, metrics } = context
-  const { site, dhcp, defaultImage } = settings
-  const fleet = new Fleet({
-    site,
-    assignsAddresses: dhcp.mode === 'authoritative' && dhcp.port !== 'off',
-    neighbourMac,
-  })
-  const images = openImageKeeper(context)
-  const boot = new BootService({ fleet, images, defaultImage, serveUrl })
-  const wantedImages = resources.add(new WantedImages({ fleet, boot, images, defaultImage }))
-  readinessChecks.push(() => wantedImages.problem())
-  metrics.gauge('metalman_machines', "This site's machines", () => fleet.machines().length)
-  await follow(context, 'Machine', ({ type, resource }) => {
-    if (type === 'put') fleet.put(resource)
-    else fleet.remove(resource.metadata.name)
-    wantedImages.refreshSoon()
-  })
-  await wantedImages.load()
-  return { fleet, boot }
 }
 
 async function assemble(context: ServerContext): Promise<ServerSummary> {
@@ -96,18 +66,26 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     services[service] = { address: bindAddress, port }
   }
 
-  const { fleet, boot } = await openNetboot(context, serveUrl)
+  const netboot = await openNetboot(context, serveUrl)
+  const { fleet, boot } = netboot
+  const secureUrl = (address: string): string | undefined =>
+    services.https && httpsUrl(settings, services.https.port, advertiseAddress ?? address)
+  const install = installRoutes({ store, fleet, report, cacheDir: settings.cacheDir, serveUrl, httpsUrl: secureUrl })
   const { interfaceName } = ownAddress(settings, fleet.machines())
 
   // Files before DHCP, so that nothing is offered that cannot be fetched yet.
   if (http.port !== 'off') {
-    await listen('http', { ...http, port: http.port, handle: routeByPath(httpRoutes(context, boot)) })
+    await listen('http', {
+      ...http,
+      port: http.port,
+      handle: routeByPath([...install.http, [/^/, bootFileHandler(boot.resolveFile, report)]]),
+    })
   }
   if (https.port !== 'off') {
     // A damaged CA should stop the start, not the first machine.
     await readServerAuthority(store)
     const { certificateFor } = new TlsIdentity(store, () => tlsNames(settings))
-    const handle = routeByPath(await httpsRoutes(context))
+    const handle = routeByPath(await httpsRoutes(context, install.https))
     await listen('https', { port: https.port, trustedProxies: http.trustedProxies, certificateFor, handle })
   }
   if (tftp.port !== 'off') {
@@ -136,7 +114,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     }
   }
   resources.add(await announcePresence(store, { site, endpoints, report }))
-  await startControllers(context, fleet)
+  await startControllers(context, netboot)
   const urls = endpoints()
   return { site, machines: fleet.machines().length, serveUrl: urls.httpUrl, httpsUrl: urls.httpsUrl, services }
 }

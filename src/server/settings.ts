@@ -1,3 +1,4 @@
+import type { InstallSettings } from '../controllers/install/replace.ts'
 import type { OperationSettings } from '../controllers/operations/target.ts'
 import type { ImageWant } from '../images/keeper.ts'
 
@@ -26,6 +27,12 @@ export interface ServerSettings {
   https: { port: Port; altNames: string[] }
   health: { port: Port }
   operations: OperationSettings
+  install: InstallSettings & {
+    /** For building the default netboot image; by default this host's own. */
+    debianMirror?: string
+    /** In place of the catalogue's upstreams, by system. */
+    mirrors?: Record<string, string>
+  }
 }
 
 export interface Listener {

@@ -5,6 +5,7 @@ import { DEFAULT_HTTPS_PORT } from '../api/server-record.ts'
 import { isAltName } from '../common/certificates.ts'
 import { InputError } from '../common/errors.ts'
 import { absoluteImageReference, parseImageReference } from '../images/reference.ts'
+import { parseImageMirrors } from '../images/systems/reference.ts'
 import type { ServerSettings } from '../server/settings.ts'
 import { cacheDirOf, cacheFlags, stateFlags, timeLimitFlag } from './flags.ts'
 import { addressFlag, baseUrlFlag, portFlag } from './network-flags.ts'
@@ -77,6 +78,17 @@ export const serverFlags = withVariables({
   }),
   'operation-poll-interval': timeLimitFlag('Longest pause between two readings of the power', '5s'),
   'operation-power-action-timeout': timeLimitFlag('Time that one power action may take', '5m'),
+  'operation-netboot-timeout': timeLimitFlag('Time from power-on until the installer must have started', '20m'),
+  'operation-write-timeout': timeLimitFlag('Time that an installer may stay silent', '15m'),
+  'operation-first-boot-timeout': timeLimitFlag('Time that a new system may stay silent', '30m'),
+  'debian-mirror': baseUrlFlag({
+    description: "Mirror to build the default netboot image from (default: this host's)",
+  }),
+  'image-mirror': Flags.string({
+    description: 'Mirror of a catalogue system; repeat, or separate with commas',
+    helpValue: 'SYSTEM=URL',
+    multiple: true,
+  }),
   'log-format': Flags.option({ options: ['text', 'json'] as const })({ description: 'Log lines as', default: 'text' }),
   'log-level': Flags.option({ options: LOG_LEVELS })({ description: 'Least level to log', default: 'info' }),
   ...stateFlags,
@@ -114,6 +126,13 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
     http: { port: flags['http-port'], trustedProxies: listFrom(flags['trusted-proxy']) },
     https: { port: flags['https-port'], altNames: altNamesFrom(listFrom(flags['tls-san'])) },
     health: { port: flags['health-port'] },
+    install: {
+      netbootTimeoutMs: flags['operation-netboot-timeout'],
+      writeTimeoutMs: flags['operation-write-timeout'],
+      firstBootTimeoutMs: flags['operation-first-boot-timeout'],
+      debianMirror: flags['debian-mirror'],
+      mirrors: parseImageMirrors(listFrom(flags['image-mirror'])),
+    },
     operations: {
       maxConcurrentMachines: flags['operation-max-concurrent-machines'],
       maxAttempts: flags['operation-max-attempts'],

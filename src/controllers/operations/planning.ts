@@ -87,7 +87,8 @@ export function summarize(status: OperationStatus, waitingFor: string | undefine
   const failed = targets.filter(({ phase }) => phase === 'Failed').map(({ machineRef }) => machineRef)
   const complete = targets.filter(({ phase }) => phase === 'Complete').length
   const named = failed.slice(0, MAX_NAMED_FAILURES).join(', ') + (failed.length > MAX_NAMED_FAILURES ? ', ...' : '')
-  const progress = `${complete} of ${targets.length} done${failed.length > 0 ? `, ${failed.length} failed (${named})` : ''}`
+  const failures = failed.length > 0 ? `, ${failed.length} failed (${named})` : ''
+  const progress = `${complete} of ${targets.length} done${failures}`
   if (complete + failed.length === targets.length) {
     return finish(status, failed.length > 0 ? 'TargetFailed' : 'Succeeded', progress)
   }

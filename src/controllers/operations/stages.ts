@@ -3,7 +3,7 @@ import type { MachineOperation } from '../../api/operation-schema.ts'
 import type { Bmc } from '../../bmc/bmc.ts'
 import { powerOff, powerOn } from '../../bmc/power.ts'
 import { parseDuration } from '../../common/duration.ts'
-import { errorCode, errorMessage } from '../../common/errors.ts'
+import { errorCode, errorMessage, type OperatorError } from '../../common/errors.ts'
 
 export interface StageContext {
   operation: MachineOperation
@@ -13,26 +13,42 @@ export interface StageContext {
   signal: AbortSignal
   pollMs: number
   warn: (message: string) => void
+  /** Shown as the target's message. Cheap enough to call very often. */
+  progress: (message: string) => void
+  /** Read afresh. Fails if it was deleted or has left this site. */
+  currentMachine: () => Promise<Machine>
 }
 
 /** Its name is stored before it runs and a restart runs it again, so it must be safe to repeat. */
 export interface Stage {
   name: string
-  run(context: StageContext): Promise<void>
+  /** By default the limit of a power action. A stage that keeps its `own` time holds no BMC session meanwhile. */
+  limitMs?: number | 'own'
+  /** The stage at which the next attempt begins if this one fails; by default itself. */
+  retryFrom?: string
+  /** Set where another attempt could only do harm. */
+  isTriedOnce?: boolean
+  run: (context: StageContext) => Promise<void>
+}
+
+export interface Procedure {
+  stages: Stage[]
+  /** Runs before a target is marked as failed. */
+  giveUp?: (context: StageContext, cause: OperatorError) => Promise<void>
 }
 
 export function gracePeriodOf({ spec }: MachineOperation): number {
   return parseDuration(spec.parameters?.gracePeriod ?? '0')
 }
 
-const off: Stage = {
+export const off: Stage = {
   name: 'WaitingOff',
   run: async (context) =>
     powerOff(await context.bmc(), { ...context, gracePeriodMs: gracePeriodOf(context.operation) }),
 }
 
 /** A forgotten override must not decide what the machine boots. */
-const clearOverride: Stage = {
+export const clearOverride: Stage = {
   name: 'PoweringOn',
   async run({ bmc, warn }) {
     try {
@@ -45,11 +61,11 @@ const clearOverride: Stage = {
   },
 }
 
-const on: Stage = { name: 'WaitingOn', run: async (context) => powerOn(await context.bmc(), context) }
+export const on: Stage = { name: 'WaitingOn', run: async (context) => powerOn(await context.bmc(), context) }
 
 /** `on` is reached only once Off was seen and that was stored, so no restart can bring a second power cycle. */
-export const STAGES: Record<MachineOperation['spec']['operationKind'], Stage[]> = {
-  HostPowerOff: [off],
-  HostPowerOn: [clearOverride, on],
-  HostReboot: [off, clearOverride, on],
+export const POWER_PROCEDURES: Record<'HostPowerOff' | 'HostPowerOn' | 'HostReboot', Procedure> = {
+  HostPowerOff: { stages: [off] },
+  HostPowerOn: { stages: [clearOverride, on] },
+  HostReboot: { stages: [off, clearOverride, on] },
 }

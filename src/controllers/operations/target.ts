@@ -5,10 +5,10 @@ import { siteOf } from '../../api/resource.ts'
 import { type Bmc, FINAL_BMC_ERRORS } from '../../bmc/bmc.ts'
 import { openMachineBmc } from '../../bmc/open.ts'
 import { formatDuration } from '../../common/duration.ts'
-import { describeError, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { describeError, InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
 import type { Store } from '../../store/store.ts'
-import { gracePeriodOf, STAGES } from './stages.ts'
+import { gracePeriodOf, type Procedure, type Stage } from './stages.ts'
 import type { StatusWriter } from './status-writer.ts'
 
 export interface OperationSettings {
@@ -24,6 +24,7 @@ export interface TargetContext {
   store: Store
   site: string
   settings: OperationSettings
+  procedures: Record<MachineOperation['spec']['operationKind'], Procedure>
   writer: StatusWriter
   report: Report
 }
@@ -35,60 +36,94 @@ const FINAL_REASONS: Record<string, string> = {
   'bmc-missing': 'UnsupportedTarget',
 }
 
+const PROGRESS_MS = 1000
+
 const now = (): string => new Date().toISOString()
 
 export class TargetRun {
   readonly #context: TargetContext
   readonly #operation: MachineOperation
   readonly #target: OperationTarget
+  readonly #procedure: Procedure
+  /** A session obeys the signal that it was opened with, so the two are made and dropped together. */
+  #session: { deadline: AbortController; bmc?: Bmc } | undefined
+  #progressAt = 0
 
   constructor(context: TargetContext, operation: MachineOperation, target: OperationTarget) {
     this.#context = context
     this.#operation = operation
     this.#target = target
+    this.#procedure = context.procedures[operation.spec.operationKind]
   }
 
   /** Throws only when the store fails, which is no fault of the machine's and costs no attempt. */
   async reconcile(signal: AbortSignal): Promise<{ requeueAfterMs: number } | void> {
+    const { stages } = this.#procedure
+    const resumeAt = stages.findIndex(({ name }) => name === this.#target.stage)
     try {
-      await this.#runStages(signal)
-    } catch (error) {
-      if (signal.aborted || !(error instanceof OperatorError) || error.code.startsWith('store-')) throw error
-      return this.#failAttempt(error)
+      for (const stage of stages.slice(Math.max(resumeAt, 0))) {
+        if (this.#target.stage !== stage.name) {
+          await this.#record({
+            stage: stage.name,
+            stageStartedAt: now(),
+            ...(this.#progressAt > 0 && { message: undefined }),
+          })
+          this.#report('stage', 'info', stage.name)
+        }
+        try {
+          await this.#run(stage, signal)
+        } catch (error) {
+          if (signal.aborted || !(error instanceof OperatorError) || error.code.startsWith('store-')) throw error
+          return await this.#failAttempt(stage, error, signal)
+        }
+      }
+    } finally {
+      await this.#closeSession()
     }
     await this.#record({ phase: 'Complete', stage: undefined, message: undefined, completedAt: now() })
     this.#report('complete', 'info', 'done')
   }
 
-  async #runStages(cancelled: AbortSignal): Promise<void> {
+  async #run(stage: Pick<Stage, 'limitMs' | 'run'>, cancelled: AbortSignal): Promise<void> {
     const { store, settings } = this.#context
     const operation = this.#operation
-    const stages = STAGES[operation.spec.operationKind]
-    const resumeAt = stages.findIndex(({ name }) => name === this.#target.stage)
-    const deadline = new AbortController()
-    const signal = AbortSignal.any([cancelled, deadline.signal])
+    const { limitMs = settings.powerActionTimeoutMs + gracePeriodOf(operation) } = stage
+    if (limitMs === 'own' || this.#session?.deadline.signal.aborted) await this.#closeSession()
+    const machine = await this.#ownedMachine()
+    cancelled.throwIfAborted()
+    const session = (this.#session ??= { deadline: new AbortController() })
+    const signal = AbortSignal.any([cancelled, session.deadline.signal])
     const warn = (message: string): void => this.#report('warning', 'warn', message)
-    const limitMs = settings.powerActionTimeoutMs + gracePeriodOf(operation)
-    const overdue = new TimeoutError('timed-out', `gave up after ${formatDuration(limitMs)}`)
-    let session: Bmc | undefined
-    let timer: NodeJS.Timeout | undefined
+    const giveUp = (ms: number): void =>
+      session.deadline.abort(new TimeoutError('timed-out', `gave up after ${formatDuration(ms)}`))
+    const timer = limitMs === 'own' ? undefined : setTimeout(giveUp, limitMs, limitMs)
     try {
-      for (const stage of stages.slice(Math.max(resumeAt, 0))) {
-        if (this.#target.stage !== stage.name) {
-          await this.#record({ stage: stage.name, stageStartedAt: now() })
-          this.#report('stage', 'info', stage.name)
-        }
-        const machine = await this.#ownedMachine()
-        const bmc = async (): Promise<Bmc> => (session ??= await openMachineBmc(store, machine, { signal, warn }))
-        signal.throwIfAborted()
-        timer = setTimeout(() => deadline.abort(overdue), limitMs)
-        await stage.run({ operation, machine, bmc, signal, warn, pollMs: settings.pollIntervalMs })
-        clearTimeout(timer)
-      }
+      await stage.run({
+        operation,
+        machine,
+        signal,
+        warn,
+        pollMs: settings.pollIntervalMs,
+        bmc: async () => (session.bmc ??= await openMachineBmc(store, machine, { signal, warn })),
+        progress: (message) => this.#showProgress(message),
+        currentMachine: () => this.#ownedMachine(),
+      })
     } finally {
       clearTimeout(timer)
-      await session?.[Symbol.asyncDispose]()
     }
+  }
+
+  async #closeSession(): Promise<void> {
+    const bmc = this.#session?.bmc
+    this.#session = undefined
+    await bmc?.[Symbol.asyncDispose]()
+  }
+
+  #showProgress(message: string): void {
+    if (Date.now() - this.#progressAt < PROGRESS_MS) return
+    this.#progressAt = Date.now()
+    // Only for show: a store that fails will fail the next stage's record too.
+    this.#record({ message }).catch(() => undefined)
   }
 
   async #ownedMachine(): Promise<Machine> {
@@ -103,15 +138,27 @@ export class TargetRun {
     return machine
   }
 
-  async #failAttempt(error: OperatorError): Promise<{ requeueAfterMs: number } | void> {
+  async #failAttempt(
+    stage: Stage,
+    error: OperatorError,
+    signal: AbortSignal,
+  ): Promise<{ requeueAfterMs: number } | void> {
     const { maxAttempts, pollIntervalMs } = this.#context.settings
     const { attempts } = this.#target
     const message = describeError(error)
-    if (attempts < maxAttempts && !FINAL_REASONS[error.code] && !FINAL_BMC_ERRORS.has(error.code)) {
-      await this.#record({ attempts: attempts + 1, lastAttemptAt: now(), message })
+    const isFinal = error instanceof InputError || FINAL_REASONS[error.code] || FINAL_BMC_ERRORS.has(error.code)
+    if (attempts < maxAttempts && !isFinal && !stage.isTriedOnce) {
+      await this.#record({
+        stage: stage.retryFrom ?? stage.name,
+        attempts: attempts + 1,
+        lastAttemptAt: now(),
+        message,
+      })
       this.#report('retry', 'warn', `attempt ${attempts} of ${maxAttempts} failed: ${message}`)
       return { requeueAfterMs: pollIntervalMs * attempts }
     }
+    const { giveUp } = this.#procedure
+    if (giveUp && !FINAL_REASONS[error.code]) await this.#run({ run: (context) => giveUp(context, error) }, signal)
     const reason = FINAL_REASONS[error.code] ?? (error instanceof TimeoutError ? 'TimedOut' : 'ExecutionFailed')
     await this.#record({ phase: 'Failed', reason, message, completedAt: now() })
     this.#report('failed', 'error', `failed: ${message}`)

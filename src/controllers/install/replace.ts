@@ -1,0 +1,220 @@
+// HostReplace. The routes in install/routes record what the machine says; these stages wait for it.
+import type { InstallStatus } from '../../api/install-status.ts'
+import type { Machine } from '../../api/machine-schema.ts'
+import type { BootRequest } from '../../bmc/bmc.ts'
+import { chooseProvisioner, firstBootFiles } from '../../bootstrap/first-boot.ts'
+import { formatDuration } from '../../common/duration.ts'
+import { describeError, errorMessage, InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { closeInstall, editInstall, setPhase } from '../../install/state.ts'
+import { issueToken, revokeToken } from '../../install/tokens.ts'
+import { modify } from '../../store/modify.ts'
+import type { Store } from '../../store/store.ts'
+import type { MachineChanges } from '../machine-changes.ts'
+import { clearOverride, off, on, type Procedure, type Stage, type StageContext } from '../operations/stages.ts'
+import type { Preparer } from './preparer.ts'
+
+export interface InstallSettings {
+  /** From power-on until the installer asks for its ticket. */
+  netbootTimeoutMs: number
+  /** Between two reports of the installer. */
+  writeTimeoutMs: number
+  /** From the end of the write until the system has configured itself. */
+  firstBootTimeoutMs: number
+}
+
+export interface ReplaceOptions extends InstallSettings {
+  store: Store
+  preparer: Preparer
+  changes: MachineChanges
+  /** Why this server cannot install anything, if it cannot. */
+  obstacle: (install: Pick<InstallStatus, 'foreignInstaller'>) => string | undefined
+  httpBootUrl: (machine: Machine) => Promise<string | undefined>
+}
+
+const HOUR_MS = 3_600_000
+const PREPARE_LIMIT_MS = 6 * HOUR_MS
+/** Without a BMC, somebody has to walk to the rack. */
+const MANUAL_POWER_LIMIT_MS = 24 * HOUR_MS
+const TOKEN_SLACK_MS = 6 * HOUR_MS
+
+function hasBmc({ spec }: Machine): boolean {
+  return spec.host.netboot.redfish !== undefined
+}
+
+function withBmcOnly(stage: Stage): Stage {
+  return { ...stage, run: async (context) => (hasBmc(context.machine) ? stage.run(context) : undefined) }
+}
+
+export function replaceProcedure(options: ReplaceOptions): Procedure {
+  const { store, preparer, changes } = options
+  const edit = (
+    { machine, operation }: Pick<StageContext, 'machine' | 'operation'>,
+    change: (install: InstallStatus) => unknown,
+  ): Promise<InstallStatus | undefined> => editInstall(store, machine.metadata.name, operation.metadata.uid, change)
+  const netbootLimitMs = (machine: Machine): number =>
+    hasBmc(machine) ? options.netbootTimeoutMs : MANUAL_POWER_LIMIT_MS
+
+  /** All that can be found wrong without touching the machine is found here. */
+  async function prepare({ machine, operation, signal, progress }: StageContext): Promise<void> {
+    const operationUid = operation.metadata.uid ?? ''
+    if (machine.status?.install?.operationUid === operationUid) return
+    const images = await preparer.prepare(machine, { signal, onProgress: progress })
+    const obstacle = options.obstacle(images)
+    if (obstacle) throw new InputError('cannot-install', obstacle)
+    const provisioner = await chooseProvisioner(store, machine, images.system)
+    if (!images.foreignInstaller) {
+      await firstBootFiles(store, machine, {
+        ...images,
+        provisioner,
+        instanceId: operationUid,
+        reportUrl: 'http://localhost/',
+      })
+    }
+    const startedAt = new Date().toISOString()
+    const install: InstallStatus = {
+      ...images,
+      provisioner,
+      diskRule: machine.spec.host.netboot.targetDisk,
+      operation: operation.metadata.name,
+      operationUid,
+      stage: 'Prepared',
+      startedAt,
+      updatedAt: startedAt,
+    }
+    await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'status' }, (current) => {
+      setPhase((current.status = { ...current.status, install }), install)
+    })
+  }
+
+  async function setOverride({ machine, bmc, warn }: StageContext): Promise<void> {
+    const { bootProtocol, dhcpLeases } = machine.spec.host.netboot
+    // For one boot only: whatever happens to this server, the next one is from the disk.
+    const request: BootRequest =
+      bootProtocol === 'HTTP'
+        ? { device: 'http', persistent: false, httpUri: await options.httpBootUrl(machine), lease: dhcpLeases[0] }
+        : { device: 'pxe', persistent: false }
+    try {
+      for (const note of (await (await bmc()).setBootDevice(request)).notes) warn(note)
+    } catch (error) {
+      if (!(error instanceof OperatorError) || error.code !== 'bmc-unsupported') throw error
+      warn(`${errorMessage(error)}; the machine installs only if its own boot order starts with the network`)
+    }
+  }
+
+  async function arm(context: StageContext): Promise<void> {
+    const { machine } = context
+    if (hasBmc(machine)) await setOverride(context)
+    if (machine.status?.install?.stage !== 'Prepared') return
+    await issueToken(store, machine, netbootLimitMs(machine) + options.firstBootTimeoutMs + TOKEN_SLACK_MS)
+    await edit(context, (install) => install.stage === 'Prepared' && (install.stage = 'Netbooting'))
+  }
+
+  /**
+   * Throws the fault that the machine reported, or a time-out after `silenceMs` without news. The time counts from
+   * this process's start of the wait, so that a server that was down does not blame the machine.
+   */
+  async function waitFor(
+    context: StageContext,
+    silenceMs: number,
+    silence: string,
+    isThere: (install: InstallStatus) => boolean,
+  ): Promise<void> {
+    let [lastNews, deadline] = ['', 0]
+    await changes.until(context.machine.metadata.name, context.signal, async () => {
+      const install = (await context.currentMachine()).status?.install
+      if (!install || install.operationUid !== context.operation.metadata.uid) {
+        throw new InputError('install-lost', "the machine's record of this install is gone")
+      }
+      const { fault } = install
+      if (fault) throw new (fault.final ? InputError : OperatorError)(fault.code, fault.message)
+      if (isThere(install)) return 'done'
+      if (install.stage === 'Prepared') throw new OperatorError('install-interrupted', 'the attempt was interrupted')
+      if (install.updatedAt !== lastNews) [lastNews, deadline] = [install.updatedAt, Date.now() + silenceMs]
+      if (Date.now() < deadline) return deadline - Date.now()
+      throw new TimeoutError(
+        'timed-out',
+        `${silence} for ${formatDuration(silenceMs)}${install.message ? `; its last report was "${install.message}"` : ''}`,
+      )
+    })
+  }
+
+  /** A failed attempt is disarmed in the same write that checks for `written`, so a finished disk is never redone. */
+  async function waitForInstaller(
+    context: StageContext,
+    ...wait: [number, string, (install: InstallStatus) => boolean]
+  ): Promise<void> {
+    try {
+      await waitFor(context, ...wait)
+    } catch (error) {
+      if (
+        context.signal.aborted ||
+        error instanceof InputError ||
+        !(error instanceof OperatorError) ||
+        error.code.startsWith('store-')
+      )
+        throw error
+      const reset = { stage: 'Prepared', fault: undefined, progress: undefined, message: undefined }
+      if (!(await edit(context, (install) => install.writtenAt || Object.assign(install, reset)))?.writtenAt)
+        throw error
+    }
+  }
+
+  async function awaitNetboot(context: StageContext): Promise<void> {
+    if (!hasBmc(context.machine)) context.progress('it has no BMC: power it on, and have it boot from the network')
+    const hasStarted = (install: InstallStatus): boolean =>
+      install.stage !== 'Netbooting' && install.stage !== 'Prepared'
+    await waitForInstaller(context, netbootLimitMs(context.machine), 'the installer did not start', hasStarted)
+  }
+
+  function awaitWrite(context: StageContext): Promise<void> {
+    return waitForInstaller(
+      context,
+      options.writeTimeoutMs,
+      'the installer has been silent',
+      ({ writtenAt }) => writtenAt !== undefined,
+    )
+  }
+
+  /** The override was for one boot, so a BMC that will not clear it must not fail a finished install. */
+  async function tryClearing(context: StageContext): Promise<void> {
+    if (!hasBmc(context.machine)) return
+    await clearOverride.run(context).catch((error: unknown) => {
+      if (!(error instanceof OperatorError) || error.code === 'cancelled') throw error
+      context.warn(`could not clear the boot override: ${error.message}`)
+    })
+  }
+
+  async function awaitFirstBoot(context: StageContext): Promise<void> {
+    const isConfigured = (install: InstallStatus): boolean =>
+      install.provisioner === 'none' || install.configuredAt !== undefined
+    await waitFor(
+      context,
+      options.firstBootTimeoutMs,
+      'the disk is written, but the new system has not reported',
+      isConfigured,
+    )
+    await edit(context, (install) => Object.assign(install, { stage: 'Done', message: undefined }))
+    await revokeToken(store, context.machine)
+  }
+
+  return {
+    stages: [
+      { name: 'Preparing', limitMs: PREPARE_LIMIT_MS, run: prepare },
+      withBmcOnly(off),
+      { name: 'PoweringOn', run: arm },
+      withBmcOnly(on),
+      { name: 'WaitingInstaller', limitMs: 'own', retryFrom: off.name, run: awaitNetboot },
+      { name: 'WaitingRepave', limitMs: 'own', retryFrom: off.name, run: awaitWrite },
+      { name: 'ClearingOverride', run: tryClearing },
+      { name: 'WaitingFirstBoot', limitMs: 'own', isTriedOnce: true, run: awaitFirstBoot },
+    ],
+    async giveUp(context, cause) {
+      const { install } = context.machine.status ?? {}
+      if (!install || install.operationUid !== context.operation.metadata.uid) return
+      await closeInstall(store, context.machine, install, describeError(cause))
+      await revokeToken(store, context.machine)
+      // A BMC that is the cause is not asked again: a second wrong password would bring a lock-out nearer.
+      if (!install.writtenAt && !cause.code.startsWith('bmc-')) await tryClearing(context)
+    },
+  }
+}

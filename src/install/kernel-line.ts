@@ -1,0 +1,33 @@
+import { posix } from 'node:path'
+import type { Lease, Machine } from '../api/machine-schema.ts'
+import { maskToPrefix } from '../common/ipv4.ts'
+import { liveBoot } from '../images/systems/live.ts'
+import { armedInstall } from './state.ts'
+
+export interface InstallerBoot {
+  /** Paths under the serve URL. */
+  kernel: string
+  initrd: string
+  arguments: string
+}
+
+/** Boot files are public, so nothing here is secret; and every value was validated as an address or a plain URL. */
+export function installerBoot(machine: Machine, lease: Lease | undefined, serveUrl: string): InstallerBoot {
+  const system = armedInstall(machine)?.system
+  const isLive = lease !== undefined && system !== undefined && system.method !== 'image'
+  const {
+    kernel,
+    initrd,
+    arguments: own,
+  } = isLive ? liveBoot(system, { serveUrl, lease }) : { kernel: 'vmlinuz', initrd: 'initrd', arguments: '' }
+  const settings = {
+    url: serveUrl,
+    mac: lease?.mac,
+    ip: lease?.ipv4 && lease.subnetMask && `${lease.ipv4}/${maskToPrefix(lease.subnetMask)}`,
+    gateway: lease?.gateway,
+    dns: lease?.dns?.join(','),
+  }
+  const ours = Object.entries(settings).flatMap(([name, value]) => (value ? `metalman.${name}=${value}` : []))
+  // Under UEFI, a kernel that is not told its initrd's name may not find it.
+  return { kernel, initrd, arguments: [`initrd=${posix.basename(initrd)}`, own, ...ours].filter(Boolean).join(' ') }
+}

@@ -1,0 +1,81 @@
+import type { InstallStatus } from '../../api/install-status.ts'
+import type { Level, Report } from '../../common/report.ts'
+import type { Fleet } from '../../netboot/fleet.ts'
+import { sendText } from '../../netboot/http/send.ts'
+import type { HttpExchange, HttpHandler } from '../../netboot/http/server.ts'
+import type { Store } from '../../store/store.ts'
+import { editInstall } from '../state.ts'
+import { findInstalling, type Installing, redeem, reportKeyOf } from '../tokens.ts'
+import { readBody } from '../wire.ts'
+
+export interface InstallRoutesOptions {
+  store: Store
+  fleet: Fleet
+  cacheDir: string
+  report: Report
+  /** As a client that reached us at `serverAddress` should write them. */
+  serveUrl: (serverAddress: string) => string
+  httpsUrl: (serverAddress: string) => string | undefined
+}
+
+/** A request from a machine whose install is under way. */
+export interface InstallExchange extends HttpExchange, Installing, InstallRoutesOptions {
+  body: string
+  log: (type: string, level: Level, message: string) => void
+  /** Also notes that the machine was heard from. Resolves to the stored record, unless another install replaced it. */
+  edit: (change: Parameters<typeof editInstall>[3]) => Promise<InstallStatus | undefined>
+}
+
+export interface InstallRoute {
+  methods: string[]
+  /** An address is no secret, so it opens only what a netboot image may hold. */
+  caller: 'address' | 'token' | 'report-key'
+  /** Whether the install is at a point where this request makes sense. */
+  isOpen: (installing: Installing) => boolean
+  handle: (exchange: InstallExchange) => Promise<void>
+}
+
+async function identify(
+  { store, fleet }: InstallRoutesOptions,
+  { caller }: InstallRoute,
+  { request, query, clientAddress }: HttpExchange,
+): Promise<Installing | undefined> {
+  if (caller === 'token') return redeem(store, request.headers.authorization?.replace(/^Bearer /, '') ?? '')
+  if (caller === 'report-key') return redeem(store, query.get('key') ?? '', reportKeyOf)
+  const host = fleet.findByAddress(clientAddress)
+  return host && findInstalling(store, host.machine.metadata.name)
+}
+
+export function installHandler(options: InstallRoutesOptions, route: InstallRoute): HttpHandler {
+  return async (exchange) => {
+    const { request, response, path, clientAddress: address } = exchange
+    const installing = await identify(options, route, exchange)
+    const machine = (installing ?? options.fleet.findByAddress(address))?.machine.metadata.name
+    const log: InstallExchange['log'] = (type, level, message) =>
+      options.report({ service: 'install', type, level, message, machine, address })
+    const shownPath = path.split('/').slice(0, 2).join('/')
+    if (!installing && route.caller !== 'address') {
+      log('bad-token', 'warn', `refused /${shownPath}: its token is missing, wrong or of an install that is over`)
+      return sendText(response, 401, undefined, { 'WWW-Authenticate': 'Bearer' })
+    }
+    if (!installing || !route.isOpen(installing)) {
+      log('not-installing', 'warn', `refused /${shownPath}: no install is waiting for that`)
+      return sendText(response, 404)
+    }
+    if (!route.methods.includes(request.method ?? ''))
+      return sendText(response, 405, undefined, { Allow: route.methods.join(', ') })
+    const body = await readBody(request)
+    if (body === undefined) return sendText(response, 413)
+    const edit: InstallExchange['edit'] = (change) =>
+      editInstall(
+        options.store,
+        installing.machine.metadata.name,
+        installing.install.operationUid,
+        (install, status) => {
+          install.updatedAt = new Date().toISOString()
+          change(install, status)
+        },
+      )
+    await route.handle({ ...options, ...exchange, ...installing, body, log, edit })
+  }
+}

@@ -1,0 +1,42 @@
+import { parseObject, textField } from '../../images/json.ts'
+import { sendText } from '../../netboot/http/send.ts'
+import { oneLine } from '../wire.ts'
+import type { InstallExchange, InstallRoute } from './context.ts'
+
+/** cloud-init's last stage, and the unit that we add to an Ignition config. */
+const LAST_EVENTS = ['modules-final', 'first-boot']
+
+/** Takes an event of cloud-init's webhook. Junk gets 200 too, since an error would only be sent again. */
+export async function takeFirstBootEvent({
+  response,
+  body,
+  install: before,
+  edit,
+  log,
+}: InstallExchange): Promise<void> {
+  const event = parseObject(body)
+  const [name, type, result, description] = ['name', 'event_type', 'result', 'description'].map((field) =>
+    oneLine(textField(event, field) ?? ''),
+  )
+  const failed = type === 'finish' && result?.toUpperCase() !== 'SUCCESS'
+  // There are a hundred events a boot; the whole stages' are enough for the store.
+  const isWorthStoring = failed || !name?.includes('/') || before.stage === 'Written'
+  if (name && before.writtenAt && isWorthStoring) {
+    const message = `${name}: ${description || result || type}`
+    await edit((install) => {
+      Object.assign(install, { stage: 'Configuring', message })
+      if (failed)
+        install.fault ??= { code: 'first-boot-failed', message: `the first boot failed in ${message}`, final: true }
+      else if (type === 'finish' && LAST_EVENTS.includes(name)) install.configuredAt = install.updatedAt
+    })
+    log('first-boot', failed ? 'error' : 'info', message)
+  }
+  sendText(response, 200, 'ok\n')
+}
+
+export const firstBoot: InstallRoute = {
+  methods: ['POST'],
+  caller: 'report-key',
+  isOpen: () => true,
+  handle: takeFirstBootEvent,
+}

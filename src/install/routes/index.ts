@@ -1,0 +1,31 @@
+import type { Route } from '../../netboot/http/routes.ts'
+import { installHandler, type InstallRoute, type InstallRoutesOptions } from './context.ts'
+import { firstBoot } from './first-boot.ts'
+import { agentLog, cloudInitLog, diskImage, pxeDisable, userData } from './foreign.ts'
+import { config, files, layout, liveConfig, plan, progress, ticket } from './installer.ts'
+
+type Table = [path: Route[0], route: InstallRoute][]
+
+const PLAIN: Table = [
+  ['install/ticket', ticket],
+  ['install/live.ign', liveConfig],
+  [/^install\/files\//, files],
+  ['install/first-boot', firstBoot],
+  ['disk.img.gz', diskImage],
+  ['pxe/disable', pxeDisable],
+  ['cloud-init/user-data', userData],
+  ['cloudinit/log', cloudInitLog],
+  ['unbounded-agent/install-log', agentLog],
+]
+
+const SECURE: Table = [
+  ['install/plan', plan],
+  ['install/layout', layout],
+  [/^install\/config\//, config],
+  ['install/report', progress],
+]
+
+export function installRoutes(options: InstallRoutesOptions): { http: Route[]; https: Route[] } {
+  const bind = (table: Table): Route[] => table.map(([path, route]) => [path, installHandler(options, route)])
+  return { http: bind(PLAIN), https: bind(SECURE) }
+}

@@ -1,0 +1,148 @@
+// What our installer asks and tells; see docs/installer-protocol.md.
+import { posix } from 'node:path'
+import { firstBootFiles } from '../../bootstrap/first-boot.ts'
+import { describeError, OperatorError } from '../../common/errors.ts'
+import { liveIgnition } from '../../images/systems/live.ts'
+import { systemFile } from '../../images/systems/prepare.ts'
+import { sendFile, sendText } from '../../netboot/http/send.ts'
+import { ensureServerAuthority } from '../../store/server-authority.ts'
+import { chooseDisk } from '../disk-rule.ts'
+import { armedInstall, isArmed, markWritten } from '../state.ts'
+import { type Installing, reportKeyOf } from '../tokens.ts'
+import { formatFields, numberIn, parseFields, parseHardware } from '../wire.ts'
+import type { InstallExchange, InstallRoute } from './context.ts'
+
+function awaitsInstaller({ machine }: Installing): boolean {
+  return armedInstall(machine) !== undefined && !machine.status?.install?.foreignInstaller
+}
+
+/** Ends the install for a cause that booting the installer again cannot cure. */
+async function refuse({ response, edit, log }: InstallExchange, error: unknown): Promise<void> {
+  if (!(error instanceof OperatorError) || error.code.startsWith('store-')) throw error
+  const message = describeError(error)
+  await edit((install) => (install.fault = { code: error.code, message, final: true }))
+  log(error.code, 'error', message)
+  sendText(response, 409, `${message}\n`)
+}
+
+function configFiles({
+  store,
+  machine,
+  install,
+  token,
+  serveUrl,
+  serverAddress,
+}: InstallExchange): Promise<Record<string, string>> {
+  const reportUrl = `${serveUrl(serverAddress)}/install/first-boot?key=${reportKeyOf(token)}`
+  return firstBootFiles(store, machine, { ...install, instanceId: install.operationUid, reportUrl })
+}
+
+export async function sendSystemFile({ response, cacheDir, install }: InstallExchange, name: string): Promise<void> {
+  const file = await systemFile(cacheDir, install.system.id, name)
+  if (file) await sendFile(response, file, 'application/octet-stream')
+  else sendText(response, 404)
+}
+
+export const ticket: InstallRoute = {
+  methods: ['GET'],
+  caller: 'address',
+  isOpen: awaitsInstaller,
+  async handle({ store, response, token, httpsUrl, serverAddress, edit, log }) {
+    const { certificate } = await ensureServerAuthority(store)
+    await edit((install) => isArmed(install) && Object.assign(install, { stage: 'Inspecting', progress: undefined }))
+    log('ticket', 'info', 'the installer has started')
+    const time = Math.round(Date.now() / 1000)
+    sendText(response, 200, formatFields({ time, url: httpsUrl(serverAddress), token, ca: btoa(certificate) }))
+  },
+}
+
+export const plan: InstallRoute = {
+  methods: ['POST'],
+  caller: 'token',
+  isOpen: awaitsInstaller,
+  async handle(exchange) {
+    const { response, machine, install, body, edit, log } = exchange
+    const { system, provisioner } = install
+    let disk: string
+    try {
+      const hardware = parseHardware(body)
+      if (!hardware) throw new OperatorError('bad-hardware-report', "the installer's list of disks cannot be read")
+      await edit((_install, status) => (status.hardware = hardware))
+      disk = `/dev/${chooseDisk(hardware.disks, install.diskRule, system.minimumDiskBytes).name}`
+      // A config that cannot be made must not cost the disk its contents.
+      await configFiles(exchange)
+    } catch (error) {
+      return refuse(exchange, error)
+    }
+    const stored = await edit((current) => isArmed(current) && Object.assign(current, { stage: 'Writing', disk }))
+    if (!stored || !isArmed(stored)) return sendText(response, 404)
+    log('plan', 'info', `writing ${install.image} to ${disk} of ${machine.metadata.name}`)
+    const { method, version, minimumDiskBytes: bytes } = system
+    sendText(response, 200, formatFields({ disk, method, provisioner, bytes, version }))
+  },
+}
+
+export const layout: InstallRoute = {
+  methods: ['GET'],
+  caller: 'token',
+  isOpen: awaitsInstaller,
+  handle: (exchange) => sendSystemFile(exchange, 'layout'),
+}
+
+export const files: InstallRoute = {
+  methods: ['GET', 'HEAD'],
+  caller: 'address',
+  isOpen: awaitsInstaller,
+  handle: (exchange) => sendSystemFile(exchange, exchange.path.replace('install/files/', '')),
+}
+
+/** Makes a system's own live media run our installer. It holds no secret. */
+export const liveConfig: InstallRoute = {
+  methods: ['GET', 'HEAD'],
+  caller: 'address',
+  isOpen: awaitsInstaller,
+  handle: async ({ response }) => sendText(response, 200, liveIgnition(), { 'Content-Type': 'application/json' }),
+}
+
+export const config: InstallRoute = {
+  methods: ['GET'],
+  caller: 'token',
+  isOpen: awaitsInstaller,
+  async handle(exchange) {
+    const { response, path, log } = exchange
+    const name = posix.basename(path)
+    const all = await configFiles(exchange).catch((error: unknown) => refuse(exchange, error))
+    if (!all) return
+    if (!Object.hasOwn(all, name)) return sendText(response, 404)
+    log('config', 'info', `sent ${name}`)
+    sendText(response, 200, all[name])
+  },
+}
+
+export const progress: InstallRoute = {
+  methods: ['POST'],
+  caller: 'token',
+  // The answer to `written` may be lost, and the installer then says it again.
+  isOpen: (installing) => awaitsInstaller(installing) || installing.install.writtenAt !== undefined,
+  async handle({ response, body, edit, log }) {
+    const fields = parseFields(body.split('\n'))
+    const [stage, message] = [fields.get('stage'), fields.get('message')]
+    const [done, total] = [numberIn(fields, 'done'), numberIn(fields, 'total')]
+    if (stage !== 'writing' && stage !== 'written' && stage !== 'failed') return sendText(response, 400)
+    const stored = await edit((install) => {
+      if (!isArmed(install)) return
+      install.message = message
+      if (done !== undefined && total !== undefined) install.progress = { done, total }
+      if (stage === 'written' && install.stage === 'Writing') markWritten(install)
+      if (stage === 'failed')
+        install.fault = {
+          code: 'installer-failed',
+          message: `the installer failed: ${message ?? 'no cause given'}`,
+          final: false,
+        }
+    })
+    if (stage === 'written' && !stored?.writtenAt) return sendText(response, 409)
+    log(stage, stage === 'failed' ? 'error' : stage === 'written' ? 'info' : 'debug', message ?? stage)
+    sendText(response, 200, 'ok\n')
+  },
+}

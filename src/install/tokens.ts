@@ -1,0 +1,82 @@
+// One token per machine and attempt. It is `MACHINE~SECRET`, so that checking one costs a single look-up.
+import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypto'
+import type { InstallStatus } from '../api/install-status.ts'
+import type { Machine } from '../api/machine-schema.ts'
+import { isFinished } from '../api/operation.ts'
+import type { Secret } from '../api/secret-schema.ts'
+import { retryOnConflict } from '../store/modify.ts'
+import type { Store } from '../store/store.ts'
+import { isOpen } from './state.ts'
+
+const SECRET_TYPE = 'metalman.dev/install-token'
+
+/** A machine whose install is under way, and that install's token. */
+export interface Installing {
+  machine: Machine
+  install: InstallStatus
+  token: string
+}
+
+/** By uid: a machine that is made anew under the same name inherits nothing. */
+function secretName({ metadata }: Machine): string {
+  return `install-${metadata.uid}`
+}
+
+/** Voids the machine's earlier token. */
+export async function issueToken(store: Store, machine: Machine, lifetimeMs: number): Promise<void> {
+  const values = {
+    token: `${machine.metadata.name}~${randomBytes(32).toString('hex')}`,
+    expiration: new Date(Date.now() + lifetimeMs).toISOString(),
+  }
+  const data = Object.fromEntries(Object.entries(values).map(([key, text]) => [key, btoa(text)]))
+  const resource: Secret = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    type: SECRET_TYPE,
+    metadata: { name: secretName(machine) },
+    data,
+  }
+  await retryOnConflict(async () => {
+    const exists = await store.get('Secret', secretName(machine))
+    await store.commit([{ action: exists ? 'update' : 'create', resource }])
+  })
+}
+
+export async function revokeToken(store: Store, machine: Machine): Promise<void> {
+  await retryOnConflict(async () => {
+    const resource = await store.get('Secret', secretName(machine))
+    if (resource) await store.commit([{ action: 'delete', resource }])
+  })
+}
+
+/** Whether the operation that asked for the install still wants it. */
+export async function isStillWanted(store: Store, name: string, install: InstallStatus): Promise<boolean> {
+  const operation = await store.get('MachineOperation', install.operation)
+  const target = operation?.status?.targets?.find(({ machineRef }) => machineRef === name)
+  return operation?.metadata.uid === install.operationUid && target !== undefined && !isFinished({ status: target })
+}
+
+/** From the store and never from memory: what follows may wipe a disk. */
+export async function findInstalling(store: Store, name: string): Promise<Installing | undefined> {
+  const machine = await store.get('Machine', name)
+  const install = machine?.status?.install
+  if (!machine || !isOpen(install) || !(await isStillWanted(store, name, install))) return undefined
+  const { token, expiration = '' } = (await store.get('Secret', secretName(machine)))?.data ?? {}
+  return token && Date.parse(atob(expiration)) > Date.now() ? { machine, install, token: atob(token) } : undefined
+}
+
+/** Good for reporting the first boot and for nothing else, since cloud-init's webhook can only use plain HTTP here. */
+export function reportKeyOf(token: string): string {
+  return `${token.split('~')[0]}~${createHmac('sha256', token).update('report').digest('hex')}`
+}
+
+/** `expected` gives what the holder of the install's token would have sent. */
+export async function redeem(
+  store: Store,
+  presented: string,
+  expected: (token: string) => string = (token) => token,
+): Promise<Installing | undefined> {
+  const installing = await findInstalling(store, presented.split('~')[0] ?? '')
+  const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
+  return installing && timingSafeEqual(digest(presented), digest(expected(installing.token))) ? installing : undefined
+}

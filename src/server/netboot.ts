@@ -1,0 +1,36 @@
+import type { Machine } from '../api/machine-schema.ts'
+import type { ImageKeeper } from '../images/keeper.ts'
+import { BootService } from '../netboot/boot-service.ts'
+import { Fleet } from '../netboot/fleet.ts'
+import { neighbourMac } from '../netboot/interfaces.ts'
+import { follow, openImageKeeper, type ServerContext } from './context.ts'
+import { WantedImages } from './wanted-images.ts'
+
+export interface Netboot {
+  fleet: Fleet
+  boot: BootService
+  images: ImageKeeper
+  /** Each is told of a machine's change once the fleet has it. */
+  listeners: ((machine: Machine) => void)[]
+}
+
+/** Loads the machines and their images, and keeps both current. */
+export async function openNetboot(context: ServerContext, serveUrl: (address: string) => string): Promise<Netboot> {
+  const { settings, resources, readinessChecks, metrics } = context
+  const { site, dhcp, defaultImage } = settings
+  const assignsAddresses = dhcp.mode === 'authoritative' && dhcp.port !== 'off'
+  const fleet = new Fleet({ site, assignsAddresses, neighbourMac })
+  const images = openImageKeeper(context)
+  const boot = new BootService({ fleet, images, defaultImage, serveUrl })
+  const wantedImages = resources.add(new WantedImages({ fleet, boot, images, defaultImage }))
+  const listeners: Netboot['listeners'] = [() => wantedImages.refreshSoon()]
+  readinessChecks.push(() => wantedImages.problem())
+  metrics.gauge('metalman_machines', "This site's machines", () => fleet.machines().length)
+  await follow(context, 'Machine', ({ type, resource }) => {
+    if (type === 'put') fleet.put(resource)
+    else fleet.remove(resource.metadata.name)
+    for (const listener of listeners) listener(resource)
+  })
+  await wantedImages.load()
+  return { fleet, boot, images, listeners }
+}
