@@ -25,8 +25,9 @@ await build({
   target: 'node20.19',
   keepNames: true,
   banner: { js: commonJsNames },
-  // Native addons cannot be bundled; oclif reaches for TypeScript only when it runs from source.
-  external: ['koffi', '@photostructure/sqlite', 'typescript'],
+  // Native addons cannot be bundled; oclif and ink reach for the other two only when they are being developed.
+  external: ['koffi', '@photostructure/sqlite', 'typescript', 'react-devtools-core'],
+  define: { 'process.env.NODE_ENV': '"production"' },
   logLevel: 'warning',
 })
 

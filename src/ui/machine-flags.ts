@@ -11,6 +11,19 @@ const MAX_CA_BYTES = 256 * 1024
 export const repeatable = { multiple: true, multipleNonGreedy: true } as const
 const list = { ...repeatable, delimiter: ',' } as const
 
+/** What is installed, and where. */
+export const systemFlags = {
+  image: Flags.string({ description: 'Disk image; without one the machine is diskless', helpValue: 'REF' }),
+  'image-checksum': Flags.string({ description: "Digest of the disk image's file", helpValue: 'sha256:HEX' }),
+  disk: Flags.string({ description: 'Disk to install on, such as serial=S3Z8 or size=480GB', helpValue: 'RULE' }),
+  provisioner: Flags.option({ options: ['cloud-init', 'ignition', 'none'] as const })({
+    description: 'What sets up the first boot (default: what the image or the configs need)',
+  }),
+  'ssh-key': Flags.string({ ...repeatable, description: 'Public keys that may log in', helpValue: 'FILE' }),
+  config: Flags.string({ ...repeatable, description: 'User-data, Butane or Ignition to merge in', helpValue: 'FILE' }),
+  'files-dir': Flags.string({ description: "Folder of Butane's local files", helpValue: 'DIR', dependsOn: ['config'] }),
+}
+
 export const machineFlags = {
   mac: Flags.string({ ...list, description: 'MAC address; repeat for more network cards', helpValue: 'MAC' }),
   ip: Flags.string({ ...list, description: 'Address and prefix length, for each card in order', helpValue: 'CIDR' }),
@@ -19,12 +32,7 @@ export const machineFlags = {
   site: Flags.string({ description: 'Site whose server boots the machine', helpValue: 'SITE' }),
   label: Flags.string({ ...list, description: 'Label to set', helpValue: 'KEY=VALUE' }),
   'netboot-image': Flags.string({ description: 'Boot files: a registry image, oci:DIR or dir:DIR', helpValue: 'REF' }),
-  image: Flags.string({ description: 'Disk image; without one the machine is diskless', helpValue: 'REF' }),
-  'image-checksum': Flags.string({ description: "Digest of the disk image's file", helpValue: 'sha256:HEX' }),
-  disk: Flags.string({ description: 'Disk to install on, such as serial=S3Z8 or size=480GB', helpValue: 'RULE' }),
-  provisioner: Flags.option({ options: ['cloud-init', 'ignition', 'none'] as const })({
-    description: 'What sets up the first boot (default: what the image or the configs need)',
-  }),
+  ...systemFlags,
   'netboot-pull-secret': Flags.string({ description: 'Secret to pull the netboot image', helpValue: '[NS/]NAME' }),
   'pull-secret': Flags.string({ description: 'Secret to pull the disk image', helpValue: '[NS/]NAME' }),
   arch: Flags.option({ options: ['amd64', 'arm64'] as const })({ description: 'Processor architecture' }),
@@ -32,9 +40,6 @@ export const machineFlags = {
     description: 'How the firmware fetches its loader',
     helpValue: 'PXE|HTTP',
   }),
-  'ssh-key': Flags.string({ ...repeatable, description: 'Public keys that may log in', helpValue: 'FILE' }),
-  config: Flags.string({ ...repeatable, description: 'User-data, Butane or Ignition to merge in', helpValue: 'FILE' }),
-  'files-dir': Flags.string({ description: "Folder of Butane's local files", helpValue: 'DIR', dependsOn: ['config'] }),
   bmc: Flags.string({ description: 'Address of the BMC', helpValue: 'URL' }),
   'bmc-username': Flags.string({ description: 'User name at the BMC', helpValue: 'USER' }),
   'bmc-password-stdin': Flags.boolean({ description: 'Read the BMC password from standard input' }),
@@ -54,7 +59,7 @@ async function readPassword(): Promise<string> {
 }
 
 export async function settingsOf(
-  flags: Interfaces.InferredFlags<typeof machineFlags>,
+  flags: Partial<Interfaces.InferredFlags<typeof machineFlags>>,
   warn: (message: string) => void,
 ): Promise<MachineSettings> {
   const { config, 'ssh-key': keyFiles, 'bmc-ca': caFile, 'bmc-password-stdin': readsPassword } = flags

@@ -1,13 +1,14 @@
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { formatDuration } from '../common/duration.ts'
 import { TimeoutError } from '../common/errors.ts'
-import { describeProgress } from '../inventory/operations/progress.ts'
 import { waitForOperation } from '../inventory/operations/wait.ts'
 import type { Store } from '../store/store.ts'
 import type { WatchOptions } from '../store/watch-until.ts'
 import { timeLimitFlag } from './flags.ts'
 import { ProgressLine } from './progress.ts'
 import { interruptSignal } from './signals.ts'
+import { stageRows } from './stage-rows.ts'
+import { openStageView } from './stage-view.ts'
 
 export const waitTimeoutFlag = { timeout: timeLimitFlag('How long to wait', '30m') }
 
@@ -35,15 +36,16 @@ export function startWaiting(timeoutMs: number, warn: WatchOptions['warn']): Wai
   }
 }
 
-/** `waitForOperation` with a progress line. */
+/** `waitForOperation`, showing each machine's stage. */
 export async function followOperation(
   store: Store,
   operation: MachineOperation,
   timeoutMs: number,
-  warn: WatchOptions['warn'],
 ): Promise<MachineOperation> {
-  using waiting = startWaiting(timeoutMs, warn)
-  const onProgress = (latest: MachineOperation): void =>
-    waiting.progress.update(`operation/${latest.metadata.name}: ${describeProgress(latest) ?? 'waiting to start'}`)
-  return await waitForOperation(store, operation, { ...waiting, onProgress })
+  await using view = await openStageView()
+  using waiting = startWaiting(timeoutMs, (message) => view.print(`warning: ${message}`))
+  return await waitForOperation(store, operation, {
+    ...waiting,
+    onProgress: (latest, machines) => view.show(stageRows(latest, machines)),
+  })
 }

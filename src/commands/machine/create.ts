@@ -1,32 +1,41 @@
-import { Args } from '@oclif/core'
+import { Args, Flags } from '@oclif/core'
 import type { Machine } from '../../api/machine-schema.ts'
 import { InputError } from '../../common/errors.ts'
 import { createMachine, type EditOptions } from '../../inventory/edit.ts'
+import { provisionOnce } from '../../inventory/operations/install.ts'
+import { assertSucceeded } from '../../inventory/operations/wait.ts'
 import type { Written } from '../../inventory/put.ts'
 import type { MachineSettings } from '../../inventory/settings.ts'
 import { openStore } from '../../store/open.ts'
 import type { Store } from '../../store/store.ts'
-import { BaseCommand } from '../../ui/base-command.ts'
 import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
 import { formatChosenCards } from '../../ui/hardware.ts'
+import { InstallCommand, installWaitFlags } from '../../ui/install-command.ts'
 import { machineFlags, settingsOf } from '../../ui/machine-flags.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
 import { interruptSignal } from '../../ui/signals.ts'
 
-export default class MachineCreate extends BaseCommand {
-  static override summary = 'Register a machine'
+export default class MachineCreate extends InstallCommand {
+  static override summary = 'Register a machine, and install it if asked'
   static override description =
-    'Only --mac is required. Nothing is powered or wiped, and nothing is contacted except by "--mac auto", which ' +
-    'reads the network cards from the BMC and gives --ip to the first that has link.'
+    'Only --mac is required. Nothing is powered or wiped without --provision, and nothing else is contacted except ' +
+    'by "--mac auto", which reads the network cards from the BMC and gives --ip to the first that has link.'
   static override examples = [
     '<%= config.bin %> machine create n1 --mac 52:54:00:12:34:56 --ip 10.0.0.11/24 --netboot-image dir:./boot',
     '<%= config.bin %> machine create n2 --mac 52:54:00:12:34:57 --site lab --label rack=a',
     '<%= config.bin %> machine create n3 --mac auto --bmc 10.0.1.13 --bmc-username root --bmc-password-stdin <password',
+    '<%= config.bin %> machine create n4 --mac 52:54:00:12:34:59 --image debian:13 --ssh-key k.pub --provision --wait',
   ]
   static override args = {
     name: Args.string({ description: 'Name of the machine', required: true, ignoreStdin: true }),
   }
-  static override flags = { ...machineFlags, ...dryRunFlag, ...stateFlags }
+  static override flags = {
+    ...machineFlags,
+    provision: Flags.boolean({ description: 'Wipe its disk and install --image, unless that has been done' }),
+    ...installWaitFlags,
+    ...dryRunFlag,
+    ...stateFlags,
+  }
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(MachineCreate)
@@ -35,13 +44,25 @@ export default class MachineCreate extends BaseCommand {
     const auto = flags.mac.some((mac) => mac.toLowerCase() === 'auto')
     if (auto && flags.mac.length > 1)
       throw new InputError('invalid-machine', '--mac auto takes no other --mac beside it')
+    if (flags.provision && !flags.image)
+      throw new InputError('no-disk-image', '--provision needs an --image to install')
+    if (flags.wait && !flags.provision) throw new InputError('bad-usage', '--wait needs --provision')
     const settings = await settingsOf(flags, (message) => this.warning(message))
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     const options = { baseDir: process.cwd(), dryRun: flags['dry-run'] }
     const written = auto
       ? await this.#createFromBmc(store, args.name, settings, options)
       : await createMachine(store, args.name, settings, options)
-    this.result(flags, written.resource, () => formatOutcomes([written], flags))
+    if (flags.provision && flags['dry-run']) this.note(`would install ${flags.image}, unless that has been done`)
+    if (!flags.provision || flags['dry-run'])
+      return this.result(flags, written.resource, () => formatOutcomes([written], flags))
+
+    if (!flags.json) this.result(flags, undefined, () => formatOutcomes([written], flags))
+    const requested = await provisionOnce(store, args.name)
+    if (!requested) this.note(`it is installed already; "metalman machine repave ${args.name}" installs it again`)
+    const operation = requested && (await this.followInstall(store, requested, flags))
+    this.result(flags, await store.get('Machine', args.name))
+    if (operation && flags.wait) assertSucceeded(operation)
   }
 
   async #createFromBmc(

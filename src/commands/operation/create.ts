@@ -64,7 +64,7 @@ export default class OperationCreate extends BaseCommand {
       return this.result(flags, operation, () => `${label} created${dryRun ? ' (dry run)' : ''}`)
     }
     this.note(`${label} created`)
-    const finished = await followOperation(store, operation, flags.timeout, (message) => this.warning(message))
+    const finished = await followOperation(store, operation, flags.timeout)
     this.result(flags, finished, () => `${label} ${finished.status?.phase.toLowerCase()}`)
     assertSucceeded(finished)
   }

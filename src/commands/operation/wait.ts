@@ -19,7 +19,7 @@ export default class OperationWait extends BaseCommand {
     const { args, flags } = await this.parse(OperationWait)
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     const operation = await requireOperation(store, args.name)
-    const finished = await followOperation(store, operation, flags.timeout, (message) => this.warning(message))
+    const finished = await followOperation(store, operation, flags.timeout)
     this.result(flags, finished, () => `operation/${args.name} ${finished.status?.phase.toLowerCase()}`)
     assertSucceeded(finished)
   }

@@ -1,3 +1,4 @@
+import type { Machine } from '../../api/machine-schema.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
 import { isFinished, operationSite } from '../../api/operation.ts'
 import { OperatorError, TimeoutError } from '../../common/errors.ts'
@@ -10,7 +11,7 @@ import { noServerWarning } from './warnings.ts'
 const SERVER_CHECK_MS = 2000
 
 export interface OperationWaitOptions extends WatchOptions {
-  onProgress?: (operation: MachineOperation) => void
+  onProgress?: (operation: MachineOperation, machines: ReadonlyMap<string, Machine>) => void
 }
 
 function unsuccessfulTargets({ status }: MachineOperation): string[] {
@@ -52,18 +53,18 @@ export async function waitForOperation(
   const site = operationSite(operation, machineRef ? await store.get('Machine', machineRef) : undefined)
   await using _server = watchServer(store, site, options.warn)
   let latest = operation
-  const decide = (snapshot: Snapshot<'MachineOperation'>): MachineOperation | undefined => {
+  const decide = (snapshot: Snapshot<'MachineOperation' | 'Machine'>): MachineOperation | undefined => {
     const current = snapshot.MachineOperation.get(name)
     if (!current || current.metadata.uid !== uid) {
       const expired = operation.spec.ttlSecondsAfterFinished === undefined ? '' : ', or its time to live ran out'
       throw new OperatorError('cancelled', `operation "${name}" was deleted before it was seen to finish${expired}`)
     }
     latest = current
-    options.onProgress?.(current)
+    options.onProgress?.(current, snapshot.Machine)
     return isFinished(current) ? current : undefined
   }
   try {
-    return await watchUntil(store, ['MachineOperation'], decide, options)
+    return await watchUntil(store, ['MachineOperation', 'Machine'], decide, options)
   } catch (error) {
     if (error !== options.signal.reason || !(error instanceof OperatorError)) throw error
     const hint = `it goes on; follow it with "metalman operation wait ${name}" or cancel it with "operation delete"`

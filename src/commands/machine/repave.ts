@@ -1,0 +1,61 @@
+import { Flags } from '@oclif/core'
+import type { MachineOperation } from '../../api/operation-schema.ts'
+import { updateMachines } from '../../inventory/edit.ts'
+import { createOperation, planOperation } from '../../inventory/operations/create.ts'
+import { refuseSecondInstall, requireImage } from '../../inventory/operations/install.ts'
+import { assertSucceeded } from '../../inventory/operations/wait.ts'
+import { openStore } from '../../store/open.ts'
+import { confirm, machinesInWords } from '../../ui/confirm.ts'
+import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { installWaitFlags, InstallCommand } from '../../ui/install-command.ts'
+import { settingsOf, systemFlags } from '../../ui/machine-flags.ts'
+import { selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
+
+export default class MachineRepave extends InstallCommand {
+  static override summary = "Wipe machines' disks and install their image again"
+  static override description = 'Flags such as --image change the machines first. A running serve-pxe does the work.'
+  static override examples = [
+    '<%= config.bin %> machine repave n1 --wait',
+    '<%= config.bin %> machine repave -l rack=a --image debian:13 --disk size=480GB --yes --wait',
+  ]
+  static override args = targetArgs
+  static override flags = {
+    ...selectorFlag,
+    site: Flags.string({ description: 'The site, if the selector matches in several; "" for none', helpValue: 'SITE' }),
+    ...systemFlags,
+    grace: Flags.string({ description: 'Ask for a shutdown, and force it only after this', helpValue: 'DURATION' }),
+    ...installWaitFlags,
+    ...yesFlag,
+    ...dryRunFlag,
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(MachineRepave)
+    const { site, grace, 'dry-run': dryRun, ...changes } = flags
+    const settings = await settingsOf(changes, (message) => this.warning(message))
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const parameters = grace === undefined ? undefined : { gracePeriod: grace }
+    const plan = await planOperation(store, { kind: 'HostReplace', target: targetOf(argv, flags), site, parameters })
+    const chosen = { names: plan.machines.map(({ metadata }) => metadata.name) }
+    const edit = (options: { dryRun: boolean }): ReturnType<typeof updateMachines> =>
+      updateMachines(store, chosen, settings, { baseDir: process.cwd(), ...options })
+    const edited = (await edit({ dryRun: true })).map(({ resource }) => resource)
+    edited.forEach(requireImage)
+    await refuseSecondInstall(store, plan.machines)
+
+    const images = [...new Set(edited.map(({ spec }) => spec.host.netboot.image))].join(', ')
+    const action = `wipe ${machinesInWords(plan.machines)} and install ${images}`
+    const describe = ({ metadata, status }: MachineOperation): string =>
+      `operation/${metadata.name} ${status?.phase.toLowerCase() ?? 'created'}${dryRun ? ' (dry run)' : ''}`
+    if (dryRun) {
+      this.note(`would ${action}`)
+      return this.result(flags, plan.operation, () => describe(plan.operation))
+    }
+    await confirm(flags, action)
+    await edit({ dryRun: false })
+    const operation = await this.followInstall(store, await createOperation(store, plan.operation), flags)
+    this.result(flags, operation, () => describe(operation))
+    if (flags.wait) assertSucceeded(operation)
+  }
+}

@@ -1,0 +1,37 @@
+import type { StageRow } from './stage-rows.ts'
+import { printable } from './table.ts'
+
+export interface StageView extends AsyncDisposable {
+  show(rows: StageRow[]): void
+  /** A line that stays. */
+  print(line: string): void
+}
+
+const DETAIL_EVERY_MS = 10_000
+
+/** A line whenever a machine's stage changes, and now and then one about its progress. */
+function plainView(): StageView {
+  const shown = new Map<string, { stage: string; detail: string; at: number }>()
+  const print = (line: string): void => void process.stderr.write(`${printable(line)}\n`)
+  return {
+    print,
+    show(rows) {
+      for (const { machine, stage, detail } of rows) {
+        const last = shown.get(machine)
+        const hasNews =
+          detail !== '' && detail !== last?.detail && (!last?.detail || Date.now() - last.at >= DETAIL_EVERY_MS)
+        if (last?.stage === stage && !hasNews) continue
+        shown.set(machine, { stage, detail, at: Date.now() })
+        print([machine, stage, detail].filter(Boolean).join(': '))
+      }
+    },
+    [Symbol.asyncDispose]: async () => {},
+  }
+}
+
+/** Live on a terminal, and plain lines elsewhere. */
+export async function openStageView(): Promise<StageView> {
+  // ink draws nothing but its last frame when CI is set.
+  const isLive = process.stderr.isTTY && process.env.TERM !== 'dumb' && !process.env.CI
+  return isLive ? (await import('./live-stages.ts')).liveView() : plainView()
+}
