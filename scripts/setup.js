@@ -37,5 +37,8 @@ if (isLinkedFromTemporaryClone()) {
 const run = (program, ...args) => execFileSync(program, args, { stdio: ['ignore', 2, 2] })
 
 // A global install from a git URL passes its own settings down; the flags keep this install in the checkout.
-if (!packagesAreInstalled()) run('npm', 'ci', '--global=false', '--prefix=.', '--include=dev', '--ignore-scripts')
+const HERE = ['--global=false', '--prefix=.', '--include=dev', '--ignore-scripts']
+// After a pull, adding the few packages that changed is much quicker than starting over.
+const INSTALL = existsSync('node_modules') ? ['install', '--no-save'] : ['ci']
+if (!packagesAreInstalled()) run('npm', ...INSTALL, ...HERE)
 if (!buildIsCurrent()) run(process.execPath, 'scripts/build.js')
