@@ -28,6 +28,15 @@ export const cacheFlags = {
   }),
 }
 
+export const architecturesFlag = {
+  arch: Flags.option({ options: ['amd64', 'arm64'] as const })({
+    description: 'Architecture of the machines that will boot it (repeatable)',
+    multiple: true,
+    multipleNonGreedy: true,
+    default: ['amd64'],
+  }),
+}
+
 export const dryRunFlag = { 'dry-run': Flags.boolean({ description: 'Show what would change, and change nothing' }) }
 
 export const yesFlag = { yes: Flags.boolean({ char: 'y', description: 'Do not ask for confirmation' }) }

@@ -8,7 +8,7 @@ import { formatImageReference, resolveImageReference } from '../../images/refere
 import { describeProgress, formatBytes, shortDigest } from '../../images/wording.ts'
 import { getReferenced } from '../../store/secrets.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { cacheDirOf, cacheFlags, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { architecturesFlag, cacheDirOf, cacheFlags, stateDirOf, stateFlags } from '../../ui/flags.ts'
 import { ProgressLine } from '../../ui/progress.ts'
 import { printable } from '../../ui/table.ts'
 
@@ -42,12 +42,7 @@ export default class ImagePull extends BaseCommand {
     reference: Args.string({ description: 'Registry references, oci:DIR[:TAG] or dir:DIR', required: true }),
   }
   static override flags = {
-    arch: Flags.option({ options: ['amd64', 'arm64'] as const })({
-      description: 'Architecture of the machines that will boot it (repeatable)',
-      multiple: true,
-      multipleNonGreedy: true,
-      default: ['amd64'],
-    }),
+    ...architecturesFlag,
     'pull-secret': Flags.string({
       description: 'Secret in the store that holds registry credentials',
       helpValue: '[NAMESPACE/]NAME',

@@ -17,6 +17,7 @@ export interface Assembly {
 
 const gzip = (data: Buffer): Promise<Buffer> => promisify(zlib.gzip)(data, { chunkSize: 2 ** 20 })
 const INSTALLER_FOLDER = 'usr/lib/metalman'
+const PACKAGE_LIST = 'packages.txt'
 const FOLDERS = ['dev', 'etc', 'mnt', 'proc', 'run', 'sys', 'tmp', 'usr/lib64', 'var']
 /** The kernel runs /init, and /sbin/modprobe when a driver asks for another. The installer links the other applets. */
 const LINKS = {
@@ -93,11 +94,18 @@ export async function assembleBase(
     ['vmlinuz', kernel],
     // Modules are compressed already, and a second pass would only slow every boot.
     ['initrd', joinInitrd([packCpio(modules), ...compressed])],
-    [
-      'packages.txt',
-      Buffer.from(listing.map(({ name, version, sha256 }) => `${name} ${version} ${sha256}\n`).join('')),
-    ],
+    [PACKAGE_LIST, Buffer.from(listing.map(({ name, version, sha256 }) => `${name} ${version} ${sha256}\n`).join(''))],
   ])
+}
+
+/** The SHA-256 of each package that a base was made from. */
+export function packageDigests(base: Map<string, Buffer>): string[] {
+  return (
+    base
+      .get(PACKAGE_LIST)
+      ?.toString()
+      .match(/\w{64}$/gm) ?? []
+  )
 }
 
 export function assembleImage(base: Map<string, Buffer>, recipe: Recipe): Map<string, Buffer> {

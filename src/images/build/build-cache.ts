@@ -3,20 +3,23 @@
 // <cache>/netboot/trees/<content>/            images, and their bases: all of an image that comes from Debian
 // <cache>/netboot/bases/<key>.json            the base for one choice of packages
 // <cache>/netboot/built/<arch>-<version>.json the image for one version of the templates
+// <cache>/netboot/latest/<arch>.json          what the last build used, which is never swept away
 // Everything arrives by a rename of something already flushed, so no lock is needed and a kill breaks nothing.
 import { createHash } from 'node:crypto'
 import { createReadStream } from 'node:fs'
-import { mkdir, readFile, rename, writeFile } from 'node:fs/promises'
-import { dirname, join } from 'node:path'
+import { mkdir, readdir, readFile, rename, stat, utimes, writeFile } from 'node:fs/promises'
+import { dirname, join, parse } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import { errorCode, OperatorError } from '../../common/errors.ts'
-import { measure, moveDurably, removeAll } from '../cache.ts'
+import { ImageCache, measure, moveDurably, removeAll } from '../cache.ts'
 import { flush, ifPresent } from '../files.ts'
 import { type JsonObject, parseObject } from '../json.ts'
-import { Workspace } from '../workspace.ts'
+import type { Workspace } from '../workspace.ts'
 import type { Mirror } from './mirror.ts'
 import type { ArchiveFile } from './package-index.ts'
 import { digestsOf, fingerprint, readFolder } from './recipe.ts'
+
+const UNUSED_MS = 30 * 24 * 3600_000
 
 async function hashFile(path: string): Promise<string> {
   const hash = createHash('sha256')
@@ -34,10 +37,12 @@ export class BuildCache implements AsyncDisposable {
   readonly path: string
   /** Shared with pulls, so that what a killed build leaves is cleared away as theirs is. */
   readonly workspace: Workspace
+  readonly #pulls: ImageCache
 
   constructor(cacheDir: string) {
     this.path = join(cacheDir, 'netboot')
-    this.workspace = new Workspace(join(cacheDir, 'images', 'work'))
+    this.#pulls = new ImageCache(cacheDir)
+    this.workspace = this.#pulls.workspace
   }
 
   downloadPath({ sha256 }: ArchiveFile): string {
@@ -106,12 +111,32 @@ export class BuildCache implements AsyncDisposable {
       }
       // Either another builder was quicker, or a damaged copy is in the way.
       if (await this.readFolder(folder)) return folder
-      await this.discard(this.folderPath(folder))
+      await this.#discard(this.folderPath(folder))
+    }
+  }
+
+  /** Spares a folder from the sweeps of the next 30 days. An image in a read-only cache is still served. */
+  async markUsed(folder: StoredFolder): Promise<void> {
+    await utimes(this.folderPath(folder), new Date(), new Date()).catch(() => {})
+  }
+
+  /** Removes what killed builds left, and the folders and downloads that are old and that no last build used. */
+  async sweep(): Promise<void> {
+    await this.#pulls.clearLeftovers()
+    const list = async (folder: string): Promise<string[]> => (await ifPresent(readdir(join(this.path, folder)))) ?? []
+    const records = await Promise.all((await list('latest')).map((name) => this.recall(`latest/${parse(name).name}`)))
+    const kept = new Set(records.flatMap((record) => record?.used))
+    for (const folder of ['trees', 'downloads']) {
+      for (const name of await list(folder)) {
+        const path = join(this.path, folder, name)
+        const found = await ifPresent(stat(path))
+        if (found && !kept.has(name) && Date.now() - found.mtimeMs > UNUSED_MS) await this.#discard(path)
+      }
     }
   }
 
   /** In one step, so that nobody sees a part of it. */
-  async discard(path: string): Promise<void> {
+  async #discard(path: string): Promise<void> {
     const aside = await this.workspace.scratchPath()
     await ifPresent(rename(path, aside))
     await removeAll(aside)

@@ -4,8 +4,9 @@ import { errorCode, errorMessage, OperatorError } from '../../common/errors.ts'
 import { packagePath } from '../../common/package-files.ts'
 import type { HttpOptions } from '../http-client.ts'
 import { Archive } from './archive.ts'
-import { assembleBase, assembleImage, type Assembly } from './assemble.ts'
+import { assembleBase, assembleImage, type Assembly, packageDigests } from './assemble.ts'
 import { BuildCache, type StoredFolder } from './build-cache.ts'
+import { parseMirror } from './mirror.ts'
 import { allPackages, selectPackages } from './package-index.ts'
 import { ARCHIVE_FINGERPRINTS, fingerprint, readRecipe, type Recipe } from './recipe.ts'
 import type { Release } from './release.ts'
@@ -65,7 +66,11 @@ async function buildFrom(release: Release, archive: Archive, recipe: Recipe, ass
     await cache.remember(baseName, base)
   }
   await archive.keep(release)
-  return { ...base, ...(await cache.addFolder(assembleImage(files, recipe))) }
+  const image = await cache.addFolder(assembleImage(files, recipe))
+  const used = [image.id, base.id, ...release.lists.map(({ sha256 }) => sha256), ...packageDigests(files)]
+  await cache.remember(`latest/${recipe.architecture}`, { used })
+  await cache.sweep()
+  return { ...base, ...image }
 }
 
 async function build(cache: BuildCache, recipe: Recipe, options: DefaultImageOptions): Promise<BuildRecord> {
@@ -87,6 +92,7 @@ async function build(cache: BuildCache, recipe: Recipe, options: DefaultImageOpt
  */
 export async function ensureDefaultImage(options: DefaultImageOptions): Promise<DefaultImage> {
   const { architecture, cacheDir } = options
+  if (options.mirror !== undefined) parseMirror(options.mirror)
   const recipe = await readRecipe(options.host?.templates ?? HOST.templates, architecture)
   const name = `built/${architecture}-${recipe.version}`
   await using cache = new BuildCache(cacheDir)
@@ -94,6 +100,7 @@ export async function ensureDefaultImage(options: DefaultImageOptions): Promise<
     const earlier = await recallBuild(cache, name)
     const record = earlier && !options.refresh ? earlier : await build(cache, recipe, options)
     if (record !== earlier) await cache.remember(name, record)
+    await cache.markUsed(record)
     const root = await realpath(cache.folderPath(record))
     return { architecture, root, ...record, outcome: record.id === earlier?.id ? 'unchanged' : 'built' }
   } catch (cause) {
