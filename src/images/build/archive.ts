@@ -1,17 +1,19 @@
 import pLimit from 'p-limit'
-import { OperatorError } from '../../common/errors.ts'
+import { errorMessage, OperatorError } from '../../common/errors.ts'
 import type { HttpOptions } from '../http-client.ts'
 import { formatBytes } from '../wording.ts'
 import { hostMirrors } from './apt-settings.ts'
 import type { BuildCache } from './build-cache.ts'
-import { Mirror } from './mirror.ts'
+import { Mirror, MIRROR_HINT, parseMirror } from './mirror.ts'
 import { type ArchiveFile, PackageIndex } from './package-index.ts'
-import { DEFAULT_MIRROR, SUITE } from './recipe.ts'
+import { SUITE } from './recipe.ts'
 import { fetchRelease, type Release, type ReleaseQuery } from './release.ts'
 
 export interface ArchiveOptions extends ReleaseQuery, HttpOptions {
   mirror?: string
   aptDir: string
+  /** Tried after the host's own. */
+  lastMirror: string
   onProgress(message: string): void
 }
 
@@ -35,20 +37,26 @@ export class Archive implements AsyncDisposable {
   async #connect(): Promise<{ mirror: Mirror; release: Release }> {
     if (this.#connection) return this.#connection
     const options = this.#options
-    const configured = options.mirror === undefined ? await hostMirrors(options.aptDir) : [options.mirror]
-    const failures: unknown[] = []
-    for (const address of configured.length > 0 ? configured : [DEFAULT_MIRROR]) {
+    // A source of the host's may turn out to be another vendor's archive, or to lack this release.
+    const addresses =
+      options.mirror === undefined ? [...(await hostMirrors(options.aptDir)), options.lastMirror] : [options.mirror]
+    const failures: OperatorError[] = []
+    for (const address of new Set(addresses.map((each) => parseMirror(each).href))) {
       const mirror = await Mirror.open(address, options.aptDir, options)
       options.onProgress(`verifying Debian ${SUITE} at ${mirror.name}`)
       try {
         return (this.#connection = { mirror, release: await fetchRelease(mirror, this.#cache, options) })
       } catch (error) {
         await mirror[Symbol.asyncDispose]()
+        options.signal?.throwIfAborted()
         if (!(error instanceof OperatorError)) throw error
         failures.push(error)
       }
     }
-    throw failures[0]
+    if (failures.length === 1) throw failures[0]
+    throw new OperatorError('no-mirror', `no Debian mirror is usable: ${failures.map(errorMessage).join('; ')}`, {
+      hint: MIRROR_HINT,
+    })
   }
 
   /** The release that was last built from, if its lists are still here. */

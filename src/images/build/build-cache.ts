@@ -15,7 +15,7 @@ import { ImageCache, measure, moveDurably, removeAll } from '../cache.ts'
 import { flush, ifPresent } from '../files.ts'
 import { type JsonObject, parseObject } from '../json.ts'
 import type { Workspace } from '../workspace.ts'
-import type { Mirror } from './mirror.ts'
+import { type Mirror, MIRROR_HINT } from './mirror.ts'
 import type { ArchiveFile } from './package-index.ts'
 import { digestsOf, fingerprint, readFolder } from './recipe.ts'
 
@@ -61,7 +61,7 @@ export class BuildCache implements AsyncDisposable {
         'digest-mismatch',
         `${mirror.name}/${file.path} does not have the SHA-256 that is signed`,
         {
-          hint: 'the mirror is damaged or is being updated; try again later, or name another with --mirror',
+          hint: `the mirror is damaged or is being updated; try again later, or ${MIRROR_HINT}`,
         },
       )
     }

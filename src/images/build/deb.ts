@@ -61,7 +61,7 @@ export async function readDeb(path: string, reading: DebReading): Promise<Tree> 
   const collect = async (): Promise<void> => {
     let kept = 0
     for await (const entry of entries) {
-      const { type, size = 0, linkname } = entry.header
+      const { type, size, linkname } = entry.header
       const file = treePath(entry.header.name)
       const isWanted = reading.wanted(file)
       if (isWanted && type === 'file') {

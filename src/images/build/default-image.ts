@@ -8,7 +8,7 @@ import { assembleBase, assembleImage, type Assembly, packageDigests } from './as
 import { BuildCache, type StoredFolder } from './build-cache.ts'
 import { parseMirror } from './mirror.ts'
 import { allPackages, selectPackages } from './package-index.ts'
-import { ARCHIVE_FINGERPRINTS, fingerprint, readRecipe, type Recipe } from './recipe.ts'
+import { ARCHIVE_FINGERPRINTS, DEFAULT_MIRROR, fingerprint, readRecipe, type Recipe } from './recipe.ts'
 import type { Release } from './release.ts'
 
 export interface DefaultImageOptions extends HttpOptions {
@@ -41,6 +41,7 @@ type BuildRecord = StoredFolder & Pick<DefaultImage, 'debian' | 'kernel'>
 
 const HOST = {
   aptDir: '/etc/apt',
+  lastMirror: DEFAULT_MIRROR,
   keyring: '/usr/share/keyrings/debian-archive-keyring.gpg',
   fingerprints: ARCHIVE_FINGERPRINTS,
   templates: packagePath('templates'),

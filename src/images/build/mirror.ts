@@ -1,9 +1,12 @@
-import { errorCode, InputError, OperatorError } from '../../common/errors.ts'
+import { InputError, OperatorError } from '../../common/errors.ts'
 import { downloadFile, readBody, statusError, withRetries } from '../download.ts'
 import { HttpClient, type HttpOptions, type HttpResponse } from '../http-client.ts'
 import { withAptProxy } from './apt-settings.ts'
 import type { ArchiveFile } from './package-index.ts'
 import { DEFAULT_MIRROR } from './recipe.ts'
+
+export const MIRROR_HINT = 'name a full and current mirror with --mirror (for serve-pxe, --debian-mirror)'
+const NAMELESS_FAULTS = new Set(['server-busy', 'size-mismatch', 'http-error'])
 
 export function parseMirror(text: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined
@@ -43,9 +46,9 @@ export class Mirror implements AsyncDisposable {
     const response = await this.#client.request(url, { headers: { ...this.#headers, ...headers } })
     if (response.status === 200 || response.status === 206) return response
     await response.discard()
-    if (response.status !== 404) throw statusError(response, ` for ${path}`)
+    if (response.status !== 404) throw statusError(response)
     throw new OperatorError('not-on-mirror', `${this.name} has no ${path}`, {
-      hint: 'name a full Debian mirror with --mirror, or try again once this one has finished updating',
+      hint: MIRROR_HINT,
     })
   }
 
@@ -54,11 +57,16 @@ export class Mirror implements AsyncDisposable {
   }
 
   async download(file: ArchiveFile, to: string, onBytes: (total: number) => void = () => {}): Promise<void> {
-    const download = { get: (headers: Record<string, string>) => this.#get(file.path, headers), onBytes }
-    await downloadFile({ ...download, path: to, size: file.size }, this.#client.options).catch((error: unknown) => {
-      if (!(error instanceof OperatorError) || error.exitCode !== 1 || errorCode(error) === 'not-on-mirror') throw error
-      throw new OperatorError(error.code, `cannot download ${file.path}: ${error.message}`, { hint: error.hint })
-    })
+    const get = (headers: Record<string, string>): Promise<HttpResponse> => this.#get(file.path, headers)
+    try {
+      await downloadFile({ get, onBytes, path: to, size: file.size }, this.#client.options)
+    } catch (cause) {
+      if (!(cause instanceof OperatorError) || !NAMELESS_FAULTS.has(cause.code)) throw cause
+      throw new OperatorError(cause.code, `cannot download ${file.path}: ${cause.message}`, {
+        hint: MIRROR_HINT,
+        cause,
+      })
+    }
   }
 
   [Symbol.asyncDispose](): Promise<void> {

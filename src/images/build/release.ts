@@ -6,7 +6,7 @@ import { verifyCleartext } from '../../common/openpgp.ts'
 import type { BuildCache } from './build-cache.ts'
 import { parseStanza, type Stanza } from './control.ts'
 import { readDeb } from './deb.ts'
-import type { Mirror } from './mirror.ts'
+import { type Mirror, MIRROR_HINT } from './mirror.ts'
 import { type ArchiveFile, archiveFile, PackageIndex } from './package-index.ts'
 import { COMPONENTS, SUITE } from './recipe.ts'
 
@@ -31,7 +31,7 @@ const KEYRING_PACKAGE = 'debian-archive-keyring'
 
 function unusable(mirror: Mirror, fault: string): OperatorError {
   return new OperatorError('bad-release', `the release file of ${mirror.name} ${fault}`, {
-    hint: 'name a full and current Debian mirror with --mirror',
+    hint: MIRROR_HINT,
   })
 }
 
