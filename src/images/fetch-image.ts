@@ -11,6 +11,8 @@ export interface FetchedImage {
   /** A `dir:` image is only checked, and has no digest. */
   outcome: 'pulled' | 'unchanged' | 'in-place'
   digest?: string
+  /** Of a system from the catalogue. */
+  version?: string
   size: number
   path: string
   warnings: string[]

@@ -4,7 +4,7 @@ import { formatTable } from './table.ts'
 
 /** Empty when there are no images. */
 export function formatImageTable(images: ListedImage[]): string {
-  const rows = images.map(({ reference, architecture, digest, size, pulledAt, machines, inUse }) => [
+  const rows = images.map(({ kind, version, reference, architecture, digest, size, pulledAt, machines, inUse }) => [
     reference,
     architecture,
     shortDigest(digest),
@@ -12,8 +12,10 @@ export function formatImageTable(images: ListedImage[]): string {
     pulledAt?.replace(/\.\d+Z$/, 'Z'),
     String(machines.length),
     inUse ? 'yes' : 'no',
+    kind,
+    version,
   ])
   return rows.length > 0
-    ? formatTable(['REFERENCE', 'ARCH', 'DIGEST', 'SIZE', 'PULLED', 'MACHINES', 'IN-USE'], rows)
+    ? formatTable(['REFERENCE', 'ARCH', 'DIGEST', 'SIZE', 'PULLED', 'MACHINES', 'IN-USE', 'KIND', 'VERSION'], rows)
     : ''
 }

@@ -1,5 +1,5 @@
 import { ImageCache } from '../../images/cache.ts'
-import { listImages } from '../../images/inventory.ts'
+import { listImages, shownImages } from '../../images/inventory.ts'
 import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { cacheDirOf, cacheFlags, stateDirOf, stateFlags } from '../../ui/flags.ts'
@@ -7,7 +7,9 @@ import { formatImageTable } from '../../ui/image-table.ts'
 
 export default class ImageList extends BaseCommand {
   static override summary = 'Show the images in the cache, and who uses them'
-  static override description = 'A dir: image is served in place, and so is not listed.'
+  static override description =
+    'Kind oci is an unpacked OCI image; kind disk is a system that is ready to install. ' +
+    'A dir: netboot image is served in place, and so is not listed.'
   static override examples = ['<%= config.bin %> image list', '<%= config.bin %> image list --json']
   static override flags = { ...cacheFlags, ...stateFlags }
 
@@ -15,7 +17,9 @@ export default class ImageList extends BaseCommand {
     const { flags } = await this.parse(ImageList)
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     await using cache = new ImageCache(cacheDirOf(flags))
-    const images = await listImages(cache, await store.list('Machine'))
+    await using disks = new ImageCache(cacheDirOf(flags), 'disk')
+    const machines = await store.list('Machine')
+    const images = shownImages([...(await listImages(cache, machines)), ...(await listImages(disks, machines))])
     if (images.length === 0) this.note('The cache holds no images; "metalman image pull" fetches one.')
     this.result(flags, images, () => formatImageTable(images))
   }

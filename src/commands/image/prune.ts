@@ -1,6 +1,6 @@
 import { Flags } from '@oclif/core'
 import { ImageCache } from '../../images/cache.ts'
-import { planPrune, pruneImages } from '../../images/inventory.ts'
+import { pruneCaches, type PruneResult } from '../../images/inventory.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
@@ -11,8 +11,9 @@ import { formatImageTable } from '../../ui/image-table.ts'
 export default class ImagePrune extends BaseCommand {
   static override summary = 'Remove cached images that nothing uses'
   static override description =
-    'Keeps what a registered machine refers to, what a running server serves, what is being pulled, and the image ' +
-    'in METALMAN_DEFAULT_NETBOOT_IMAGE. The default image of a server that is stopped needs --keep.'
+    'Keeps what a registered machine refers to or is being installed with, what a running server serves, what is ' +
+    'being pulled, and the image in METALMAN_DEFAULT_NETBOOT_IMAGE. The default image of a server that is stopped ' +
+    'needs --keep.'
   static override examples = [
     '<%= config.bin %> image prune --dry-run',
     '<%= config.bin %> image prune --keep registry.example.com/netboot:v1 --yes',
@@ -31,12 +32,18 @@ export default class ImagePrune extends BaseCommand {
     const dryRun = flags['dry-run'] === true
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     await using cache = new ImageCache(cacheDirOf(flags))
-    const plan = await planPrune(cache, await store.list('Machine'), keep)
-    if (!dryRun && !flags.yes && plan.removed.length > 0) {
+    await using disks = new ImageCache(cacheDirOf(flags), 'disk')
+    const approve = async (plan: PruneResult): Promise<boolean> => {
+      if (dryRun || flags.yes || plan.removed.length === 0) return !dryRun
       this.note(formatImageTable(plan.removed))
       await confirm(flags, `remove these images (${formatBytes(plan.freedBytes)})`)
+      return true
     }
-    const { removed, freedBytes } = dryRun ? plan : await pruneImages(cache, plan)
+    const { removed, freedBytes } = await pruneCaches([cache, disks], {
+      machines: () => store.list('Machine'),
+      keep,
+      approve,
+    })
     this.result(flags, { dryRun, removed, freedBytes }, () => {
       if (removed.length === 0 && freedBytes === 0) return 'Nothing to remove.'
       return `${formatImageTable(removed)}\n${dryRun ? 'Would free' : 'Freed'} ${formatBytes(freedBytes)}.`.trimStart()

@@ -1,11 +1,18 @@
 import { Args, Flags } from '@oclif/core'
 import type { Secret } from '../../api/secret-schema.ts'
-import { describeError } from '../../common/errors.ts'
-import { ImageCache } from '../../images/cache.ts'
-import { type FetchedImage, fetchImage } from '../../images/fetch-image.ts'
-import { type PullProgress, readPullSecrets } from '../../images/pull.ts'
-import { formatImageReference, resolveImageReference } from '../../images/reference.ts'
-import { describeProgress, formatBytes, shortDigest } from '../../images/wording.ts'
+import { describeError, InputError } from '../../common/errors.ts'
+import type { FetchedImage } from '../../images/fetch-image.ts'
+import { readPullSecrets } from '../../images/pull.ts'
+import { parseChecksum } from '../../images/systems/checksum.ts'
+import { fetchAnyImage } from '../../images/systems/fetch-any.ts'
+import {
+  anchorDiskImage,
+  formatSystemReference,
+  parseImageMirrors,
+  parseSystemReference,
+  showSystemReference,
+} from '../../images/systems/reference.ts'
+import { formatBytes, shortDigest } from '../../images/wording.ts'
 import { getReferenced } from '../../store/secrets.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { architecturesFlag, cacheDirOf, cacheFlags, stateDirOf, stateFlags } from '../../ui/flags.ts'
@@ -14,8 +21,12 @@ import { printable } from '../../ui/table.ts'
 
 const OUTCOMES = { pulled: 'pulled', unchanged: 'is up to date', 'in-place': 'is served in place' }
 
-function describe({ reference, architecture, outcome, digest, size }: FetchedImage): string {
-  const facts = [...(digest ? [architecture, shortDigest(digest)] : []), formatBytes(size)]
+function describe({ reference, architecture, outcome, digest, size, version }: FetchedImage): string {
+  const facts = [
+    ...(version ? [version] : []),
+    ...(digest ? [architecture, shortDigest(digest)] : []),
+    formatBytes(size),
+  ]
   return `${reference} ${OUTCOMES[outcome]} (${facts.join(', ')})`
 }
 
@@ -36,10 +47,15 @@ export default class ImagePull extends BaseCommand {
     '<%= config.bin %> image pull registry.example.com/netboot:v1',
     '<%= config.bin %> image pull registry.example.com/netboot:v1 --arch amd64 --arch arm64 --pull-secret regcred',
     '<%= config.bin %> image pull oci:./layout:v1',
+    '<%= config.bin %> image pull https://example.com/disk.raw.xz --checksum sha256:HEX',
+    '<%= config.bin %> image pull debian:13 --image-mirror debian=https://mirror.example.com/cloud',
   ]
   static override strict = false
   static override args = {
-    reference: Args.string({ description: 'Registry references, oci:DIR[:TAG] or dir:DIR', required: true }),
+    reference: Args.string({
+      description: 'Registry references, oci:DIR[:TAG], dir:DIR, disk image files, URLs or names such as debian:13',
+      required: true,
+    }),
   }
   static override flags = {
     ...architecturesFlag,
@@ -47,23 +63,36 @@ export default class ImagePull extends BaseCommand {
       description: 'Secret in the store that holds registry credentials',
       helpValue: '[NAMESPACE/]NAME',
     }),
+    checksum: Flags.string({ description: 'Of the disk image as it is downloaded', helpValue: 'sha256:HEX' }),
+    'image-mirror': Flags.string({
+      description: 'Get debian, ubuntu, flatcar or fcos from this mirror (repeatable)',
+      helpValue: 'NAME=URL',
+      multiple: true,
+      multipleNonGreedy: true,
+      env: 'METALMAN_IMAGE_MIRROR',
+    }),
     ...cacheFlags,
     ...stateFlags,
   }
 
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(ImagePull)
-    const images = argv.map((text) => resolveImageReference(String(text)))
+    const sources = argv.map((text) => parseSystemReference(anchorDiskImage(String(text), '.')))
+    const checksum = flags.checksum === undefined ? undefined : parseChecksum(flags.checksum)
+    if (checksum && sources.length > 1) {
+      throw new InputError('invalid-checksum', '--checksum is of one image', { hint: 'pull them one at a time' })
+    }
+    const mirrors = parseImageMirrors(flags['image-mirror'])
     const secrets = flags['pull-secret'] ? await readSecret(stateDirOf(flags), flags['pull-secret']) : []
-    await using cache = new ImageCache(cacheDirOf(flags))
     const results: FetchedImage[] = []
     const failures: unknown[] = []
-    for (const image of images) {
+    for (const source of sources) {
       for (const architecture of new Set(flags.arch)) {
         using line = new ProgressLine()
-        const name = formatImageReference(image)
-        const onProgress = (progress: PullProgress): void => line.update(`${name}: ${describeProgress(progress)}`)
-        await fetchImage(cache, image, architecture, { secrets, onProgress }).then(
+        const name = showSystemReference(formatSystemReference(source))
+        const onProgress = (message: string): void => line.update(`${name}: ${message}`)
+        const options = { cacheDir: cacheDirOf(flags), checksum, mirrors, secrets, onProgress }
+        await fetchAnyImage(source, architecture, options).then(
           (result) => results.push(result),
           (error: unknown) => failures.push(error),
         )

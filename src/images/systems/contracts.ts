@@ -18,4 +18,6 @@ export interface PrepareOptions {
   signal: AbortSignal
   /** One short line; may be called very often. */
   onProgress: (message: string) => void
+  /** The source could not be reached, and the cached copy is used. By default this goes to `onProgress`. */
+  onWarning?: (message: string) => void
 }

@@ -103,7 +103,8 @@ async function make(job: Job, source: SystemReference, reference: string): Promi
     return await fromMachineImage(job, resolveImageReference(reference))
   } catch (error) {
     if (!job.cached || !isPassingFault(error)) throw error
-    job.options.onProgress(`using the cached copy: ${errorMessage(error)}`)
+    const { onProgress, onWarning = onProgress } = job.options
+    onWarning(`using the cached copy: ${errorMessage(error)}`)
     return job.cached
   }
 }

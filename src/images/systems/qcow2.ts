@@ -34,7 +34,7 @@ function failure(complaint: string, killedBy: string | null): OperatorError {
 
 /** Yields the lines that it prints. */
 async function* qemuImg(args: string[], signal: AbortSignal, goodExits = [0]): AsyncGenerator<string> {
-  const child = spawn('qemu-img', args, { signal, stdio: ['ignore', 'pipe', 'pipe'] })
+  const child = spawn('qemu-img', args, { signal, env: process.env, stdio: ['ignore', 'pipe', 'pipe'] })
   let complaint = ''
   let error: unknown
   child.on('error', (each) => (error = each))

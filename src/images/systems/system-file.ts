@@ -1,10 +1,10 @@
 import { createWriteStream } from 'node:fs'
-import { stat } from 'node:fs/promises'
+import { readdir, stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import { promisify } from 'node:util'
 import { gzip } from 'node:zlib'
-import { ImageCache, moveDurably } from '../cache.ts'
+import { ImageCache, moveDurably, removeAll } from '../cache.ts'
 import { ifPresent } from '../files.ts'
 import { DIGEST } from '../reference.ts'
 import { unpackDisk } from './pack.ts'
@@ -13,16 +13,25 @@ import { collect, lengthOf, type Piece, PieceReader } from './pieces.ts'
 const GZIP_NAME = 'disk.img.gz'
 const MEMBER_BYTES = 4 * 2 ** 20
 const compress = promisify(gzip)
-const beingMade = new Map<string, Promise<void>>()
+const beingMade = new Map<string, Promise<string>>()
 
 /** A relative path that cannot leave its folder. */
 export function isFileName(name: string): boolean {
   return name.length <= 1024 && name.split('/').every((part) => /^\w[\w.+-]{0,254}$/.test(part))
 }
 
-/** Beside the system's folder, whose content never changes. */
-function gzipPath(cache: ImageCache, id: string): string {
-  return join(dirname(cache.diskPath(id)), GZIP_NAME)
+/** Beside the system's folder, whose content never changes. The file in it is named by its size, to show damage. */
+function gzipFolder(cache: ImageCache, id: string): string {
+  return join(dirname(cache.diskPath(id)), 'gzip')
+}
+
+async function findGzip(cache: ImageCache, id: string): Promise<string | undefined> {
+  for (const name of (await ifPresent(readdir(gzipFolder(cache, id)))) ?? []) {
+    const path = join(gzipFolder(cache, id), name)
+    if ((await ifPresent(stat(path)))?.size === Number(name)) return path
+    await removeAll(path)
+  }
+  return undefined
 }
 
 /** One gzip member after another, which gunzip joins. That way the holes are compressed only once. */
@@ -37,16 +46,20 @@ async function* gzipMembers(folder: string): AsyncGenerator<Buffer> {
   }
 }
 
-async function makeGzip(cache: ImageCache, id: string): Promise<void> {
+async function makeGzip(cache: ImageCache, id: string): Promise<string> {
   await using _held = await cache.workspace.hold(id)
   const scratch = await cache.workspace.scratchPath()
   await pipeline(gzipMembers(cache.diskPath(id)), createWriteStream(scratch))
-  await adoptGzip(cache, id, scratch)
+  return await adoptGzip(cache, id, scratch)
 }
 
-/** Takes over a file in the workspace as the system's disk.img.gz. */
-export function adoptGzip(cache: ImageCache, id: string, path: string): Promise<void> {
-  return moveDurably(path, gzipPath(cache, id))
+/** Takes over a file in the workspace as the system's disk.img.gz, unless it has one, which may be in use. */
+export async function adoptGzip(cache: ImageCache, id: string, path: string): Promise<string> {
+  const present = await findGzip(cache, id)
+  if (present) return present
+  const kept = join(gzipFolder(cache, id), String((await stat(path)).size))
+  await moveDurably(path, kept)
+  return kept
 }
 
 /** The path of one of a prepared system's files. Undefined if it has none of that name, or is no longer whole. */
@@ -58,10 +71,9 @@ export async function systemFile(cacheDir: string, id: string, name: string): Pr
   if (!root) return undefined
   if (name !== GZIP_NAME) return (await isFile(join(root, name))) ? join(root, name) : undefined
   if (!(await isFile(join(root, 'layout')))) return undefined
-  const path = gzipPath(cache, id)
-  if (await isFile(path)) return path
-  const making = beingMade.get(path) ?? makeGzip(cache, id).finally(() => beingMade.delete(path))
-  beingMade.set(path, making)
-  await making
-  return path
+  const present = await findGzip(cache, id)
+  if (present) return present
+  const making = beingMade.get(root) ?? makeGzip(cache, id).finally(() => beingMade.delete(root))
+  beingMade.set(root, making)
+  return await making
 }

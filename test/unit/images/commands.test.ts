@@ -44,7 +44,16 @@ test('pull uses a stored secret, shows plain progress, and list shows the result
     stderr: expect.stringMatching(/^\S+: downloading, 100% of \d+ B\n/),
   })
   expect(await json('image', 'list')).toEqual([
-    { reference, architecture: 'amd64', digest, size: 5, pulledAt: expect.any(String), machines: [], inUse: false },
+    {
+      kind: 'oci',
+      reference,
+      architecture: 'amd64',
+      digest,
+      size: 5,
+      pulledAt: expect.any(String),
+      machines: [],
+      inUse: false,
+    },
   ])
 })
 
