@@ -4,7 +4,7 @@ import { quoted } from './names.ts'
 
 const MAX_RULE_LENGTH = 1024
 const KEYS = ['serial', 'wwn', 'model', 'vendor', 'size', 'rotational', 'transport', 'path'] as const
-const TRANSPORTS = 'nvme sata ata sas scsi virtio usb mmc fc iscsi xen pmem'.split(' ')
+const TRANSPORTS = 'nvme sata sas scsi virtio usb mmc fc iscsi nvme-of'.split(' ')
 const UNITS = new Map([
   ['b', 1],
   ...['k', 'm', 'g', 't', 'p'].flatMap((prefix, index): [string, number][] => [

@@ -71,6 +71,10 @@ function leavesMergingToUs({ keys, headers }: UserDataPart): boolean {
   return keys !== undefined && !keys.includes('merge_how') && !keys.includes('merge_type')
 }
 
+function holdsOtherParts({ headers }: UserDataPart): boolean {
+  return /^text\/(?:x-include|cloud-config-archive)/.test(headers.get('content-type') ?? '')
+}
+
 function mergedBeneath(part: UserDataPart): UserDataPart {
   return { ...part, headers: new Map(part.headers).set('merge-type', MERGE_BENEATH) }
 }
@@ -86,8 +90,10 @@ function userData(host: HostSettings, configs: Source[], { reportUrl, additions 
   const hook = renderPackageTemplate('first-boot/cloud-init-reporting.sh', { endpoint: JSON.stringify(reportUrl) })
   const parts = [
     ownPart('metalman-reporting', BOOTHOOK, hook),
+    // What these hold replaces any list that came before it.
+    ...theirs.filter(holdsOtherParts),
     ...theirs.filter(leavesMergingToUs).reverse().map(mergedBeneath),
-    ...theirs.filter((part) => !leavesMergingToUs(part)),
+    ...theirs.filter((part) => !leavesMergingToUs(part) && !holdsOtherParts(part)),
     // Last, where no other part's way of merging can drop it.
     ...ownConfig(host, theirs, additions).map(mergedBeneath),
   ]

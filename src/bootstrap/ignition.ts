@@ -11,6 +11,8 @@ import { type Additions, NO_ADDITIONS } from './additions.ts'
 import { type HostSettings, hostSettingsOf, type NetworkCard } from './host-settings.ts'
 import { provisionerOf, readMachineConfigs } from './machine-configs.ts'
 
+/** Told by name, since the catalogue itself would have to ask the network. */
+const CLOUD_INIT_SYSTEM = /^(?:debian|ubuntu):/
 const REPORT_SCRIPT = 'report-first-boot.sh'
 const REPORT_UNIT = 'metalman-first-boot.service'
 
@@ -70,8 +72,10 @@ export async function ignitionInputsOf(
   note: (message: string) => void,
 ): Promise<(Input | Source)[]> {
   const configs = await readMachineConfigs(store, machine)
+  const { image = '' } = machine.spec.host.netboot
   const written = provisionerOf(configs)
-  const provisioner = machine.spec.os?.provisioner ?? written
+  const provisioner =
+    machine.spec.os?.provisioner ?? written ?? (CLOUD_INIT_SYSTEM.test(image) ? 'cloud-init' : undefined)
   if (provisioner !== undefined && provisioner !== 'ignition') {
     const how = provisioner === 'none' ? 'has no provisioner' : 'is set up by cloud-init'
     note(`machine "${machine.metadata.name}" ${how}; this is what its settings would be under Ignition`)

@@ -61,7 +61,7 @@ function checkCloudConfig(name: string, text: string): string[] {
   const { contents, errors } = parseDocument(text, options)
   // cloud-init's parser lets quoted text and brackets continue at any indentation, which this one reports as errors.
   const error = errors[0]
-  if (error && !isOnlyIndentation(text, error)) {
+  if (error && !isOnlyIndentation(text, error.message)) {
     // The parser's own message may quote a password.
     throw refuse(place(error.pos[0]), `is not valid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`)
   }
@@ -77,9 +77,12 @@ function checkCloudConfig(name: string, text: string): string[] {
   })
 }
 
-function isOnlyIndentation(text: string, { message, pos }: { message: string; pos: [number, number] }): boolean {
-  const closer = /^Missing closing (["'])|^Flow .* sufficiently indented and end with a ([\]}])/.exec(message)
-  return closer !== null && text.includes(closer[1] ?? closer[2] ?? '', pos[0])
+/** Whether what seems unclosed is closed further on, going by the count of its quotes or brackets. */
+function isOnlyIndentation(text: string, message: string): boolean {
+  const count = (character: string): number => text.split(character).length - 1
+  const quote = /^Missing closing (["'])/.exec(message)?.[1]
+  if (quote) return (count(quote) - count(`\\${quote}`)) % 2 === 0
+  return /^Flow .* sufficiently indented/.test(message) && count('[') === count(']') && count('{') === count('}')
 }
 
 function keysByLine(text: string): string[] {

@@ -53,7 +53,9 @@ function matchesId(link: string, disk: ReportedDisk): boolean {
   const namespace = /^nvme\d+n(\d+)$/.exec(disk.name)?.[1]
   if ((bus === 'nvme') !== (namespace !== undefined)) return false
   const id = fold(bus === 'usb' ? rest.replace(/-\d+:\d+$/, '') : rest)
-  return id.endsWith(` ${serial}`) || (namespace !== undefined && id.endsWith(` ${serial} ${namespace}`))
+  if (namespace !== undefined && id.endsWith(` ${serial} ${namespace}`)) return true
+  // An NVMe disk's namespaces share its serial.
+  return id.endsWith(` ${serial}`) && (namespace ?? '1') === '1'
 }
 
 function matchesPath(path: string, disk: ReportedDisk): boolean {

@@ -1,4 +1,5 @@
 import { isIPv4 } from 'node:net'
+import { resolve } from 'node:path'
 import type { Provisioner } from '../api/install-status.ts'
 import type { Architecture, Lease, Machine } from '../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../api/names.ts'
@@ -160,8 +161,9 @@ function withAlgorithm(checksum: string): string {
 function editImage(before: string | undefined, kept: Netboot, settings: MachineSettings): Partial<Netboot> {
   const image = settings.image ?? kept.image
   const checksum = settings['image-checksum']
-  // A checksum is of one image only.
-  if (checksum === undefined) return { image, imageChecksum: image === before ? kept.imageChecksum : undefined }
+  // A checksum is of one image only. A file's path is stored as an absolute one.
+  const same = image !== undefined && (image === before || resolve(image) === before)
+  if (checksum === undefined) return { image, imageChecksum: same ? kept.imageChecksum : undefined }
   if (image === undefined) throw refuse('--image-checksum needs --image')
   return { image, imageChecksum: withAlgorithm(checksum) }
 }
