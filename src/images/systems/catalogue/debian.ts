@@ -20,7 +20,8 @@ export const debian: Family = {
     const stem = `debian-13-generic-${architecture}`
     const version = wanted.version ?? (await newestVersion(`${mirror}/${release}/latest/${stem}.json`, upstream))
     const directory = `${mirror}/${release}/${version}`
-    const file = `${stem}-${version}.qcow2`
+    // It holds the raw disk, so unlike the qcow2 it needs no qemu-img.
+    const file = `${stem}-${version}.tar.xz`
     const checksum = await upstream.checksum(directory, file, 'sha512')
     return { version, provisioner: 'cloud-init', method: 'image', url: `${directory}/${file}`, checksum }
   },
