@@ -4,7 +4,6 @@ import { open } from 'node:fs/promises'
 import { connect, createServer, type Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { stripVTControlCharacters } from 'node:util'
 import { OperatorError } from '../common/errors.ts'
 import type { MachineFiles } from './record.ts'
 
@@ -67,11 +66,19 @@ export async function connectConsole(files: MachineFiles): Promise<Socket> {
   }
 }
 
-/** Drops what steers a terminal. Firmware begins a line by placing the cursor, so that becomes a line break. */
+const ESC = '\x1b'
+/** Firmware begins a line by placing the cursor. */
+const TO_FIRST_COLUMN = new RegExp(`${ESC}\\[\\d+;0*1H`, 'g')
+/** Node's own `stripVTControlCharacters` misses some that UEFI sends, such as `ESC[=3h`. */
+const SEQUENCE = new RegExp(`${ESC}(?:\\[[0-?]*[ -/]*[@-~]|\\][ -~]{0,512}(?:\x07|${ESC}\\\\)|[ -/]*[0-~])`, 'g')
+const UNFINISHED_SEQUENCE = new RegExp(`${ESC}(?:\\[[0-?]{0,32})?$`)
+
+/** Drops whatever would steer a terminal. */
 export function plainText(output: string): string {
-  // oxlint-disable-next-line no-control-regex
-  const broken = output.replace(/\x1bc/g, '').replace(/(?:\x1b\[[\d;=]*[HJhm])*\x1b\[\d+;0*1H/g, '\n')
-  return stripVTControlCharacters(broken).replace(/[^\P{Cc}\n\t]/gu, '')
+  return output
+    .replace(TO_FIRST_COLUMN, '\n')
+    .replace(SEQUENCE, '')
+    .replace(/[^\P{Cc}\n\t]/gu, '')
 }
 
 /** The log as plain text. At its end, waits for more for as long as `follow` says so. */
@@ -87,9 +94,7 @@ export async function* readConsoleLog(files: MachineFiles, follow = (): boolean 
       if (bytesRead === 0 && isLast) return
       if (bytesRead === 0) await sleep(POLL_MS)
       const text = held + decoder.decode(buffer.subarray(0, bytesRead), { stream: true })
-      // An escape sequence that is cut short waits for its end.
-      // oxlint-disable-next-line no-control-regex
-      held = /\x1b(?:\[[\d;=?]{0,32})?$/.exec(text)?.[0] ?? ''
+      held = UNFINISHED_SEQUENCE.exec(text)?.[0] ?? ''
       yield plainText(text.slice(0, text.length - held.length))
     }
   } finally {

@@ -44,7 +44,11 @@ const FIRMWARE: Record<string, Requirement> = {
   },
   'amd64 bios': {
     what: "the network card's boot ROM (iPXE)",
-    places: ['qemu', 'ipxe/qemu', 'ipxe.efi'].map((dir) => within(dir, 'efi-virtio.rom')),
+    places: [
+      ['/usr/lib/ipxe/qemu/efi-virtio.rom'],
+      within('ipxe.efi', 'efi-virtio.rom'),
+      within('qemu', 'efi-virtio.rom'),
+    ],
     debian: 'ipxe-qemu',
     fedora: 'ipxe-roms-qemu',
   },

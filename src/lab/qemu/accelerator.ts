@@ -1,5 +1,4 @@
 import { spawn } from 'node:child_process'
-import { existsSync } from 'node:fs'
 import type { Accelerator, Hardware } from '../record.ts'
 import type { Toolchain } from '../requirements.ts'
 import { boardArguments } from './arguments.ts'
@@ -9,13 +8,16 @@ const PROBE_MS = 5000
 const FIRMWARE_FINISHED = /BdsDxe|UEFI Interactive Shell|No bootable device/
 
 /** KVM if the firmware really runs to its end under it: in some virtual machines /dev/kvm opens, and guests hang. */
-export async function chooseAccelerator(hardware: Hardware, toolchain: Toolchain): Promise<Accelerator> {
-  const isNative = process.arch === (hardware.architecture === 'amd64' ? 'x64' : 'arm64')
-  if (!isNative || !existsSync('/dev/kvm')) return 'tcg'
+export async function chooseAccelerator(
+  hardware: Hardware,
+  toolchain: Toolchain,
+  limitMs = PROBE_MS,
+): Promise<Accelerator> {
+  // Where there is no KVM for this architecture, QEMU ends at once.
   const board = boardArguments({ hardware: { ...hardware, memoryMiB: 256 }, toolchain, accelerator: 'kvm' })
   const probe = spawn(toolchain.qemu, [...board, '-serial', 'stdio'], {
     stdio: ['ignore', 'pipe', 'ignore'],
-    timeout: PROBE_MS,
+    timeout: limitMs,
     killSignal: 'SIGKILL',
   })
   let output = ''
