@@ -29,7 +29,7 @@ describe.each([
     await using mirror = await catalogueMirror(site(version, DISK))
     const system = await prepare(mirror, name)
     expect(system).toMatchObject({ method: 'image', provisioner: 'cloud-init', version })
-    expect(await kept(mirror, system, 'data')).toEqual(DISK)
+    expect((await kept(mirror, system, 'data')).equals(DISK)).toBe(true)
     expect(await prepare(mirror, name)).toEqual(system)
     expect(mirror.paths().filter((path) => /\.(xz|img)$/.test(path!))).toHaveLength(1)
   })
