@@ -44,7 +44,8 @@ controller_name() {
   if [ -n "$pci" ]; then
     echo "$pci$behind_vmd"
   else
-    echo "$1" | sed -En 's#^/sys/devices/platform/(.*/)?([^/]+)/(ata|usb|virtio|mmc_host|host)[0-9]*(/.*)?$#platform-\2#p'
+    echo "$1" |
+      sed -En 's#^/sys/devices/platform/(.*/)?([^/]+)/(ata|usb|virtio|mmc_host|host)[0-9]*(/.*)?$#platform-\2#p'
   fi
 }
 

@@ -14,7 +14,7 @@ function refuse(reason) {
 function print_zeroing(    piece) {
   # In pieces, so that there is progress to report.
   for (; zero_from < zero_to; zero_from += piece) {
-    piece = zero_to - zero_from < 2 ^ 30 ? zero_to - zero_from : 2 ^ 30
+    piece = zero_to - zero_from < 1024 * MIB ? zero_to - zero_from : 1024 * MIB
     printf "zero %.0f %.0f\n", zero_from, piece
   }
 }
@@ -23,7 +23,7 @@ function print_zeroing(    piece) {
 function hole(from, to) {
   if (from < head) from = head
   if (from >= to) return
-  if (zero_from == zero_to || from - zero_to > 2 ^ 20) {
+  if (zero_from == zero_to || from - zero_to > MIB) {
     print_zeroing()
     zero_from = from
   }
@@ -37,7 +37,10 @@ function end_chunk() {
   copies = ""
 }
 
-BEGIN { zero_from = zero_to = position = used = chunk_bytes = 0 }
+BEGIN {
+  MIB = 1048576
+  zero_from = zero_to = position = used = chunk_bytes = 0
+}
 
 NR == 1 && /^size [0-9]+$/ {
   size = $2 + 0
@@ -49,7 +52,7 @@ size && /^chunk [0-9]+ [0-9]+ [0-9a-f]+$/ && length($4) == 64 {
   end_chunk()
   used = 0
   chunk_bytes = $3 + 0
-  if (chunk_bytes < 1 || chunk_bytes > 2 ^ 25) refuse("has a chunk that is empty or over 32 MiB")
+  if (chunk_bytes < 1 || chunk_bytes > 32 * MIB) refuse("has a chunk that is empty or over 32 MiB")
   print "fetch", $2, $3, $4
   next
 }

@@ -16,7 +16,8 @@ try_request() {
   curl --disable --silent --show-error --globoff --noproxy '*' --connect-timeout 10 --speed-limit 1 --speed-time 40 \
     --write-out '%{http_code} %{errormsg}\n' --output "$request_file" "$@" --url "$request_url" \
     >"$request_file.status" 2>/dev/null || curl_status=$?
-  read -r http_status request_fault <"$request_file.status" || http_status=000 request_fault="curl ended with $curl_status"
+  read -r http_status request_fault <"$request_file.status" ||
+    http_status=000 request_fault="curl ended with $curl_status"
   request_fault="$request_url: $request_fault"
   case $curl_status:$http_status in
     0:2??) return 0 ;;
