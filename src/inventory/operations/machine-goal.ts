@@ -1,7 +1,7 @@
 // What `machine wait --for` can ask, and how a machine stands towards it. No I/O.
 import type { Machine } from '../../api/machine-schema.ts'
 import { quoted } from '../../api/names.ts'
-import type { Condition, MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
+import type { MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
 import { isFinished, selectsMachine } from '../../api/operation.ts'
 import type { SettledPower } from '../../bmc/bmc.ts'
 import { InputError } from '../../common/errors.ts'
@@ -50,8 +50,7 @@ function judgePhase({ status }: Machine, wanted: string): Verdict {
 }
 
 function judgeCondition(machine: Machine, wanted: { type: string; status: string }): Verdict {
-  const status: Machine['status'] & { conditions?: Condition[] } = machine.status ?? {}
-  const found = status.conditions?.find(({ type }) => isSameWord(type, wanted.type))
+  const found = machine.status?.conditions?.find(({ type }) => isSameWord(type, wanted.type))
   if (!found) return { outcome: 'waiting', state: `has no condition ${wanted.type}` }
   const state = `${found.type} is ${found.status}: ${found.message ?? found.reason}`
   return { outcome: isSameWord(found.status, wanted.status) ? 'met' : 'waiting', state }
