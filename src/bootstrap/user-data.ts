@@ -34,7 +34,9 @@ export interface UserDataPart extends MimePart {
 
 function typeOf(text: string): string | undefined {
   const start = text.trimStart().slice(0, 32).toLowerCase()
-  return TYPES_BY_PREFIX.find(([prefix]) => start.startsWith(prefix))?.[1]
+  const type = TYPES_BY_PREFIX.find(([prefix]) => start.startsWith(prefix))?.[1]
+  // Linters put a document marker above the header. cloud-init is told each part's type, so it does not mind.
+  return type ?? (/^---\s+#cloud-config\s/.test(start) ? CLOUD_CONFIG : undefined)
 }
 
 function isMime(text: string): boolean {

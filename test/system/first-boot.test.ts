@@ -25,7 +25,8 @@ const additions = {
 }
 
 const CONFIGS = [
-  `#cloud-config
+  `---
+#cloud-config
 vendor_data: {enabled: false}
 final_message: first
 users: [{name: ops, ssh_authorized_keys: ["${OPS}"]}]
