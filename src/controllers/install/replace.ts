@@ -3,8 +3,7 @@ import type { InstallStatus } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { BootRequest } from '../../bmc/bmc.ts'
 import { chooseProvisioner, firstBootFiles } from '../../bootstrap/first-boot.ts'
-import { formatDuration } from '../../common/duration.ts'
-import { describeError, errorMessage, InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { describeError, errorMessage, InputError, OperatorError } from '../../common/errors.ts'
 import { closeInstall, editInstall, setPhase } from '../../install/state.ts'
 import { issueToken, revokeToken } from '../../install/tokens.ts'
 import { modify } from '../../store/modify.ts'
@@ -12,6 +11,7 @@ import type { Store } from '../../store/store.ts'
 import type { MachineChanges } from '../machine-changes.ts'
 import { clearOverride, off, on, type Procedure, type Stage, type StageContext } from '../operations/stages.ts'
 import type { Preparer } from './preparer.ts'
+import { type InstallWait, waitForInstall } from './waiting.ts'
 
 export interface InstallSettings {
   /** From power-on until the installer asks for its ticket. */
@@ -109,42 +109,10 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     await edit(context, (install) => install.stage === 'Prepared' && (install.stage = 'Netbooting'))
   }
 
-  /**
-   * Throws the fault that the machine reported, or a time-out after `silenceMs` without news. The time counts from
-   * this process's start of the wait, so that a server that was down does not blame the machine.
-   */
-  async function waitFor(
-    context: StageContext,
-    silenceMs: number,
-    silence: string,
-    isThere: (install: InstallStatus) => boolean,
-  ): Promise<void> {
-    let [lastNews, deadline] = ['', 0]
-    await changes.until(context.machine.metadata.name, context.signal, async () => {
-      const install = (await context.currentMachine()).status?.install
-      if (!install || install.operationUid !== context.operation.metadata.uid) {
-        throw new InputError('install-lost', "the machine's record of this install is gone")
-      }
-      const { fault } = install
-      if (fault) throw new (fault.final ? InputError : OperatorError)(fault.code, fault.message)
-      if (isThere(install)) return 'done'
-      if (install.stage === 'Prepared') throw new OperatorError('install-interrupted', 'the attempt was interrupted')
-      if (install.updatedAt !== lastNews) [lastNews, deadline] = [install.updatedAt, Date.now() + silenceMs]
-      if (Date.now() < deadline) return deadline - Date.now()
-      throw new TimeoutError(
-        'timed-out',
-        `${silence} for ${formatDuration(silenceMs)}${install.message ? `; its last report was "${install.message}"` : ''}`,
-      )
-    })
-  }
-
   /** A failed attempt is disarmed in the same write that checks for `written`, so a finished disk is never redone. */
-  async function waitForInstaller(
-    context: StageContext,
-    ...wait: [number, string, (install: InstallStatus) => boolean]
-  ): Promise<void> {
+  async function waitForInstaller(context: StageContext, wait: InstallWait): Promise<void> {
     try {
-      await waitFor(context, ...wait)
+      await waitForInstall(changes, context, wait)
     } catch (error) {
       if (
         context.signal.aborted ||
@@ -161,18 +129,19 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
 
   async function awaitNetboot(context: StageContext): Promise<void> {
     if (!hasBmc(context.machine)) context.progress('it has no BMC: power it on, and have it boot from the network')
-    const hasStarted = (install: InstallStatus): boolean =>
-      install.stage !== 'Netbooting' && install.stage !== 'Prepared'
-    await waitForInstaller(context, netbootLimitMs(context.machine), 'the installer did not start', hasStarted)
+    await waitForInstaller(context, {
+      silenceMs: netbootLimitMs(context.machine),
+      silence: 'the installer did not start',
+      isThere: ({ stage }) => stage !== 'Netbooting' && stage !== 'Prepared',
+    })
   }
 
   function awaitWrite(context: StageContext): Promise<void> {
-    return waitForInstaller(
-      context,
-      options.writeTimeoutMs,
-      'the installer has been silent',
-      ({ writtenAt }) => writtenAt !== undefined,
-    )
+    return waitForInstaller(context, {
+      silenceMs: options.writeTimeoutMs,
+      silence: 'the installer has been silent',
+      isThere: ({ writtenAt }) => writtenAt !== undefined,
+    })
   }
 
   /** The override was for one boot, so a BMC that will not clear it must not fail a finished install. */
@@ -185,14 +154,11 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
   }
 
   async function awaitFirstBoot(context: StageContext): Promise<void> {
-    const isConfigured = (install: InstallStatus): boolean =>
-      install.provisioner === 'none' || install.configuredAt !== undefined
-    await waitFor(
-      context,
-      options.firstBootTimeoutMs,
-      'the disk is written, but the new system has not reported',
-      isConfigured,
-    )
+    await waitForInstall(changes, context, {
+      silenceMs: options.firstBootTimeoutMs,
+      silence: 'the disk is written, but the new system has not reported',
+      isThere: ({ provisioner, configuredAt }) => provisioner === 'none' || configuredAt !== undefined,
+    })
     await edit(context, (install) => Object.assign(install, { stage: 'Done', message: undefined }))
     await revokeToken(store, context.machine)
   }

@@ -68,6 +68,7 @@ export class TargetRun {
             stageStartedAt: now(),
             ...(this.#progressAt > 0 && { message: undefined }),
           })
+          this.#progressAt = 0
           this.#report('stage', 'info', stage.name)
         }
         try {

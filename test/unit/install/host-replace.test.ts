@@ -180,6 +180,9 @@ test('repave needs --yes, waits for a hand where there is no BMC, and is disarme
   expect((await rack.metalman('machine', 'repave', 'n1')).status).toBe(2)
   const { metadata } = JSON.parse((await rack.metalman('machine', 'repave', 'n1', '--yes', '--json')).stdout)
   await until('the loader', rack.isOfferedInstaller)
+  await until('the call for a hand', async () =>
+    JSON.stringify(await rack.store.list('MachineOperation')).includes('power it on'),
+  )
   expect(await rack.metalman('machine', 'repave', 'n1', '--yes')).toMatchObject({
     status: 1,
     stderr: expect.stringContaining('already installing'),
