@@ -4,10 +4,12 @@ import { basename, join } from 'node:path'
 import { jest } from '@jest/globals'
 import { packagePath } from '../../src/common/package-files.ts'
 import { readFolder } from '../../src/images/build/recipe.ts'
+import { renderBootTemplate } from '../../src/netboot/template-data.ts'
 import { cleanEnvironment, run } from '../support/cli.ts'
 import { unpackInitrd } from '../support/debian-mirror.ts'
 import { defaultImage } from '../support/default-image.ts'
 import { tempDir, writeTree } from '../support/files.ts'
+import { machine } from '../support/machines.ts'
 import { mustRun } from '../support/process.ts'
 
 const NOBODY = 65534
@@ -50,7 +52,9 @@ async function unpackImage(architecture: 'amd64' | 'arm64') {
     if (mode >> 12 === 0o12) await symlink(String(content), dir.join(name))
     else await chmod(dir.join(name), mode)
   }
-  return { ...dir, root, names: [...files.keys()].map((name) => basename(name)) }
+  const builtIn = [...files].filter(([name]) => name.endsWith('/modules.builtin'))
+  const paths = [...files.keys(), ...builtIn.flatMap(([, { content }]) => String(content).split('\n'))]
+  return { ...dir, root, names: paths.map((path) => basename(path, '.xz')) }
 }
 
 describe.each(['amd64', 'arm64'] as const)('the %s image', (architecture) => {
@@ -63,7 +67,7 @@ describe.each(['amd64', 'arm64'] as const)('the %s image', (architecture) => {
   test('has the drivers and firmware of common servers', () => {
     const drivers = 'i40e ice igb ixgbe mlx5_core bnxt_en tg3 qede nvme ahci sd_mod megaraid_sas mpt3sas smartpqi'
     const others = 'virtio_net virtio_blk virtio_scsi usb-storage xhci-pci mmc_block dm-mod raid1 vfat ext4 xfs btrfs'
-    const modules = `${drivers} ${others} efivarfs`.split(' ').map((name) => `${name}.ko.xz`)
+    const modules = `${drivers} ${others} efivarfs`.split(' ').map((name) => `${name}.ko`)
     expect([...modules, 'ice.pkg', 'tg3.bin'].filter((name) => !image.names.includes(name))).toEqual([])
     expect(image.names.filter((name) => /^bnx2x-e2|^qed_init/.test(name)).length).toBeGreaterThan(1)
   })
@@ -77,6 +81,21 @@ describe.each(['amd64', 'arm64'] as const)('the %s image', (architecture) => {
       const signatureBytes = content.readUInt32LE(header + 172)
       expect(signatureBytes).toBeGreaterThan(0)
     }
+  })
+
+  test('starts the installer on screen and serial port, and only when an install is requested', async () => {
+    const lease = { mac: '52:54:00:00:00:01' }
+    const context = { machine: machine('n1', lease, { architecture }), lease, serveUrl: 'http://192.0.2.1:8880/boot' }
+    const render = async (name: string, installRequested: boolean) =>
+      String(renderBootTemplate({ ...context, name, source: await readFile(join(image.root, name)), installRequested }))
+    const consoles = `console=tty0 console=${architecture === 'amd64' ? 'ttyS0' : 'ttyAMA0'},115200`
+    const kernelLine = `/boot/vmlinuz ${consoles} initrd=initrd metalman.url=${context.serveUrl} `
+    const [grub, ipxe] = ['grub/grub.cfg.tmpl', 'boot.ipxe.tmpl']
+    expect(await render(grub, true)).toContain(`linux (http,192.0.2.1:8880)${kernelLine}`)
+    expect(await render(ipxe, true)).toContain(`kernel http://192.0.2.1:8880${kernelLine}`)
+    for (const name of [grub, ipxe]) expect(await render(name, false)).not.toContain('vmlinuz')
+    for (const requested of [true, false])
+      await mustRun('grub-script-check', [], { input: await render(grub, requested) })
   })
 
   test('has the module lists that depmod makes', async () => {

@@ -83,7 +83,10 @@ describe("apt's settings", () => {
   })
 
   test('no text breaks the readers', () => {
-    const text = fc.string({ unit: fc.constantFrom(...'{};"#/*:[] \n\ra', 'deb ', 'Types: deb\n'), maxLength: 60 })
+    const text = fc.string({
+      unit: fc.constantFrom(...'{};"#/*:[] \n\ra'.split(''), 'deb ', 'Types: deb\n'),
+      maxLength: 60,
+    })
     const readers = [parseAptConfig, parseDeb822Sources, parseOneLineSources]
     fc.assert(
       fc.property(text, (each) => readers.forEach((read) => expect(() => read(each)).not.toThrow())),
