@@ -67,6 +67,17 @@ export class Preparer {
         hint: 'unset its netboot image, so that the default one is used',
       })
     }
+    const { targetDisk = '/dev/' } = machine.spec.host.netboot
+    if (foreignInstaller && !/^\/dev\/[\w#+.:@/-]*$/.test(targetDisk)) {
+      // It would fall back to a disk of its own choice.
+      throw new InputError(
+        'foreign-installer',
+        `this machine's netboot image cannot follow the disk rule "${targetDisk}"`,
+        {
+          hint: 'give --disk a /dev path, or unset its netboot image',
+        },
+      )
+    }
     // The cache names this folder by its content.
     return { image, system, netbootImage: `dir:${root}`, foreignInstaller }
   }

@@ -104,7 +104,7 @@ export class OperationController implements AsyncDisposable {
     const named = machineRef === undefined ? undefined : await store.get('Machine', machineRef)
     if (operationSite(operation, named) !== site) return
     const candidates = machineRef === undefined ? await store.list('Machine') : named ? [named] : []
-    const targets = chooseTargets(operation, candidates, site)
+    const targets = chooseTargets(operation, candidates)
     const queuedAt = new Date(Math.max(Date.now(), this.#lastQueuedAt + 1)).toISOString()
     await this.#writer.write(operation, (status) => {
       Object.assign(status, { site, queuedAt, targets })

@@ -1,10 +1,8 @@
 // Which machines an operation covers, whose turn it is, and how it ended. No I/O.
 import { bmcKey } from '../../api/bmc-address.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { isFinished } from '../../api/operation.ts'
+import { isFinished, selectsMachine } from '../../api/operation.ts'
 import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
-import { siteOf } from '../../api/resource.ts'
-import { matchesLabelSelector } from '../../api/selector.ts'
 
 const MAX_NAMED_FAILURES = 10
 
@@ -13,13 +11,9 @@ export function isTargetFinished(target: OperationTarget): boolean {
 }
 
 /** `candidates` are sorted by name. */
-export function chooseTargets({ spec }: MachineOperation, candidates: Machine[], site: string): OperationTarget[] {
-  const isMeant = ({ metadata }: Machine): boolean =>
-    spec.machineRef === undefined
-      ? spec.machineSelector !== undefined && matchesLabelSelector(spec.machineSelector, metadata.labels)
-      : metadata.name === spec.machineRef
+export function chooseTargets(operation: MachineOperation, candidates: Machine[]): OperationTarget[] {
   return candidates
-    .filter((machine) => siteOf(machine) === site && isMeant(machine))
+    .filter((machine) => selectsMachine(operation, machine))
     .map(({ metadata }) => ({ machineRef: metadata.name, machineUid: metadata.uid, phase: 'Pending', attempts: 0 }))
 }
 

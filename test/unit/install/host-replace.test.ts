@@ -211,3 +211,9 @@ test('a netboot image with its own installer uses the older routes, only while i
   expect((await waiting).status).toBe(0)
   expect((await call(`${rack.url}/cloud-init/user-data`)).status).toBe(404)
 })
+
+test('a disk rule that such an image cannot follow is refused before the BMC is contacted', async () => {
+  await using rack = await rackWith({ metadata: 'dhcpBootImageName: shim.efi\n' })
+  const { status, stderr } = await rack.create('--disk', 'serial=S1', '--provision', '--wait')
+  expect([status, stderr, rack.bmc.requests]).toEqual([1, expect.stringContaining('cannot follow the disk rule'), []])
+})
