@@ -65,7 +65,7 @@ export default class ImagePull extends BaseCommand {
     }),
     checksum: Flags.string({ description: 'Of the disk image as it is downloaded', helpValue: 'sha256:HEX' }),
     'image-mirror': Flags.string({
-      description: 'Get debian, ubuntu, flatcar or fcos from this mirror (repeatable)',
+      description: 'Get debian, ubuntu, flatcar or fcos from this mirror; repeat, or separate with commas',
       helpValue: 'NAME=URL',
       multiple: true,
       multipleNonGreedy: true,

@@ -73,10 +73,10 @@ export function anchorDiskImage(text: string, baseDir: string): string {
   return kind === 'file' ? path : absoluteImageReference(text, baseDir)
 }
 
-/** The values of `--image-mirror NAME=URL`, as base URLs without a final slash. */
+/** The values of `--image-mirror NAME=URL[,NAME=URL]`, as base URLs without a final slash. */
 export function parseImageMirrors(values: readonly string[] = []): Record<string, string> {
   const mirrors: Record<string, string> = {}
-  for (const value of values) {
+  for (const value of values.flatMap((each) => each.split(/,\s*(?=\w+=)/))) {
     const name = CATALOGUE_FAMILIES.find((family) => value.startsWith(`${family}=`))
     const url = name && parseHttpUrl(value.slice(name.length + 1))
     // The value is not quoted, since it may hold a password.

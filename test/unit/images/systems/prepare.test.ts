@@ -42,6 +42,7 @@ test('a file that is there is anchored whatever its name, but does not hide a ca
 })
 
 test('mirrors are read by name, and bad ones are refused', () => {
+  expect(parseImageMirrors(['debian=http://m/a,b,fcos=http://n'])).toEqual({ debian: 'http://m/a,b', fcos: 'http://n' })
   expect(parseImageMirrors(['debian=http://m/a=b/', 'fcos=https://m'])).toEqual({
     debian: 'http://m/a=b',
     fcos: 'https://m',
