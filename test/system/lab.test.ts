@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs'
 import { readdir, readFile, readlink, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { issueToken } from '../../src/install/tokens.ts'
 import { openStore } from '../../src/store/open.ts'
 import { BOOT_SECTOR_GREETING, obedientBootSector } from '../support/boot-sector.ts'
 import { BIN, cleanEnvironment } from '../support/cli.ts'
@@ -202,10 +203,12 @@ test.each([
   SLOW_MS,
 )
 
-test('down ends the guests of a supervisor that was killed', async () => {
+test('down ends the guests of a supervisor that was killed, and forgets an unfinished install', async () => {
   await using host = await jumpHost()
   const lab = await host.json('lab', 'up', ...EMULATED)
   await host.must('machine', 'power', 'lab-1', 'on')
+  await using store = await openStore({ stateDir: host.stateDir })
+  await issueToken(store, (await store.get('Machine', 'lab-1'))!, 60_000)
   process.kill(lab.supervisor.pid, 'SIGKILL')
   await until('the supervisor to end', async () => !(await host.json('lab', 'status')).supervisor.running)
   const status = await host.run(['lab', 'status'])
