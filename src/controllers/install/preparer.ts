@@ -5,8 +5,8 @@ import { unlessAborted } from '../../common/abort.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import { ensureDefaultImage } from '../../images/build/default-image.ts'
 import type { ImageKeeper, ImageState, ImageWant } from '../../images/keeper.ts'
-import { prepareSystem } from '../../images/systems/prepare.ts'
-import { parseSystemReference } from '../../images/systems/reference.ts'
+import { prepareSystem, systemFile } from '../../images/systems/prepare.ts'
+import { parseSystemReference, showSystemReference } from '../../images/systems/reference.ts'
 import { getReferenced } from '../../store/secrets.ts'
 import type { Store } from '../../store/store.ts'
 
@@ -24,6 +24,7 @@ export interface PreparerOptions {
 interface Watcher {
   signal: AbortSignal
   onProgress: (message: string) => void
+  onWarning?: (message: string) => void
 }
 
 interface Job {
@@ -58,7 +59,13 @@ export class Preparer {
     }
     const request = { reference: image, checksum, architecture, pullSecretRef }
     const system = await this.#shared(JSON.stringify(request), watcher, (job) =>
-      prepareSystem(request, { ...job, cacheDir, mirrors, readSecret: (ref) => getReferenced(store, 'Secret', ref) }),
+      prepareSystem(request, {
+        ...job,
+        onWarning: watcher.onWarning,
+        cacheDir,
+        mirrors,
+        readSecret: (ref) => getReferenced(store, 'Secret', ref),
+      }),
     )
     const { root, metadata } = await this.#netbootImage(machine, architecture, request, watcher)
     const foreignInstaller = metadata.installer !== 'metalman'
@@ -78,8 +85,10 @@ export class Preparer {
         },
       )
     }
+    // Such an installer gives up long before a large disk is compressed.
+    if (foreignInstaller) await unlessAborted(systemFile(cacheDir, system.id, 'disk.img.gz'), watcher.signal)
     // The cache names this folder by its content.
-    return { image, system, netbootImage: `dir:${root}`, foreignInstaller }
+    return { image: showSystemReference(image), system, netbootImage: `dir:${root}`, foreignInstaller }
   }
 
   async #netbootImage(

@@ -55,10 +55,10 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     hasBmc(machine) ? options.netbootTimeoutMs : MANUAL_POWER_LIMIT_MS
 
   /** All that can be found wrong without touching the machine is found here. */
-  async function prepare({ machine, operation, signal, progress }: StageContext): Promise<void> {
+  async function prepare({ machine, operation, signal, progress, warn }: StageContext): Promise<void> {
     const operationUid = operation.metadata.uid ?? ''
     if (machine.status?.install?.operationUid === operationUid) return
-    const images = await preparer.prepare(machine, { signal, onProgress: progress })
+    const images = await preparer.prepare(machine, { signal, onProgress: progress, onWarning: warn })
     const obstacle = options.obstacle(images)
     if (obstacle) throw new InputError('cannot-install', obstacle)
     const provisioner = await chooseProvisioner(store, machine, images.system)
