@@ -27,9 +27,9 @@ fail() {
   exit 1
 }
 
-# The last words of whatever failed in this step, as one line.
+# The last words of whatever failed in this step, as one line. blkdiscard says "forced" each time that it works.
 last_errors() {
-  tail -n 12 "$WORK/errors" | tr -s '\000-\040' ' ' | tail -c 800 | sed 's/ $//'
+  grep -v 'Operation forced' "$WORK/errors" | tail -n 12 | tr -s '\000-\040' ' ' | tail -c 800 | sed 's/ $//'
 }
 
 # field KEY prints its value from the `key=value` lines on standard input.

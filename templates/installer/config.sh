@@ -19,7 +19,9 @@ append_partition() {
   fi
   new_start=$((new_end - new_bytes))
   echo "start=$((new_start / SECTOR_BYTES)), size=$((new_bytes / SECTOR_BYTES)), $new_kind" |
-    edit_table --append --wipe never --wipe-partitions never "$1" >&2 ||
+    edit_table --append --wipe never --wipe-partitions never "$1" >&2 || :
+  # sfdisk ends with 0 when the table is full, so the table itself is asked.
+  sfdisk --dump "$1" | grep -q "start= *$((new_start / SECTOR_BYTES)), size= *$((new_bytes / SECTOR_BYTES))," ||
     fail "there is no room for the $2 partition: $DISK must be $((new_bytes / MIB + 2)) MiB larger than the image," \
       'whose partition table must have a free entry'
 }

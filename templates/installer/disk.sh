@@ -93,7 +93,7 @@ stop_holder() {
 
 # zero_range OFFSET LENGTH. The disk does it by itself if it can; otherwise the kernel writes the zeros.
 zero_range() {
-  full blkdiscard --zeroout --force --quiet --offset "$1" --length "$2" "$DISK"
+  full blkdiscard --zeroout --force --offset "$1" --length "$2" "$DISK"
 }
 
 # From here on, what the disk held is lost.
