@@ -1,5 +1,6 @@
 import { Composer, type CST, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser } from 'yaml'
 import type { Scalar, ScalarTag, YAMLMap, YAMLSeq } from 'yaml'
+import { isObject } from './json.ts'
 
 export const MAX_DEPTH = 64
 const MAX_TOKENS = 5_000_000
@@ -48,10 +49,6 @@ export class TextFault extends Error {
     super(message)
     this.offset = offset
   }
-}
-
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value)
 }
 
 /** As messages show it, such as `spec.disks[0].name`. */
@@ -112,7 +109,7 @@ function toField(root: unknown, budget: { used: number }): Field {
         continue
       }
       for (const source of Array.isArray(field.value) ? (field.children?.values() ?? []) : [field]) {
-        if (!isMapping(source.value)) throw new TextFault(at, 'only mappings can be merged with <<')
+        if (!isObject(source.value)) throw new TextFault(at, 'only mappings can be merged with <<')
         for (const [name, merged] of source.children ?? []) {
           if (!fields.has(String(name))) fields.set(String(name), merged)
         }

@@ -1,5 +1,6 @@
 // Tells what a text holds by its content; a file's name plays no part.
-import { formatPath, isMapping, type Path, type YamlDocument, yamlDocuments } from '../common/yaml-documents.ts'
+import { isObject } from '../common/json.ts'
+import { formatPath, type Path, type YamlDocument, yamlDocuments } from '../common/yaml-documents.ts'
 import type { Diagnose, Place, Source } from './input.ts'
 import { jsonDocument, type TypedDocument } from './json-document.ts'
 import { asKubernetesReads } from './machine-config/kubernetes-yaml.ts'
@@ -37,11 +38,11 @@ function refuse({ locate }: Located, path: Path, message: string, diagnose: Diag
 }
 
 function isKubernetesObject(value: unknown): boolean {
-  return isMapping(value) && !('variant' in value) && ('kind' in value || 'apiVersion' in value)
+  return isObject(value) && !('variant' in value) && ('kind' in value || 'apiVersion' in value)
 }
 
 function machineConfigsIn(object: Located, diagnose: Diagnose, impliedKind?: string): Document[] {
-  if (!isMapping(object.value)) return refuse(object, [], 'expected a MachineConfig', diagnose)
+  if (!isObject(object.value)) return refuse(object, [], 'expected a MachineConfig', diagnose)
   const { kind = impliedKind, items } = object.value
   if (kind === 'MachineConfig') return [{ kind: 'machine-config', ...object }]
   if (typeof kind !== 'string') return refuse(object, ['kind'], 'is missing; write "kind: MachineConfig"', diagnose)
@@ -58,11 +59,11 @@ function machineConfigsIn(object: Located, diagnose: Diagnose, impliedKind?: str
 /** Why a mapping without a `variant` is something other than Butane that forgot it. */
 function otherLanguage(value: Record<string, unknown>): string | undefined {
   if ('variant' in value || 'version' in value) return undefined
-  if (isMapping(value.ignition) && 'version' in value.ignition) {
+  if (isObject(value.ignition) && 'version' in value.ignition) {
     return 'an Ignition config must be JSON, in a file of its own; for YAML, write Butane with a variant and a version'
   }
-  const files = isMapping(value.storage) && Array.isArray(value.storage.files) ? value.storage.files : []
-  if (CONTAINER_LINUX_KEYS.some((key) => key in value) || files.some((file) => isMapping(file) && file.filesystem)) {
+  const files = isObject(value.storage) && Array.isArray(value.storage.files) ? value.storage.files : []
+  if (CONTAINER_LINUX_KEYS.some((key) => key in value) || files.some((file) => isObject(file) && file.filesystem)) {
     return 'this is a Container Linux Config, which gives spec 2; rewrite it in Butane, with "variant: flatcar"'
   }
   return CLOUD_CONFIG_KEYS.some((key) => key in value) ? CLOUD_CONFIG : undefined
@@ -75,7 +76,7 @@ function fromYaml({ name, text }: Source, diagnose: Diagnose): Document[] {
   }
   return [...yamlDocuments(text, name, onFault)].flatMap((yaml): Document[] => {
     if (isKubernetesObject(yaml.value)) return machineConfigsIn(located(asKubernetesReads(yaml)), diagnose)
-    const problem = isMapping(yaml.value) ? otherLanguage(yaml.value) : EXPECTED
+    const problem = isObject(yaml.value) ? otherLanguage(yaml.value) : EXPECTED
     return problem ? refuse(located(yaml), [], problem, diagnose) : [{ kind: 'butane', yaml }]
   })
 }
@@ -99,7 +100,7 @@ export function documentsIn(source: Source, diagnose: Diagnose): Document[] {
     diagnose({ position, path: '', severity: 'error', message })
   })
   if (!json) return []
-  if (!isMapping(json.value)) return refuse(located(json), [], EXPECTED, diagnose)
+  if (!isObject(json.value)) return refuse(located(json), [], EXPECTED, diagnose)
   if ('variant' in json.value) return fromYaml(source, diagnose)
   if (isKubernetesObject(json.value)) return machineConfigsIn(located(json), diagnose)
   return [{ kind: 'ignition', ...located(json) }]

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { InputError, OperatorError } from '../common/errors.ts'
+import { parseObject } from '../common/json.ts'
 import { hasFile, readSmallFile } from './files.ts'
-import { parseObject } from './json.ts'
 import { LIMITS } from './limits.ts'
 import { type Descriptor, fetchDocument, type ImageSource, parseIndexEntries } from './manifest.ts'
 import type { LayoutReference } from './reference.ts'

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto'
 import { createReadStream } from 'node:fs'
 import type { Architecture } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
-import { isObject, type JsonObject, parseObject, textField } from './json.ts'
+import { isObject, type JsonObject, parseObject, textField } from '../common/json.ts'
 import { invalidImage, LIMITS } from './limits.ts'
 import { DIGEST } from './reference.ts'
 

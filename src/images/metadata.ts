@@ -1,10 +1,10 @@
 import { join } from 'node:path'
 import { OperatorError } from '../common/errors.ts'
+import { isObject } from '../common/json.ts'
 import { readText } from '../common/read-text.ts'
 import { yamlDocuments } from '../common/yaml-documents.ts'
 import type { Firmware } from '../netboot/contracts.ts'
 import { hasFile } from './files.ts'
-import { isObject } from './json.ts'
 import { LIMITS } from './limits.ts'
 
 /** A netboot image's metadata.yaml. Every value is a path in the image: relative, with no `.` or `..` segment. */

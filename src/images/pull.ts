@@ -4,9 +4,9 @@ import type { Architecture } from '../api/machine-schema.ts'
 import { keyOf } from '../api/resource.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
+import { parseObject, textField } from '../common/json.ts'
 import { type CachedImage, type ImageCache, removeAll } from './cache.ts'
 import type { HttpOptions } from './http-client.ts'
-import { parseObject, textField } from './json.ts'
 import { LayoutSource } from './layout.ts'
 import {
   digestOf,

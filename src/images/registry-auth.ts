@@ -1,8 +1,8 @@
 import { OperatorError } from '../common/errors.ts'
+import { parseObject, textField } from '../common/json.ts'
 import type { Credential } from './credentials.ts'
 import { readBody, statusError } from './download.ts'
 import type { HttpClient, HttpResponse } from './http-client.ts'
-import { parseObject, textField } from './json.ts'
 import { LIMITS } from './limits.ts'
 import { isLocalHost } from './proxy.ts'
 

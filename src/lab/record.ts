@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Architecture } from '../api/machine-schema.ts'
 import { errorCode, InputError, OperatorError } from '../common/errors.ts'
-import { parseObject } from '../images/json.ts'
+import { parseObject } from '../common/json.ts'
 
 export const FIRMWARES = ['uefi', 'secure-boot', 'bios'] as const
 export type Firmware = (typeof FIRMWARES)[number]

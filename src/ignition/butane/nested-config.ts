@@ -1,4 +1,5 @@
-import { formatPath, isMapping, type Path } from '../../common/yaml-documents.ts'
+import { isObject } from '../../common/json.ts'
+import { formatPath, type Path } from '../../common/yaml-documents.ts'
 import type { Diagnose, Place } from '../input.ts'
 import { readConfig } from '../spec/read.ts'
 import { validateConfig } from '../spec/validate.ts'
@@ -18,13 +19,13 @@ function parse(bytes: Buffer): unknown {
  */
 export function checkNestedConfig(bytes: Buffer, at: Path, context: Context): void {
   const value = parse(bytes)
-  const version = isMapping(value) && isMapping(value.ignition) ? value.ignition.version : undefined
+  const version = isObject(value) && isObject(value.ignition) ? value.ignition.version : undefined
   const isOtherSpec = typeof version === 'string' && version !== context.dialect.spec && /^\d+\.\d+\.\d+/.test(version)
   const isFatal = at.at(-1) === 'inline' && !isOtherSpec
   const diagnose: Diagnose = ({ severity, path, message }) => {
     context[isFatal && severity === 'error' ? 'error' : 'warn'](at, `in this config, ${path}: ${message}`)
   }
-  if (!isMapping(value)) {
+  if (!isObject(value)) {
     return context[isFatal ? 'error' : 'warn'](at, 'must be Ignition JSON; to merge Butane, pass it as another input')
   }
   const { position } = context.place(at)

@@ -1,5 +1,6 @@
+import { isObject } from '../../common/json.ts'
 import { suggest } from '../../common/suggest.ts'
-import { isMapping, type Path } from '../../common/yaml-documents.ts'
+import { type Path } from '../../common/yaml-documents.ts'
 import type { Diagnostic } from '../input.ts'
 import { type Context, writtenAt } from './context.ts'
 import { type Dialect, DIALECTS, nameOf } from './dialects.ts'
@@ -88,8 +89,8 @@ export function readButane(context: Context): ButaneConfig {
       if (shape.type === 'integer' || shape.type === 'boolean') return readScalar(value, shape.type, path)
     }
     if (shape.type === 'list' && Array.isArray(value)) return readList(value, shape.item, path)
-    if (shape.type === 'object' && isMapping(value)) return readObject(value, shape, path)
-    if (shape.type === 'labels' && isMapping(value)) {
+    if (shape.type === 'object' && isObject(value)) return readObject(value, shape, path)
+    if (shape.type === 'labels' && isObject(value)) {
       const labels = Object.entries(value).map(([key, text]) => [key, read(text, { type: 'string' }, [...path, key])])
       return Object.fromEntries(labels)
     }

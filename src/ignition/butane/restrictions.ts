@@ -1,5 +1,6 @@
 // Fields that a variant forbids. They are looked for in the result, because sugar can produce them too.
-import { isMapping, type Path } from '../../common/yaml-documents.ts'
+import { isObject } from '../../common/json.ts'
+import { type Path } from '../../common/yaml-documents.ts'
 import type { Input } from '../input.ts'
 import type { Context } from './context.ts'
 import { nameOf } from './dialects.ts'
@@ -8,7 +9,7 @@ type Forbid = (path: Path, what: string) => void
 
 function isSet(value: unknown): boolean {
   if (Array.isArray(value)) return value.length > 0
-  return isMapping(value) ? Object.values(value).some(isSet) : value !== undefined
+  return isObject(value) ? Object.values(value).some(isSet) : value !== undefined
 }
 
 function restrictFlatcar({ config }: Input, forbid: Forbid): void {

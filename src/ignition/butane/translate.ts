@@ -1,4 +1,5 @@
-import { isMapping, type YamlDocument } from '../../common/yaml-documents.ts'
+import { isObject } from '../../common/json.ts'
+import { type YamlDocument } from '../../common/yaml-documents.ts'
 import type { Diagnose, Input } from '../input.ts'
 import { mergeInputs } from '../spec/merge.ts'
 import { bootDevice } from './boot-device.ts'
@@ -22,7 +23,7 @@ export function translateButane(
   source: { name: string; filesDir?: string },
   diagnose: Diagnose,
 ): Input | undefined {
-  const { variant, version } = isMapping(document.value) ? document.value : {}
+  const { variant, version } = isObject(document.value) ? document.value : {}
   const dialect = findDialect(variant, version)
   if ('problem' in dialect) {
     diagnose({ ...writtenAt(document, [dialect.field]), severity: 'error', message: dialect.problem })

@@ -1,5 +1,6 @@
 // Kubernetes reads YAML 1.1: a scalar's type comes from its spelling, not from the field that it is in.
-import { isMapping, type YamlDocument } from '../../common/yaml-documents.ts'
+import { isObject } from '../../common/json.ts'
+import { type YamlDocument } from '../../common/yaml-documents.ts'
 import type { TypedDocument } from '../json-document.ts'
 
 const TRUE = /^(?:y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/
@@ -30,7 +31,7 @@ export function asKubernetesReads(document: YamlDocument): TypedDocument {
 
   function convert(value: unknown): unknown {
     if (Array.isArray(value)) return value.map((item, index) => child(index, item))
-    if (isMapping(value)) return Object.fromEntries(Object.keys(value).map((key) => [key, child(key, value[key])]))
+    if (isObject(value)) return Object.fromEntries(Object.keys(value).map((key) => [key, child(key, value[key])]))
     if (typeof value !== 'string') return value
     return document.isPlain(path) || TYPED_TAGS.has(document.tagOf(path)) ? resolve(value) : value
   }

@@ -1,5 +1,6 @@
+import { isObject } from '../../common/json.ts'
 import { suggest } from '../../common/suggest.ts'
-import { isMapping, type Path } from '../../common/yaml-documents.ts'
+import { type Path } from '../../common/yaml-documents.ts'
 import { inside, type Located } from '../documents.ts'
 import type { Diagnose, Input, Place } from '../input.ts'
 import { type Checker, checker, quote } from '../spec/checker.ts'
@@ -32,7 +33,7 @@ function isEmpty(value: unknown): boolean {
 }
 
 function mappingAt(value: unknown, path: Path, check: Checker): Record<string, unknown> {
-  if (isMapping(value)) return value
+  if (isObject(value)) return value
   if (value !== undefined && value !== null) check.error(path, 'expected a mapping')
   return {}
 }

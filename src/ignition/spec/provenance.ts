@@ -1,4 +1,5 @@
-import { isMapping, type Path } from '../../common/yaml-documents.ts'
+import { isObject } from '../../common/json.ts'
+import { type Path } from '../../common/yaml-documents.ts'
 import type { Config } from '../config.ts'
 import type { Place } from '../input.ts'
 import { each } from './checker.ts'
@@ -35,7 +36,7 @@ export interface Provenance {
 
 function* leaves(value: Fields, prefix = ''): Generator<[string, unknown]> {
   for (const [name, member] of Object.entries(value)) {
-    if (isMapping(member)) yield* leaves(member, `${prefix}${name}.`)
+    if (isObject(member)) yield* leaves(member, `${prefix}${name}.`)
     else if (member !== undefined) yield [prefix + name, member]
   }
 }

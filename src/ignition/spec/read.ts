@@ -1,5 +1,6 @@
+import { isObject } from '../../common/json.ts'
 import { suggest } from '../../common/suggest.ts'
-import { isMapping, type Path } from '../../common/yaml-documents.ts'
+import { type Path } from '../../common/yaml-documents.ts'
 import { type Config, SPEC_VERSIONS, type SpecVersion } from '../config.ts'
 import type { Diagnose, Place } from '../input.ts'
 import { CONFIG, type Field, type Fields, isAtLeast, type ObjectField } from './fields.ts'
@@ -29,7 +30,7 @@ function findKey(mapping: object, name: string): string | undefined {
 }
 
 function member(value: unknown, name: string): unknown {
-  return isMapping(value) ? (value[findKey(value, name) ?? name] ?? undefined) : undefined
+  return isObject(value) ? (value[findKey(value, name) ?? name] ?? undefined) : undefined
 }
 
 function versionFault(config: unknown, version: unknown): string {
@@ -77,7 +78,7 @@ function readEntry(entry: unknown, item: Field, path: Path, check: Checker): unk
 }
 
 function readValue(value: unknown, field: Field, path: Path, check: Checker): unknown {
-  if (field.type === 'object' && isMapping(value)) return readObject(value, field, path, check)
+  if (field.type === 'object' && isObject(value)) return readObject(value, field, path, check)
   if (field.type === 'list' && Array.isArray(value)) {
     return value.map((entry, index) => readEntry(entry, field.item, [...path, index], check))
   }
@@ -97,7 +98,7 @@ function readValue(value: unknown, field: Field, path: Path, check: Checker): un
  * were reported are left out, so that the rest can still be validated in the same run.
  */
 export function readConfig(value: unknown, locate: (path: Path) => Place, diagnose: Diagnose): Config | undefined {
-  if (!isMapping(value)) {
+  if (!isObject(value)) {
     diagnose({ ...locate([]), severity: 'error', message: 'an Ignition config must be an object' })
     return undefined
   }

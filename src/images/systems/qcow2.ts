@@ -3,7 +3,7 @@ import { createReadStream } from 'node:fs'
 import { stat } from 'node:fs/promises'
 import { createInterface } from 'node:readline'
 import { errorCode, InputError, OperatorError } from '../../common/errors.ts'
-import { parseObject } from '../json.ts'
+import { parseObject } from '../../common/json.ts'
 import { invalidImage, LIMITS } from '../limits.ts'
 import { drain, type Piece } from './pieces.ts'
 

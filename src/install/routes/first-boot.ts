@@ -1,4 +1,4 @@
-import { parseObject, textField } from '../../images/json.ts'
+import { parseObject, textField } from '../../common/json.ts'
 import { sendText } from '../../netboot/http/send.ts'
 import { oneLine } from '../wire.ts'
 import type { InstallExchange, InstallRoute } from './context.ts'

@@ -5,8 +5,9 @@ import { quoted } from '../../api/names.ts'
 import { operationManifest } from '../../api/operation-schema.ts'
 import { API_VERSION, type Resource } from '../../api/resource.ts'
 import { configMapManifest, secretManifest } from '../../api/secret-schema.ts'
+import { isObject } from '../../common/json.ts'
 import { suggest } from '../../common/suggest.ts'
-import { isMapping, type Path } from '../../common/yaml-documents.ts'
+import { type Path } from '../../common/yaml-documents.ts'
 import { type Problem, validate, type Validated } from '../validate.ts'
 import { child, convertUnbounded, UNBOUNDED_VERSION } from './unbounded.ts'
 
@@ -36,7 +37,7 @@ const COPY_DEPTH = 10
 function withoutNulls(value: unknown, depth = 0, keepNulls = false): unknown {
   if (depth > COPY_DEPTH) return value
   if (Array.isArray(value)) return value.map((item) => withoutNulls(item, depth + 1))
-  if (!isMapping(value)) return value
+  if (!isObject(value)) return value
   const fields = Object.entries(value).filter(([, field]) => keepNulls || field !== null)
   return Object.fromEntries(fields.map(([key, field]) => [key, withoutNulls(field, depth + 1, FREE_FORM.has(key))]))
 }
@@ -45,7 +46,7 @@ function withoutNulls(value: unknown, depth = 0, keepNulls = false): unknown {
 function remove(manifest: Mapping, path: Path): boolean {
   const parent = path.slice(0, -1).reduce<unknown>((value, step) => Reflect.get(Object(value), step), manifest)
   const field = path.at(-1) ?? ''
-  return isMapping(parent) && Object.hasOwn(parent, field) && Reflect.deleteProperty(parent, field)
+  return isObject(parent) && Object.hasOwn(parent, field) && Reflect.deleteProperty(parent, field)
 }
 
 function ignored(path: Path): Problem {
@@ -101,7 +102,7 @@ function withPin(read: Interpreted, pin: Mapping | undefined): Interpreted {
 /** Reads one manifest of any accepted kind and version. Paths in the answer are those that the user wrote. */
 export function interpret(value: unknown, baseDir: string): Interpreted {
   const manifest = withoutNulls(value)
-  if (!isMapping(manifest)) return refusal([], 'expected a mapping with apiVersion, kind and metadata')
+  if (!isObject(manifest)) return refusal([], 'expected a mapping with apiVersion, kind and metadata')
   const kind = typeof manifest.kind === 'string' ? manifest.kind : ''
   const known = KINDS.get(kind)
   if (!known) {

@@ -2,8 +2,9 @@ import { readdir, stat } from 'node:fs/promises'
 import { dirname, join, resolve } from 'node:path'
 import { describeResource, keyOf, type Resource } from '../../api/resource.ts'
 import { describeError, InputError } from '../../common/errors.ts'
+import { isObject } from '../../common/json.ts'
 import { readText, sourceName, unreadable } from '../../common/read-text.ts'
-import { formatPath, isMapping, type Path, yamlDocuments } from '../../common/yaml-documents.ts'
+import { formatPath, type Path, yamlDocuments } from '../../common/yaml-documents.ts'
 import type { Problem } from '../validate.ts'
 import { interpret } from './document.ts'
 
@@ -47,7 +48,7 @@ async function filesAt(path: string): Promise<{ files: string[]; isStream: boole
 /** The items of a List, as kubectl writes it, or of an array, as `machine list --json` does; else the value itself. */
 function itemsOf(value: unknown): [Path, unknown][] {
   if (Array.isArray(value)) return value.map((item, index) => [[index], item])
-  const isList = isMapping(value) && typeof value.kind === 'string' && value.kind.endsWith('List')
+  const isList = isObject(value) && typeof value.kind === 'string' && value.kind.endsWith('List')
   if (!isList || !Array.isArray(value.items)) return [[[], value]]
   return value.items.map((item, index) => [['items', index], item])
 }

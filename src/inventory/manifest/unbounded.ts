@@ -1,5 +1,5 @@
 import { API_VERSION, SITE_LABEL } from '../../api/resource.ts'
-import { isMapping } from '../../common/yaml-documents.ts'
+import { isObject } from '../../common/json.ts'
 import type { Problem } from '../validate.ts'
 
 export const UNBOUNDED_VERSION = 'unbounded-cloud.io/v1alpha3'
@@ -10,7 +10,7 @@ type Mapping = Record<string, unknown>
 /** The mapping under `key`, if there is one. Anything else there is left for validation to refuse. */
 export function child(parent: Mapping | undefined, key: string): Mapping | undefined {
   const value = parent?.[key]
-  return isMapping(value) ? value : undefined
+  return isObject(value) ? value : undefined
 }
 
 function fillDefaults(netboot: Mapping | undefined): void {
@@ -43,7 +43,7 @@ function convertOperation(spec: Mapping): Problem[] {
   if (!copySiteLabel(matchLabels)) return siteClash('spec', 'machineSelector', 'matchLabels')
   if (matchLabels) delete matchLabels[UNBOUNDED_SITE_LABEL]
   const expressions: unknown[] = Array.isArray(selector?.matchExpressions) ? selector.matchExpressions : []
-  for (const term of expressions) if (isMapping(term) && term.key === UNBOUNDED_SITE_LABEL) term.key = SITE_LABEL
+  for (const term of expressions) if (isObject(term) && term.key === UNBOUNDED_SITE_LABEL) term.key = SITE_LABEL
   return []
 }
 

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process'
 import { createInterface } from 'node:readline'
 import type { Duplex } from 'node:stream'
 import { OperatorError } from '../../common/errors.ts'
-import { parseObject } from '../../images/json.ts'
+import { parseObject } from '../../common/json.ts'
 import { recordProcess } from '../processes.ts'
 
 const START_MS = 30_000

@@ -1,4 +1,4 @@
-import { textField } from '../../json.ts'
+import { textField } from '../../../common/json.ts'
 import type { Family } from './entry.ts'
 import { type Upstream, valueAt } from './upstream.ts'
 

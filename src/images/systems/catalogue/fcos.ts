@@ -1,4 +1,4 @@
-import { textField } from '../../json.ts'
+import { textField } from '../../../common/json.ts'
 import { LIVE_FILES } from '../live.ts'
 import type { CatalogueFile, Family } from './entry.ts'
 import { type Upstream, valueAt } from './upstream.ts'
