@@ -1,0 +1,109 @@
+import { readFile } from 'node:fs/promises'
+import { stripVTControlCharacters } from 'node:util'
+import { OpenResources } from '../../src/server/resources.ts'
+import { BIN, cleanEnvironment } from './cli.ts'
+import { defaultImageCache } from './default-image.ts'
+import { tempDir } from './files.ts'
+import { createNamespace } from './netns.ts'
+import type { Started } from './process.ts'
+import { startServePxe } from './serve.ts'
+import { until } from './wait.ts'
+
+const STEP_MS = 10 * 60_000
+const FATAL = /Kernel panic|FAILED while(?! reporting the hardware)/
+
+type Options = { firmware: string; arch?: 'amd64' | 'arm64'; disks?: number; diskSize: string; labFlags?: string[] }
+
+/** A lab of one machine, `n1`, which is not yet registered, and a `serve-pxe`. None of it is on the host's network. */
+export async function startRack(options: Options) {
+  const resources = new OpenResources()
+  try {
+    return await buildRack(options, resources)
+  } catch (error) {
+    await resources[Symbol.asyncDispose]()
+    throw error
+  }
+}
+
+async function buildRack(options: Options, resources: OpenResources) {
+  const { firmware, arch = 'amd64', disks = 1, diskSize, labFlags = [] } = options
+  const settings = { METALMAN_CACHE_DIR: await defaultImageCache(arch) }
+  const folder = resources.add(await tempDir())
+  const namespace = resources.add(await createNamespace())
+  const stateDir = folder.join('state')
+  const env = cleanEnvironment(stateDir, settings)
+  const metalman = async (...args: string[]) =>
+    JSON.parse(await namespace.mustRun(process.execPath, [BIN, ...args, '--json'], { env }))
+
+  const hardware = ['--firmware', firmware, '--arch', arch, '--disks', String(disks), '--disk-size', diskSize]
+  const bare = ['--accelerator', 'tcg', '--cpus', '1', '--no-server', '--no-register']
+  const lab = await metalman('lab', 'up', ...hardware, ...bare, ...labFlags)
+  resources.add({ [Symbol.asyncDispose]: () => metalman('lab', 'down', '--yes') })
+  const [machine] = lab.machines
+
+  const servers: Started[] = []
+  async function startServer() {
+    const server = await startServePxe({ stateDir, namespace, env: settings, args: lab.serverArguments })
+    servers.push(resources.add(server))
+  }
+  await startServer()
+
+  const serial = async () => stripVTControlCharacters(await readFile(machine.consoleLog, 'utf8').catch(() => ''))
+
+  /** Polls `probe`, but gives up once the machine has crashed. A failure shows the console and the server's log. */
+  async function waitFor<T>(what: string, probe: (serial: string) => T | Promise<T>) {
+    const check = async () => {
+      const text = await serial()
+      if (FATAL.test(text)) throw new Error(`the machine failed before ${what}`)
+      return probe(text)
+    }
+    return until(what, check, STEP_MS).catch(async (error) => {
+      const log = servers.map((server) => server.output()).join('')
+      throw new Error(`${error.message}\n--- console\n${(await serial()).slice(-12_000)}\n--- serve-pxe\n${log}`)
+    })
+  }
+
+  /** Starts `machine create n1 --provision --wait`. */
+  function provision(...flags: string[]) {
+    const { mac, address, bmc } = machine
+    const identity = ['--mac', mac, '--ip', `${address}/24`, '--site', lab.site, '--arch', arch]
+    const login = ['--bmc', bmc.url, '--bmc-username', bmc.username, '--bmc-password-stdin']
+    const create = [process.execPath, BIN, 'machine', 'create', 'n1', ...identity, ...login, ...flags]
+    const withPassword = ['-c', 'exec "$@" <"$0"', bmc.passwordFile]
+    const command = namespace.start('sh', [...withPassword, ...create, '--provision', '--wait'], { env })
+    return {
+      /** As the rack's, and also gives up once the command has ended. */
+      waitFor: <T>(what: string, probe: (serial: string) => T | Promise<T>) =>
+        waitFor(what, async (text) => {
+          const found = await probe(text)
+          if (!found && !command.isRunning()) throw new Error(`it ended before ${what}:\n${command.output()}`)
+          return found
+        }),
+      /** Gives what the command printed, once it has ended with that status. */
+      async endsWith(expected: number) {
+        await waitFor('the end of the install', async () => {
+          if (command.isRunning()) return false
+          const { status } = await command.exited
+          if (status !== expected) throw new Error(`it ended with ${status}, not ${expected}:\n${command.output()}`)
+          return true
+        })
+        return command.output()
+      },
+    }
+  }
+
+  return {
+    folder,
+    namespace,
+    machine,
+    metalman,
+    serial,
+    waitFor,
+    provision,
+    startServer,
+    killServer: () => servers.at(-1)!.stop('SIGKILL'),
+    [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose](),
+  }
+}
+
+export type Rack = Awaited<ReturnType<typeof startRack>>
