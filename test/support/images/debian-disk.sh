@@ -23,8 +23,6 @@ units() {
 configure_system() {
   # systemd applies presets, such as Ignition's, only at a boot that finds this word.
   write etc/machine-id uninitialized
-  write usr/lib/systemd/system-preset/00-nothing-more.preset 'disable systemd-*'
-  write usr/lib/systemd/system-preset/99-nothing-more.preset 'disable *'
   write etc/fstab '/dev/root / ext4 defaults 0 0'
   write etc/hosts '127.0.0.1 localhost'
   write etc/ssh/sshd_config.d/10-quick.conf 'HostKey /etc/ssh/ssh_host_ed25519_key'
@@ -35,6 +33,13 @@ configure_system() {
     {e2scrub_reap,ldconfig,systemd-firstboot,systemd-journal-catalog-update,systemd-hwdb-update}.service \
     {systemd-pstore,systemd-binfmt,systemd-sysusers,getty@tty1,getty-static,modprobe@,sshd-keygen}.service \
     {dev-hugepages,dev-mqueue,sys-kernel-debug,sys-kernel-tracing}.mount
+  # Presets would otherwise enable every unit. Ignition's own come before these.
+  write usr/lib/systemd/system-preset/50-as-built.preset \
+    "$(units list-unit-files --state enabled --no-legend | awk '{ print "enable", $1 }')" 'disable *'
+  mkdir -p "$root/etc/systemd/system-generators"
+  for name in ssh gpt-auto sysv hibernate-resume; do
+    ln -s /dev/null "$root/etc/systemd/system-generators/systemd-$name-generator"
+  done
   # An RSA key takes an emulated CPU a long time to make.
   local key=/etc/ssh/ssh_host_ed25519_key
   write etc/systemd/system/ssh.service.d/host-key.conf '[Service]' 'ExecStartPre=' \
