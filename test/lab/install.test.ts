@@ -79,10 +79,10 @@ test(
 )
 
 test(
-  'Debian with Ignition is installed by BIOS and comes up configured',
+  'Debian with Ignition is installed by a BIOS that tries the network first, and comes up configured',
   async () => {
     const image = await debianDiskImage('ignition')
-    await using rack = await startRack({ firmware: 'bios', diskSize: '4G' })
+    await using rack = await startRack({ firmware: 'bios', diskSize: '4G', labFlags: ['--network-first'] })
 
     const ssh = await install(rack, image, 'core', BUTANE)
 

@@ -10,8 +10,10 @@ const RECIPES = fileURLToPath(new URL('./images', import.meta.url))
 const BUILD_TIMEOUT_MS = 30 * 60_000
 
 const recipes = (...names: string[]) => Promise.all(names.map((name) => readFile(join(RECIPES, name), 'utf8')))
-const follow = async (recipe: string, ...args: string[]) =>
-  void (await mustRun(join(RECIPES, recipe), args, { timeout: BUILD_TIMEOUT_MS }))
+
+async function follow(recipe: string, ...args: string[]) {
+  await mustRun(join(RECIPES, recipe), args, { timeout: BUILD_TIMEOUT_MS })
+}
 
 /**
  * A raw disk of 40 MiB that boots by BIOS, UEFI or Secure Boot from a virtio disk. It prints

@@ -46,10 +46,9 @@ async function paddedImage(path: string) {
 }
 
 test(
-  'installs on the chosen one of two disks across a killed server, and a network-first machine then boots that disk',
+  'installs on the chosen one of two disks across a killed server, and boots that disk even with the network first',
   async () => {
-    const labFlags = ['--network-first']
-    await using rack = await startRack({ firmware: 'uefi', disks: 2, diskSize: `${DISK_MIB}M`, labFlags })
+    await using rack = await startRack({ firmware: 'uefi', disks: 2, diskSize: `${DISK_MIB}M` })
     const [, target] = rack.machine.disks
     const [bystander] = await fillDisks(rack)
     const image = rack.folder.join('padded.raw')
@@ -77,13 +76,14 @@ test(
     const installed = await diskDigests(rack)
     expect(installed[0]).toBe(bystander)
     const earlier = (await rack.serial()).length
+    await rack.metalman('machine', 'boot-device', 'n1', 'pxe')
     await rack.metalman('machine', 'power', 'n1', 'cycle')
     await rack.waitFor(
       'the next boot',
       (serial) => count(serial, SYSTEM_STARTED) + count(serial, INSTALLER_STARTED) > 2,
     )
     const serial = await rack.serial()
-    expect(serial.slice(earlier)).toMatch(/tiny system: power button[^]*Start PXE over IPv4[^]*booted from disk as n1/)
+    expect(serial.slice(earlier)).toMatch(/reboot: Power down[^]*Start PXE over IPv4[^]*booted from disk as n1/)
     expect(count(serial, INSTALLER_STARTED)).toBe(1)
     expect(await diskDigests(rack)).toEqual(installed)
   },
