@@ -3,6 +3,7 @@ import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypt
 import type { InstallStatus } from '../api/install-status.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { isFinished } from '../api/operation.ts'
+import { siteOf } from '../api/resource.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
@@ -22,11 +23,22 @@ function secretName({ metadata }: Machine): string {
   return `install-${metadata.uid}`
 }
 
-/** Voids the machine's earlier token. */
+function macsOf({ spec }: Machine): string[] {
+  return spec.host.netboot.dhcpLeases.map(({ mac }) => mac)
+}
+
+/** A card that the machine was given after its token was made. It may well sit in another server. */
+export async function findNewCard(store: Store, machine: Machine): Promise<string | undefined> {
+  const { macs } = (await store.get('Secret', secretName(machine)))?.data ?? {}
+  return macs === undefined ? undefined : macsOf(machine).find((mac) => !atob(macs).split(',').includes(mac))
+}
+
+/** Voids the machine's earlier token. The new one is for the cards that the machine has now. */
 export async function issueToken(store: Store, machine: Machine, lifetimeMs: number): Promise<void> {
   const values = {
     token: `${machine.metadata.name}~${randomBytes(32).toString('hex')}`,
     expiration: new Date(Date.now() + lifetimeMs).toISOString(),
+    macs: macsOf(machine).join(','),
   }
   const data = Object.fromEntries(Object.entries(values).map(([key, text]) => [key, btoa(text)]))
   const resource: Secret = {
@@ -49,18 +61,20 @@ export async function revokeToken(store: Store, machine: Machine): Promise<void>
   })
 }
 
-/** Whether the operation that asked for the install still wants it. */
-export async function isStillWanted(store: Store, name: string, install: InstallStatus): Promise<boolean> {
+/** Whether the operation that asked for the install still wants it, and the machine is still in that site. */
+export async function isStillWanted(store: Store, machine: Machine, install: InstallStatus): Promise<boolean> {
   const operation = await store.get('MachineOperation', install.operation)
-  const target = operation?.status?.targets?.find(({ machineRef }) => machineRef === name)
-  return operation?.metadata.uid === install.operationUid && target !== undefined && !isFinished({ status: target })
+  if (operation?.status?.site !== siteOf(machine)) return false
+  const target = operation.status.targets?.find(({ machineRef }) => machineRef === machine.metadata.name)
+  return operation.metadata.uid === install.operationUid && target !== undefined && !isFinished({ status: target })
 }
 
 /** From the store and never from memory: what follows may wipe a disk. */
 export async function findInstalling(store: Store, name: string): Promise<Installing | undefined> {
   const machine = await store.get('Machine', name)
   const install = machine?.status?.install
-  if (!machine || !isOpen(install) || !(await isStillWanted(store, name, install))) return undefined
+  if (!machine || !isOpen(install) || !(await isStillWanted(store, machine, install))) return undefined
+  if (!install.writtenAt && (await findNewCard(store, machine))) return undefined
   const { token, expiration = '' } = (await store.get('Secret', secretName(machine)))?.data ?? {}
   return token && Date.parse(atob(expiration)) > Date.now() ? { machine, install, token: atob(token) } : undefined
 }

@@ -46,13 +46,16 @@ export default class MachineRepave extends InstallCommand {
 
     const images = [...new Set(edited.map(({ spec }) => spec.host.netboot.image))].join(', ')
     const action = `wipe ${machinesInWords(plan.machines)} and install ${images}`
+    const mark = dryRun ? ' (dry run)' : ''
     const describe = ({ metadata, status }: MachineOperation): string =>
-      `operation/${metadata.name} ${status?.phase.toLowerCase() ?? 'created'}${dryRun ? ' (dry run)' : ''}`
+      `operation/${metadata.name} ${status?.queuedAt ? status.phase.toLowerCase() : 'created'}${mark}`
     if (dryRun) {
       this.note(`would ${action}`)
       return this.result(flags, plan.operation, () => describe(plan.operation))
     }
     await confirm(flags, action)
+    // The question may have stood for a long time.
+    await refuseSecondInstall(store, plan.machines)
     await edit({ dryRun: false })
     const operation = await this.followInstall(store, await createOperation(store, plan.operation), flags)
     this.result(flags, operation, () => describe(operation))

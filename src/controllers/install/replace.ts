@@ -3,9 +3,9 @@ import type { InstallStatus } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { BootRequest } from '../../bmc/bmc.ts'
 import { chooseProvisioner, firstBootFiles } from '../../bootstrap/first-boot.ts'
-import { describeError, errorMessage, InputError, OperatorError } from '../../common/errors.ts'
+import { describeError, errorCode, errorMessage, InputError, OperatorError } from '../../common/errors.ts'
 import { closeInstall, editInstall, setPhase } from '../../install/state.ts'
-import { issueToken, revokeToken } from '../../install/tokens.ts'
+import { findNewCard, issueToken, revokeToken } from '../../install/tokens.ts'
 import { modify } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
 import type { MachineChanges } from '../machine-changes.ts'
@@ -41,8 +41,22 @@ function hasBmc({ spec }: Machine): boolean {
   return spec.host.netboot.redfish !== undefined
 }
 
-function withBmcOnly(stage: Stage): Stage {
-  return { ...stage, run: async (context) => (hasBmc(context.machine) ? stage.run(context) : undefined) }
+/** Fails if the install was closed just before a kill, or if the record may now stand for another server. */
+async function requireSameInstall(store: Store, machine: Machine): Promise<Machine> {
+  const { stage, message, writtenAt } = machine.status?.install ?? {}
+  if (stage === 'Failed') throw new InputError('install-failed', message ?? 'the install failed')
+  const mac = writtenAt ? undefined : await findNewCard(store, machine)
+  if (mac) throw new InputError('machine-changed', `it was given the card ${mac} after the install had begun`)
+  return machine
+}
+
+/** Two requests that overlap get one install: the second would wipe a system that its author never saw. */
+function refuseIfOvertaken({ machine, operation }: StageContext): void {
+  const { writtenAt, updatedAt = '', operation: other } = machine.status?.install ?? {}
+  if (!writtenAt || updatedAt <= (operation.status?.queuedAt ?? '')) return
+  throw new InputError('install-overtaken', `operation "${other}" installed it while this one waited`, {
+    hint: `to wipe it again, run "metalman machine repave ${machine.metadata.name}"`,
+  })
 }
 
 export function replaceProcedure(options: ReplaceOptions): Procedure {
@@ -53,11 +67,19 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
   ): Promise<InstallStatus | undefined> => editInstall(store, machine.metadata.name, operation.metadata.uid, change)
   const netbootLimitMs = (machine: Machine): number =>
     hasBmc(machine) ? options.netbootTimeoutMs : MANUAL_POWER_LIMIT_MS
+  const withBmcOnly = (stage: Stage): Stage => ({
+    ...stage,
+    async run(context) {
+      if (hasBmc(await requireSameInstall(store, context.machine))) await stage.run(context)
+    },
+  })
 
   /** All that can be found wrong without touching the machine is found here. */
-  async function prepare({ machine, operation, signal, progress, warn }: StageContext): Promise<void> {
+  async function prepare(context: StageContext): Promise<void> {
+    const { machine, operation, signal, progress, warn } = context
     const operationUid = operation.metadata.uid ?? ''
     if (machine.status?.install?.operationUid === operationUid) return
+    refuseIfOvertaken(context)
     const images = await preparer.prepare(machine, { signal, onProgress: progress, onWarning: warn })
     const obstacle = options.obstacle(images)
     if (obstacle) throw new InputError('cannot-install', obstacle)
@@ -81,7 +103,12 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       startedAt,
       updatedAt: startedAt,
     }
+    // The images may have taken hours, in which the machine was deleted or moved.
+    await context.currentMachine()
+    // Expired from the start: it only fixes the cards.
+    await issueToken(store, machine, 0)
     await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'status' }, (current) => {
+      if (current.metadata.uid !== machine.metadata.uid) return
       setPhase((current.status = { ...current.status, install }), install)
     })
   }
@@ -102,7 +129,7 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
   }
 
   async function arm(context: StageContext): Promise<void> {
-    const { machine } = context
+    const machine = await requireSameInstall(store, context.machine)
     if (hasBmc(machine)) await setOverride(context)
     if (machine.status?.install?.stage !== 'Prepared') return
     await issueToken(store, machine, netbootLimitMs(machine) + options.firstBootTimeoutMs + TOKEN_SLACK_MS)
@@ -111,15 +138,11 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
 
   /** A failed attempt is disarmed in the same write that checks for `written`, so a finished disk is never redone. */
   async function waitForInstaller(context: StageContext, wait: InstallWait): Promise<void> {
+    const currentMachine = async (): Promise<Machine> => requireSameInstall(store, await context.currentMachine())
     try {
-      await waitForInstall(changes, context, wait)
+      await waitForInstall(changes, { ...context, currentMachine }, wait)
     } catch (error) {
-      if (
-        context.signal.aborted ||
-        error instanceof InputError ||
-        !(error instanceof OperatorError) ||
-        error.code.startsWith('store-')
-      )
+      if (context.signal.aborted || error instanceof InputError || /^(store|machine)-/.test(errorCode(error) ?? ''))
         throw error
       const reset = { stage: 'Prepared', fault: undefined, progress: undefined, message: undefined }
       if (!(await edit(context, (install) => install.writtenAt || Object.assign(install, reset)))?.writtenAt)

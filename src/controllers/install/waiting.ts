@@ -30,6 +30,7 @@ export async function waitForInstall(
       throw new InputError('install-lost', "the machine's record of this install is gone")
     }
     const { fault, message } = install
+    if (install.stage === 'Failed') throw new InputError('install-failed', message ?? 'the install failed')
     if (fault) throw new (fault.final ? InputError : OperatorError)(fault.code, fault.message)
     if (isThere(install, machine)) return 'done'
     if (install.stage === 'Prepared') throw new OperatorError('install-interrupted', 'the attempt was interrupted')

@@ -82,6 +82,7 @@ export class OperationController implements AsyncDisposable {
     if (!operation.status) return this.#accept(operation)
     if (operation.status.site !== site) return
     if (isFinished(operation)) return this.#expire(operation)
+    if (operation.status.queuedAt === undefined) return this.#accept(operation)
 
     const { start, waitingFor } = takeTurn(
       operation,
@@ -97,14 +98,14 @@ export class OperationController implements AsyncDisposable {
     this.#launch(isCurrent ? operation : await this.#start(operation, new Set(start), waitingFor))
   }
 
-  /** Freezes the targets, so that a machine labelled later is never swept in. */
+  /** Freezes the targets, unless the command did, so that a machine labelled later is never swept in. */
   async #accept(operation: MachineOperation): Promise<void> {
     const { store, site } = this.#options
     const { machineRef } = operation.spec
     const named = machineRef === undefined ? undefined : await store.get('Machine', machineRef)
     if (operationSite(operation, named) !== site) return
     const candidates = machineRef === undefined ? await store.list('Machine') : named ? [named] : []
-    const targets = chooseTargets(operation, candidates)
+    const targets = operation.status?.targets ?? chooseTargets(operation, candidates)
     const queuedAt = new Date(Math.max(Date.now(), this.#lastQueuedAt + 1)).toISOString()
     await this.#writer.write(operation, (status) => {
       Object.assign(status, { site, queuedAt, targets })

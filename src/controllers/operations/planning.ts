@@ -3,6 +3,7 @@ import { bmcKey } from '../../api/bmc-address.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { isFinished, selectsMachine } from '../../api/operation.ts'
 import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
+import { pendingTarget } from '../../inventory/operations/install.ts'
 
 const MAX_NAMED_FAILURES = 10
 
@@ -12,9 +13,7 @@ export function isTargetFinished(target: OperationTarget): boolean {
 
 /** `candidates` are sorted by name. */
 export function chooseTargets(operation: MachineOperation, candidates: Machine[]): OperationTarget[] {
-  return candidates
-    .filter((machine) => selectsMachine(operation, machine))
-    .map(({ metadata }) => ({ machineRef: metadata.name, machineUid: metadata.uid, phase: 'Pending', attempts: 0 }))
+  return candidates.filter((machine) => selectsMachine(operation, machine)).map(pendingTarget)
 }
 
 export interface Turn {

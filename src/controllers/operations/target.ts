@@ -74,8 +74,10 @@ export class TargetRun {
         try {
           await this.#run(stage, signal)
         } catch (error) {
-          if (signal.aborted || !(error instanceof OperatorError) || error.code.startsWith('store-')) throw error
-          return await this.#failAttempt(stage, error, signal)
+          // Whatever was not foreseen costs an attempt too, or the stage would be repeated for ever and unexplained.
+          const cause = error instanceof OperatorError ? error : new OperatorError('unexpected', describeError(error))
+          if (signal.aborted || cause.code.startsWith('store-')) throw error
+          return await this.#failAttempt(stage, cause, signal)
         }
       }
     } finally {

@@ -5,6 +5,8 @@ import type { InstallExchange, InstallRoute } from './context.ts'
 
 /** cloud-init's last stage, and the unit that we add to an Ignition config. */
 const LAST_EVENTS = ['modules-final', 'first-boot']
+/** Between two stored events that need no key and decide nothing. */
+const KEYLESS_PAUSE_MS = 1000
 
 /** Takes an event of cloud-init's webhook. Junk gets 200 too, since an error would only be sent again. */
 export async function takeFirstBootEvent({
@@ -21,7 +23,9 @@ export async function takeFirstBootEvent({
   const failed = type === 'finish' && result?.toUpperCase() !== 'SUCCESS'
   // There are a hundred events a boot; the whole stages' are enough for the store.
   const isWorthStoring = failed || !name?.includes('/') || before.stage === 'Written'
-  if (name && before.writtenAt && isWorthStoring) {
+  const decides = failed ? !before.fault : type === 'finish' && LAST_EVENTS.includes(name ?? '') && !before.configuredAt
+  const isTooSoon = before.foreignInstaller && !decides && Date.now() - Date.parse(before.updatedAt) < KEYLESS_PAUSE_MS
+  if (name && before.writtenAt && isWorthStoring && !isTooSoon) {
     const message = `${name}: ${description || result || type}`
     await edit((install) => {
       Object.assign(install, { stage: 'Configuring', message })

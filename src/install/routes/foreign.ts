@@ -18,9 +18,13 @@ const foreign = { caller: 'address', isOpen: ({ install }: Installing) => instal
 export const diskImage: InstallRoute = {
   ...foreign,
   methods: ['GET', 'HEAD'],
+  // Such an installer asks nobody's leave, so one that is booted again must find nothing to write.
+  isOpen: (installing) => foreign.isOpen(installing) && isArmed(installing.install),
   async handle(exchange) {
-    const writing = (): Promise<unknown> => exchange.edit((install) => isArmed(install) && (install.stage = 'Writing'))
-    await writing()
+    const begun = { stage: 'Writing', disk: exchange.install.diskRule ?? "the installer's choice" }
+    const writing = (): Promise<unknown> =>
+      exchange.edit((install) => isArmed(install) && Object.assign(install, begun))
+    if (exchange.install.stage !== 'Writing') await writing()
     // Such an installer reports no progress; its download is the only sign of life.
     const timer = setInterval(() => void writing().catch(() => undefined), HEARTBEAT_MS)
     await sendSystemFile(exchange, 'disk.img.gz').finally(() => clearInterval(timer))
@@ -30,8 +34,8 @@ export const diskImage: InstallRoute = {
 export const pxeDisable: InstallRoute = {
   ...foreign,
   methods: ['GET', 'POST'],
-  async handle({ response, edit, log }) {
-    const stored = await edit((install) => isArmed(install) && markWritten(install))
+  async handle({ response, install: before, edit, log }) {
+    const stored = isArmed(before) ? await edit((install) => isArmed(install) && markWritten(install)) : before
     if (!stored?.writtenAt) return sendText(response, 404)
     log('written', 'info', 'the disk is written')
     sendText(response, 200, 'ok\n')

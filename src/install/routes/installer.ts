@@ -1,5 +1,6 @@
 // What our installer asks and tells; see docs/installer-protocol.md.
 import { posix } from 'node:path'
+import type { ReportedDisk, ReportedHardware } from '../../api/install-status.ts'
 import { firstBootFiles } from '../../bootstrap/first-boot.ts'
 import { describeError, OperatorError } from '../../common/errors.ts'
 import { liveIgnition } from '../../images/systems/live.ts'
@@ -37,6 +38,33 @@ function configFiles({
   return firstBootFiles(store, machine, { ...install, instanceId: install.operationUid, reportUrl })
 }
 
+/** The ticket went to an address, and an address can pass to another server. */
+function requireOwnCard({ machine }: Installing, { nics }: ReportedHardware): void {
+  const own = new Set(machine.spec.host.netboot.dhcpLeases.map(({ mac }) => mac))
+  if (nics.length === 0 || nics.some(({ mac }) => own.has(mac))) return
+  throw new OperatorError(
+    'wrong-machine',
+    `the installer runs on another server, whose first card is ${nics[0]?.mac}`,
+    {
+      hint: "find out why that server has this machine's address",
+    },
+  )
+}
+
+/** Names such as sda change between boots, and a second attempt must not cost a second disk. */
+function requireSameDisk({ machine, install }: Installing, chosen: ReportedDisk): void {
+  const begun = machine.status?.hardware?.disks.find(({ name }) => `/dev/${name}` === install.disk)
+  if (!begun || (begun.serial === chosen.serial && begun.wwn === chosen.wwn && begun.bytes === chosen.bytes)) return
+  const [before, now] = [begun, chosen].map(({ serial, wwn, name }) => serial ?? wwn ?? name)
+  throw new OperatorError(
+    'disk-changed',
+    `an earlier attempt began on disk ${before}, and this one would take ${now}`,
+    {
+      hint: 'choose the disk by serial or wwn',
+    },
+  )
+}
+
 export async function sendSystemFile({ response, cacheDir, install }: InstallExchange, name: string): Promise<void> {
   const file = await systemFile(cacheDir, install.system.id, name)
   if (file) await sendFile(response, file, 'application/octet-stream')
@@ -46,10 +74,13 @@ export async function sendSystemFile({ response, cacheDir, install }: InstallExc
 export const ticket: InstallRoute = {
   methods: ['GET'],
   caller: 'address',
-  isOpen: awaitsInstaller,
-  async handle({ store, response, token, httpsUrl, serverAddress, edit, log }) {
+  // Once a disk is chosen the token has its holder. An installer that starts over waits for the next attempt.
+  isOpen: (installing) => awaitsInstaller(installing) && installing.install.stage !== 'Writing',
+  async handle({ store, response, install, token, httpsUrl, serverAddress, edit, log }) {
     const { certificate } = await ensureServerAuthority(store)
-    await edit((install) => isArmed(install) && Object.assign(install, { stage: 'Inspecting', progress: undefined }))
+    // Asking again is no sign of progress, and costs no write.
+    if (install.stage === 'Netbooting')
+      await edit((current) => current.stage === 'Netbooting' && (current.stage = 'Inspecting'))
     log('ticket', 'info', 'the installer has started')
     const time = Math.round(Date.now() / 1000)
     sendText(response, 200, formatFields({ time, url: httpsUrl(serverAddress), token, ca: btoa(certificate) }))
@@ -63,18 +94,26 @@ export const plan: InstallRoute = {
   async handle(exchange) {
     const { response, machine, install, body, edit, log } = exchange
     const { system, provisioner } = install
+    const hardware = parseHardware(body)
     let disk: string
     try {
-      const hardware = parseHardware(body)
       if (!hardware) throw new OperatorError('bad-hardware-report', "the installer's list of disks cannot be read")
-      await edit((_install, status) => (status.hardware = hardware))
-      disk = `/dev/${chooseDisk(hardware.disks, install.diskRule, system.minimumDiskBytes).name}`
+      requireOwnCard(exchange, hardware)
+      // `install.disk` is a name in the stored list, so once it is set the two change only together.
+      if (!install.disk) await edit((_install, status) => (status.hardware = hardware))
+      const chosen = chooseDisk(hardware.disks, install.diskRule, system.minimumDiskBytes)
+      requireSameDisk(exchange, chosen)
+      disk = `/dev/${chosen.name}`
       // A config that cannot be made must not cost the disk its contents.
       await configFiles(exchange)
     } catch (error) {
       return refuse(exchange, error)
     }
-    const stored = await edit((current) => isArmed(current) && Object.assign(current, { stage: 'Writing', disk }))
+    const stored = await edit((current, status) => {
+      if (!isArmed(current)) return
+      Object.assign(current, { stage: 'Writing', disk })
+      status.hardware = hardware
+    })
     if (!stored || !isArmed(stored)) return sendText(response, 404)
     log('plan', 'info', `writing ${install.image} to ${disk} of ${machine.metadata.name}`)
     const { method, version, minimumDiskBytes: bytes } = system

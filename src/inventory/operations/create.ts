@@ -9,6 +9,7 @@ import { formatPath } from '../../common/yaml-documents.ts'
 import { selectMachines, type Target } from '../select.ts'
 import { validate } from '../validate.ts'
 import type { Store } from '../../store/store.ts'
+import { fixedTargets } from './install.ts'
 import { describeSite } from './warnings.ts'
 
 type Spec = MachineOperation['spec']
@@ -27,7 +28,7 @@ export interface OperationRequest {
 
 export interface OperationPlan {
   operation: MachineOperation
-  /** Those that it covers now; the server fixes the list when it first sees the operation. */
+  /** Those that it covers now; except for an install, the server fixes the list when it first sees the operation. */
   machines: Machine[]
 }
 
@@ -78,6 +79,7 @@ export async function planOperation(store: Store, request: OperationRequest): Pr
   const metadata = { name: request.name ?? generateName(kind, machineRef) }
   const manifest = { apiVersion: API_VERSION, kind: 'MachineOperation', metadata, spec }
   const { resource, problems } = validate<MachineOperation>(operationManifest, manifest, '.')
+  if (resource && kind === 'HostReplace') resource.status = fixedTargets(machines, site)
   if (resource) return { operation: resource, machines }
   const faults = problems.map(
     ({ path, message }) => `${FLAG_OF_FIELD[formatPath(path)] ?? formatPath(path)}: ${message}`,

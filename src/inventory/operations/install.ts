@@ -1,7 +1,7 @@
 import type { Machine } from '../../api/machine-schema.ts'
 import { isFinished, selectsMachine } from '../../api/operation.ts'
-import type { MachineOperation } from '../../api/operation-schema.ts'
-import { API_VERSION } from '../../api/resource.ts'
+import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
+import { API_VERSION, siteOf } from '../../api/resource.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import { retryOnConflict } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
@@ -11,16 +11,27 @@ export function requireImage({ metadata: { name }, spec }: Pick<Machine, 'metada
   throw new InputError('no-disk-image', `machine "${name}" has no image to install`, { hint: 'give one with --image' })
 }
 
+/** An install covers the machines that the operator saw, and none that gets their name or label before it starts. */
+export function fixedTargets(machines: Machine[], site: string): OperationStatus {
+  return { phase: 'Pending', site, targets: machines.map(pendingTarget) }
+}
+
+export function pendingTarget({ metadata }: Machine): OperationTarget {
+  return { machineRef: metadata.name, machineUid: metadata.uid, phase: 'Pending', attempts: 0 }
+}
+
 /** The unfinished installs, by the machines that they have yet to finish. */
 export async function installsUnderWay(store: Store, machines: Machine[]): Promise<Map<string, MachineOperation>> {
   const found = new Map<string, MachineOperation>()
-  const names = new Set(machines.map(({ metadata }) => metadata.name))
+  const uids = new Map(machines.map(({ metadata }) => [metadata.name, metadata.uid]))
   for (const operation of await store.list('MachineOperation')) {
     if (operation.spec.operationKind !== 'HostReplace' || isFinished(operation)) continue
     const covered =
-      operation.status?.targets?.filter((status) => !isFinished({ status })).map(({ machineRef }) => machineRef) ??
-      machines.filter((machine) => selectsMachine(operation, machine)).map(({ metadata }) => metadata.name)
-    for (const name of covered) if (names.has(name)) found.set(name, operation)
+      operation.status?.targets ?? machines.filter((machine) => selectsMachine(operation, machine)).map(pendingTarget)
+    for (const { machineRef, machineUid, phase } of covered) {
+      const isMeant = uids.has(machineRef) && uids.get(machineRef) === machineUid
+      if (isMeant && !isFinished({ status: { phase } })) found.set(machineRef, operation)
+    }
   }
   return found
 }
@@ -53,7 +64,7 @@ export function provisionOnce(store: Store, name: string): Promise<MachineOperat
     if (installedAt !== undefined) {
       throw new OperatorError(
         'install-failed',
-        `machine "${name}" was installed before, and its last install failed: ${install?.message}`,
+        `machine "${name}" was installed before, and its last install failed: ${install?.message ?? 'cancelled'}`,
         {
           hint: `to wipe it and install again, run "metalman machine repave ${name}"`,
         },
@@ -67,7 +78,8 @@ export function provisionOnce(store: Store, name: string): Promise<MachineOperat
     if (failed && !isFinished(failed)) return failed
     if (failed) await store.commit([{ action: 'delete', resource: failed }])
     const spec = { operationKind: 'HostReplace', machineRef: name } as const
-    const resource: MachineOperation = { apiVersion: API_VERSION, kind: 'MachineOperation', metadata, spec }
+    const status = fixedTargets([machine], siteOf(machine))
+    const resource: MachineOperation = { apiVersion: API_VERSION, kind: 'MachineOperation', metadata, spec, status }
     return (await store.commit([{ action: 'create', resource }]))[0] as MachineOperation
   })
 }

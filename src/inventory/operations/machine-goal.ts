@@ -1,10 +1,12 @@
 // What `machine wait --for` can ask, and how a machine stands towards it. No I/O.
+import { withCondition } from '../../api/conditions.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { quoted } from '../../api/names.ts'
 import type { MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
 import { isFinished, selectsMachine } from '../../api/operation.ts'
 import type { SettledPower } from '../../bmc/bmc.ts'
 import { InputError } from '../../common/errors.ts'
+import { isOpen } from '../../install/state.ts'
 import { describeTarget } from './progress.ts'
 
 export type StoredGoal =
@@ -42,14 +44,14 @@ export function parseGoal(text: string): Goal {
   })
 }
 
-function judgePhase({ status }: Machine, wanted: string): Verdict {
+function judgePhase({ status }: Pick<Machine, 'status'>, wanted: string): Verdict {
   const { phase, message } = status ?? {}
   if (!phase) return { outcome: 'waiting', state: 'has no phase' }
   const state = `phase is ${phase}${message ? `: ${message}` : ''}`
   return { outcome: isSameWord(phase, wanted) ? 'met' : phase === 'Failed' ? 'failed' : 'waiting', state }
 }
 
-function judgeCondition(machine: Machine, wanted: { type: string; status: string }): Verdict {
+function judgeCondition(machine: Pick<Machine, 'status'>, wanted: { type: string; status: string }): Verdict {
   const found = machine.status?.conditions?.find(({ type }) => isSameWord(type, wanted.type))
   if (!found) return { outcome: 'waiting', state: `has no condition ${wanted.type}` }
   const state = `${found.type} is ${found.status}: ${found.message ?? found.reason}`
@@ -59,6 +61,7 @@ function judgeCondition(machine: Machine, wanted: { type: string; status: string
 /** An operation's part in one machine. */
 interface Involvement {
   operation: string
+  uid: string | undefined
   phase: string
   detail: string
   at: number
@@ -69,7 +72,13 @@ function involvementIn(operation: MachineOperation): (machine: Machine) => Invol
   const { metadata, spec, status } = operation
   const targets = new Map<string, OperationTarget>(status?.targets?.map((target) => [target.machineRef, target]))
   const part = (phase: string, detail: string, completedAt?: string): Involvement => {
-    return { operation: metadata.name, phase, detail, at: Date.parse(completedAt ?? metadata.creationTimestamp ?? '') }
+    return {
+      operation: metadata.name,
+      uid: metadata.uid,
+      phase,
+      detail,
+      at: Date.parse(completedAt ?? metadata.creationTimestamp ?? ''),
+    }
   }
   const whole = part(status?.phase ?? 'Pending', status?.message ?? status?.phase ?? 'Pending', status?.completedAt)
   return (machine) => {
@@ -93,19 +102,48 @@ function judgeIdle(parts: Involvement[]): Verdict {
   return { outcome: 'failed', state: `operation "${last.operation}" failed: ${last.detail}` }
 }
 
+/**
+ * The machine's status, corrected by its installs. Its own record begins only when an install's images are ready, and
+ * until then, or if they never are, tells of the install before.
+ */
+function withInstalls({ status }: Machine, installs: Involvement[]): Pick<Machine, 'status'> {
+  const own = status?.install
+  const busy = installs.find((part) => !isFinished({ status: part }))
+  if (busy && busy.uid === own?.operationUid && isOpen(own)) return { status }
+  const unrecorded = installs.filter(
+    ({ uid, at }) => uid !== own?.operationUid && (!own || at > Date.parse(own.startedAt)),
+  )
+  const latest = busy ?? unrecorded.toSorted((one, other) => one.at - other.at).at(-1)
+  if (!latest) return { status }
+  const [phase, reason] =
+    latest.phase === 'Failed' ? (['Failed', 'Failed'] as const) : (['Provisioning', 'Installing'] as const)
+  const conditions = withCondition(status?.conditions, { type: 'Provisioned', status: 'False', reason })
+  return { status: { phase, message: `operation "${latest.operation}": ${latest.detail}`, conditions } }
+}
+
 /** How each of `awaited` stands now. A machine made anew under the same name is another machine. */
 export function judge(
   goal: StoredGoal,
   awaited: Machine[],
   present: { machines: Map<string, Machine>; operations: MachineOperation[] },
 ): Standing[] {
-  const involvements = present.operations.map(involvementIn)
+  // By the machine that they name, or else under undefined: a thousand machines may have an operation each.
+  const involvements = new Map<string | undefined, ReturnType<typeof involvementIn>[]>()
+  for (const operation of present.operations) {
+    const { operationKind, machineRef } = operation.spec
+    if (goal.kind !== 'idle' && operationKind !== 'HostReplace') continue
+    const known = involvements.get(machineRef) ?? []
+    known.push(involvementIn(operation))
+    involvements.set(machineRef, known)
+  }
   const verdict = (machine: Machine | undefined): Verdict => {
     if (!machine) return { outcome: goal.kind === 'delete' ? 'met' : 'failed', state: 'deleted' }
     if (goal.kind === 'delete') return { outcome: 'waiting', state: 'still exists' }
-    if (goal.kind === 'phase') return judgePhase(machine, goal.phase)
-    if (goal.kind === 'condition') return judgeCondition(machine, goal)
-    return judgeIdle(involvements.flatMap((involvement) => involvement(machine) ?? []))
+    const candidates = [machine.metadata.name, undefined].flatMap((key) => involvements.get(key) ?? [])
+    const parts = candidates.flatMap((involvement) => involvement(machine) ?? [])
+    if (goal.kind === 'phase') return judgePhase(withInstalls(machine, parts), goal.phase)
+    if (goal.kind === 'condition') return judgeCondition(withInstalls(machine, parts), goal)
+    return judgeIdle(parts)
   }
   return awaited.map(({ metadata: { name, uid } }) => {
     const current = present.machines.get(name)

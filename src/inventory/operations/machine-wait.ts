@@ -40,7 +40,7 @@ async function waitInStore(
   let standings: Standing[] = []
   const servers = new Map<string, AsyncDisposable>()
   const decide = (snapshot: Snapshot<'Machine' | 'MachineOperation'>): Standing[] | undefined => {
-    const operations = goal.kind === 'idle' ? [...snapshot.MachineOperation.values()] : []
+    const operations = goal.kind === 'delete' ? [] : [...snapshot.MachineOperation.values()]
     standings = judge(goal, machines, { machines: snapshot.Machine, operations })
     options.onProgress?.(standings)
     const waiting = machines.filter((_, index) => standings[index]?.outcome === 'waiting')

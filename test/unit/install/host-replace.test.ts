@@ -1,5 +1,6 @@
 import { writeFile } from 'node:fs/promises'
 import { gunzipSync } from 'node:zlib'
+import { closeInstall } from '../../../src/install/state.ts'
 import { openStore } from '../../../src/store/open.ts'
 import { BMC_LOGIN, startBmc } from '../../support/bmc.ts'
 import { metalmanIn } from '../../support/cli.ts'
@@ -44,9 +45,16 @@ async function rackWith({ metadata = OURS, serverFlags = [], hasBmc = true } = {
         (await store.list('MachineOperation')).some((each) => each.status?.targets[0].stage === name),
       ),
     phase: (name) => until(`phase ${name}`, async () => (await status())?.phase === name),
+    /** Once every operation has ended. */
+    targets: () =>
+      until('the operations to end', async () => {
+        const all = await store.list('MachineOperation')
+        return all.every((each) => each.status?.completedAt) && all.flatMap((each) => each.status.targets)
+      }),
     isOfferedInstaller: async () => (await call(`${url}/shim.efi`)).status === 200,
-    async restart() {
+    async restart(meanwhile = async () => {}) {
       await server.stop('SIGKILL')
+      await meanwhile()
       server = await serve('--http-port', String(server.ports.http), '--https-port', String(server.ports.https))
     },
     async [Symbol.asyncDispose]() {
@@ -205,6 +213,7 @@ test('a netboot image with its own installer uses the older routes, only while i
   expect((await call(`${rack.url}/install/ticket`)).status).toBe(404)
   expect(gunzipSync((await call(`${rack.url}/disk.img.gz`)).bytes).equals(smallDisk())).toBe(true)
   expect((await call(`${rack.url}/pxe/disable`)).status).toBe(200)
+  expect((await call(`${rack.url}/disk.img.gz`)).status).toBe(404)
   expect((await call(`${rack.url}/cloud-init/user-data`)).text).toBe('#cloud-config\n')
   expect((await call(`${rack.url}/cloudinit/log`, { body: 'junk' })).status).toBe(200)
   await call(`${rack.url}/cloudinit/log`, { body: finishEvent('modules-final', 'success') })
@@ -216,4 +225,118 @@ test('a disk rule that such an image cannot follow is refused before the BMC is 
   await using rack = await rackWith({ metadata: 'dhcpBootImageName: shim.efi\n' })
   const { status, stderr } = await rack.create('--disk', 'serial=S1', '--provision', '--wait')
   expect([status, stderr, rack.bmc.requests]).toEqual([1, expect.stringContaining('cannot follow the disk rule'), []])
+})
+
+test('an install covers no machine that got its name or label after it was asked for', async () => {
+  await using rack = await rackWith()
+  await rack.restart(async () => {
+    await rack.create('--label', 'rack=a', '--provision')
+    await rack.metalman('machine', 'delete', 'n1', '--yes')
+    await rack.create('--label', 'rack=a')
+    expect((await rack.metalman('machine', 'repave', '-l', 'rack=a', '--yes')).stdout).toMatch(/ created$/m)
+    await rack.metalman('machine', 'delete', 'n1', '--yes')
+    await rack.create('--label', 'rack=a')
+  })
+  expect(await rack.targets()).toMatchObject([{ reason: 'MachineNotFound' }, { reason: 'MachineNotFound' }])
+  expect([await rack.status(), rack.bmc.requests]).toEqual([undefined, []])
+})
+
+test('of two installs that overlap only the first happens, and machine wait follows the latest', async () => {
+  await using rack = await rackWith()
+  await rack.create('--provision')
+  const installer = await takeTicket(rack.url)
+  const [{ apiVersion, kind, spec }] = await rack.store.list('MachineOperation')
+  await rack.store.commit([{ action: 'create', resource: { apiVersion, kind, spec, metadata: { name: 'second' } } }])
+  await until('its place in the queue', async () => (await rack.store.get('MachineOperation', 'second')).status)
+  await call(await installer.install(), { body: finishEvent('modules-final') })
+  expect(await rack.targets()).toMatchObject([{ phase: 'Complete' }, { message: expect.stringContaining('waited') }])
+  expect(rack.bmc.state.powerLog).toEqual(['ForceOff', 'On Pxe'])
+
+  const wait = (goal, limit) => rack.metalman('machine', 'wait', 'n1', '--for', goal, '--timeout', limit)
+  await rack.restart(async () => {
+    await rack.metalman('machine', 'repave', 'n1', '--yes')
+    for (const goal of ['phase=Provisioned', 'condition=Provisioned'])
+      expect((await wait(goal, '200ms')).status).toBe(3)
+    await writeFile(rack.dir.join('disk.raw'), '<html>Not Found</html>')
+  })
+  expect(await wait('phase=Provisioned', '1m')).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('disk.raw'),
+  })
+})
+
+test('an install closed just before a kill stays closed, and does not fail the wait for the next', async () => {
+  await using rack = await rackWith()
+  await rack.create('--provision')
+  await rack.stage('WaitingInstaller')
+  await rack.restart(async () => {
+    const machine = await rack.store.get('Machine', 'n1')
+    await closeInstall(rack.store, machine, machine.status.install, 'no link')
+  })
+  expect(await rack.targets()).toMatchObject([{ attempts: 1, message: expect.stringContaining('no link') }])
+  await rack.restart(async () => {
+    await rack.metalman('machine', 'repave', 'n1', '--yes')
+    const waited = await rack.metalman('machine', 'wait', 'n1', '--for', 'phase=Provisioned', '--timeout', '200ms')
+    expect(waited.status).toBe(3)
+  })
+})
+
+test.each([
+  ['given another MAC', ['update', 'n1', '--mac', '52:54:00:00:00:02', '--ip', '127.0.0.1/8'], 'given the card'],
+  ['moved to another site', ['update', 'n1', '--site', 'other'], 'another site'],
+  ['deleted', ['delete', 'n1', '--yes'], 'was deleted'],
+])('a machine that is %s in mid-install is not written', async (_what, args, cause) => {
+  await using rack = await rackWith()
+  await rack.create('--provision')
+  const { ask } = await takeTicket(rack.url)
+  expect((await rack.metalman('machine', ...args)).status).toBe(0)
+  expect((await ask('plan', diskLine('sda', 'S1'))).status).toBe(401)
+  expect(await rack.targets()).toMatchObject([{ attempts: 1, message: expect.stringContaining(cause) }])
+})
+
+test("another server that has the machine's address is given no disk to write", async () => {
+  await using rack = await rackWith()
+  const waiting = rack.create('--provision', '--wait')
+  const { ask } = await takeTicket(rack.url)
+  expect((await ask('plan', `${diskLine('sda', 'S1')}nic\tname=eth0\tmac=52:54:00:00:00:99\n`)).status).toBe(409)
+  expect(await waiting).toMatchObject({ status: 1, stderr: expect.stringContaining('52:54:00:00:00:99') })
+})
+
+test('no ticket is given once a disk is chosen, and a second attempt takes no other disk', async () => {
+  await using rack = await rackWith()
+  const waiting = rack.create('--disk', '/dev/sda', '--provision', '--wait')
+  const first = await takeTicket(rack.url)
+  const { updatedAt } = (await rack.status()).install
+  await takeTicket(rack.url)
+  expect((await rack.status()).install.updatedAt).toBe(updatedAt)
+  const cards = 'nic\tname=eth0\tmac=52:54:00:00:00:99\nnic\tname=eth1\tmac=52:54:00:00:00:01\n'
+  expect((await first.ask('plan', cards + diskLine('sda', 'S1') + diskLine('sdb', 'S2'))).status).toBe(200)
+  expect((await call(`${rack.url}/install/ticket`)).status).toBe(404)
+  await first.ask('report', 'stage=failed\nmessage=no link\n')
+  const second = await takeTicket(rack.url)
+  expect((await second.ask('plan', diskLine('sda', 'S2') + diskLine('sdb', 'S1'))).status).toBe(409)
+  expect(await waiting).toMatchObject({ status: 1, stderr: expect.stringMatching(/began on disk S1.*take S2/) })
+})
+
+test('an installer of its own that falls silent is not said to have left the disk alone', async () => {
+  const serverFlags = ['--operation-write-timeout', '1s', '--operation-max-attempts', '1']
+  await using rack = await rackWith({ metadata: 'dhcpBootImageName: shim.efi\n', serverFlags })
+  await rack.create('--provision')
+  await rack.stage('WaitingInstaller')
+  await call(`${rack.url}/disk.img.gz`)
+  await rack.phase('Failed')
+  expect((await rack.status()).message).toContain('may be partly written')
+})
+
+test('requests without a token cost at most one write a second', async () => {
+  await using rack = await rackWith({ metadata: 'dhcpBootImageName: shim.efi\n' })
+  await rack.create('--provision')
+  await rack.stage('WaitingInstaller')
+  const [began, versions] = [Date.now(), new Set()]
+  for (let count = 0; count < 30; count++) {
+    await call(`${rack.url}/pxe/disable`)
+    await call(`${rack.url}/cloudinit/log`, { body: finishEvent(`stage-${count}`) })
+    versions.add((await rack.store.get('Machine', 'n1')).metadata.resourceVersion)
+  }
+  expect(versions.size).toBeLessThanOrEqual(2 + (Date.now() - began) / 1000)
 })
