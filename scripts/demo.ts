@@ -2,15 +2,16 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { existsSync } from 'node:fs'
-import { mkdtemp, rm } from 'node:fs/promises'
+import { mkdtemp, readFile, rm } from 'node:fs/promises'
 import { homedir, tmpdir } from 'node:os'
 import { delimiter, join } from 'node:path'
 import { describeError, OperatorError } from '../src/common/errors.ts'
+import { labFiles } from '../src/lab/record.ts'
 import { interruptSignal } from '../src/ui/signals.ts'
 import { BIN, run } from '../test/support/cli.ts'
 import { tinyDiskImage } from '../test/support/disk-images.ts'
 
-const CONSOLE_LINES = 12
+const TAIL_LINES = 12
 /** What the tiny image is made with, by Debian package. */
 const IMAGE_TOOLS = {
   apt: 'apt-get',
@@ -56,11 +57,28 @@ async function show(comment: string, args: string[], { tidiesUp = false } = {}):
   if (status !== 0) throw new OperatorError('demo-failed', `"metalman ${args.slice(0, 2).join(' ')}" did not succeed`)
 }
 
+function printTail(text: string): void {
+  console.log(text.split('\n').filter(Boolean).slice(-TAIL_LINES).join('\n'))
+}
+
 async function showConsole(): Promise<void> {
-  interrupted.throwIfAborted()
-  announce("What the machine's serial console says", `lab console lab-1 | grep . | tail -n ${CONSOLE_LINES}`)
+  announce("What the machine's serial console says", `lab console lab-1 | grep . | tail -n ${TAIL_LINES}`)
   const { stdout, stderr } = await run(process.execPath, [BIN, 'lab', 'console', 'lab-1'])
-  console.log((stdout + stderr).split('\n').filter(Boolean).slice(-CONSOLE_LINES).join('\n'))
+  printTail(stdout + stderr)
+}
+
+async function install(image: string): Promise<void> {
+  const args = ['machine', 'repave', 'lab-1', '--image', image, '--yes', '--wait']
+  try {
+    await show('Power it on, netboot the installer, write the disk and boot from it', args)
+  } catch (error) {
+    // The log goes with the lab.
+    console.log("\n# The end of the server's log")
+    printTail(await readFile(labFiles(stateDir).serverLog, 'utf8').catch(describeError))
+    throw error
+  } finally {
+    await showConsole()
+  }
 }
 
 function tinyImage(): Promise<string> {
@@ -86,8 +104,7 @@ async function demonstrate(): Promise<void> {
   try {
     await show('A virtual rack: a machine with a blank disk behind a Redfish BMC, and a server for it', upArguments)
     await show('Ask the BMC what the machine is', ['machine', 'inspect', 'lab-1'])
-    const install = ['machine', 'repave', 'lab-1', '--image', image, '--yes', '--wait']
-    await show('Power it on, netboot the installer, write the disk and boot from it', install).finally(showConsole)
+    await install(image)
     await show('The machine now runs its own system', ['machine', 'list'])
   } finally {
     await show('Remove the rack', ['lab', 'down'], { tidiesUp: true })
@@ -101,5 +118,5 @@ try {
   process.exitCode = 1
 }
 // If the lab could not be removed, its record is still needed.
-if (existsSync(join(stateDir, 'lab'))) console.error(`run "metalman lab down --state-dir ${stateDir}"`)
+if (existsSync(labFiles(stateDir).dir)) console.error(`run "metalman lab down --state-dir ${stateDir}"`)
 else await rm(stateDir, { recursive: true })

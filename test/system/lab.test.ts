@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs'
 import { readdir, readFile, readlink, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { issueToken } from '../../src/install/tokens.ts'
 import { openStore } from '../../src/store/open.ts'
 import { BOOT_SECTOR_GREETING, obedientBootSector } from '../support/boot-sector.ts'
 import { BIN, cleanEnvironment } from '../support/cli.ts'
@@ -203,12 +202,10 @@ test.each([
   SLOW_MS,
 )
 
-test('down ends the guests of a supervisor that was killed, and forgets an unfinished install', async () => {
+test('down ends the guests of a supervisor that was killed', async () => {
   await using host = await jumpHost()
   const lab = await host.json('lab', 'up', ...EMULATED)
   await host.must('machine', 'power', 'lab-1', 'on')
-  await using store = await openStore({ stateDir: host.stateDir })
-  await issueToken(store, (await store.get('Machine', 'lab-1'))!, 60_000)
   process.kill(lab.supervisor.pid, 'SIGKILL')
   await until('the supervisor to end', async () => !(await host.json('lab', 'status')).supervisor.running)
   const status = await host.run(['lab', 'status'])
@@ -216,6 +213,18 @@ test('down ends the guests of a supervisor that was killed, and forgets an unfin
     stdout: expect.stringMatching(/lab-1 +On/),
     stderr: expect.stringContaining('lab down'),
   })
+  await host.must('lab', 'down')
+  await expectNothingLeft(host)
+})
+
+test('down in mid-install removes the operation and its token', async () => {
+  await using host = await jumpHost()
+  await using files = await tempDir({ 'boot/metadata.yaml': 'dhcpBootImageName: loader\n', 'boot/loader': '' })
+  await writeFile(files.join('disk.raw'), obedientBootSector())
+  await host.must('lab', 'up', ...EMULATED)
+  await host.must('machine', 'update', 'lab-1', '--netboot-image', `dir:${files.join('boot')}`)
+  await host.must('machine', 'repave', 'lab-1', '--image', files.join('disk.raw'), '--yes')
+  await until('the token', async () => (await stored(host)).some((name) => name.startsWith('Secret/install-')))
   await host.must('lab', 'down')
   await expectNothingLeft(host)
 })
