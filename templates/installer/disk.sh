@@ -66,7 +66,10 @@ read_partitions() {
 # release SYSFS_FOLDER stops whatever is stacked on a block device, from the top down.
 release() {
   for holder in "$1"/holders/*; do
-    [ ! -e "$holder" ] || (release "$holder" && stop_holder "$holder") || exit 1
+    [ -e "$holder" ] || continue
+    # In a subshell, because the call has a `holder` of its own.
+    (release "$holder") || exit 1
+    stop_holder "$holder" || exit 1
   done
   read -r device_number <"$1/dev"
   while read -r _ _ mounted_number _ mount_point _; do
