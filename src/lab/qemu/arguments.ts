@@ -22,7 +22,9 @@ export function boardArguments({ hardware, toolchain, accelerator }: Platform, v
   // On arm64, "max" emulates pointer authentication, which is very slow.
   const emulatedCpu = isArm ? 'cortex-a72' : 'max'
   const flags = [
-    ['-accel', accelerator, '-cpu', accelerator === 'kvm' ? 'host' : emulatedCpu],
+    // With a thread for each emulated processor, Linux can panic ("Oops: int3") while it patches its own code.
+    ['-accel', accelerator === 'tcg' ? 'tcg,thread=single' : accelerator],
+    ['-cpu', accelerator === 'kvm' ? 'host' : emulatedCpu],
     // `graphics=off` puts the BIOS's messages on the serial port.
     ['-machine', isArm ? 'virt,gic-version=max' : 'q35,graphics=off'],
     ['-smp', String(hardware.cpus), '-m', String(hardware.memoryMiB)],
