@@ -10,6 +10,12 @@ export function secretData(values: Record<string, string | Buffer | undefined>):
   )
 }
 
+/** One value of a map of base64, such as a Secret's `data`, as text. */
+export function decodedText(data: Record<string, string> | undefined, key: string): string | undefined {
+  const value = data?.[key]
+  return typeof value === 'string' ? Buffer.from(value, 'base64').toString() : undefined
+}
+
 export function secretText({ data }: Secret, key: string): string | undefined {
-  return Object.hasOwn(data, key) ? Buffer.from(data[key] ?? '', 'base64').toString() : undefined
+  return decodedText(data, key)
 }

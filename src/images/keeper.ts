@@ -1,3 +1,4 @@
+import pLimit from 'p-limit'
 import type { Architecture } from '../api/machine-schema.ts'
 import { keyOf } from '../api/resource.ts'
 import { describeError } from '../common/errors.ts'
@@ -27,22 +28,6 @@ const TIMING: Timing = { checkMs: 1000, refreshMs: 5 * 60_000, longestRetryMs: 3
 const PARALLEL_PULLS = 3
 const STOPPED: ImageState = { kind: 'failed', reason: 'the server is shutting down' }
 
-function limiter(slots: number): <T>(job: () => Promise<T>) => Promise<T> {
-  const waiting: (() => void)[] = []
-  let free = slots
-  return async (job) => {
-    if (free > 0) free--
-    else await new Promise<void>((resolve) => waiting.push(resolve))
-    try {
-      return await job()
-    } finally {
-      const next = waiting.shift()
-      if (next) next()
-      else free++
-    }
-  }
-}
-
 /** Keeps the images that a server needs ready, and answers from memory where they are. */
 export class ImageKeeper implements AsyncDisposable {
   readonly #context: KeeperContext
@@ -56,7 +41,7 @@ export class ImageKeeper implements AsyncDisposable {
   constructor({ cacheDir, report, readSecret, timing }: ImageKeeperOptions) {
     const cache = new ImageCache(cacheDir)
     // Apart, so that a layout on the local disk never waits for a registry.
-    const turns = { registry: limiter(PARALLEL_PULLS), oci: limiter(PARALLEL_PULLS) }
+    const turns = { registry: pLimit(PARALLEL_PULLS), oci: pLimit(PARALLEL_PULLS) }
     const inTurn: KeeperContext['inTurn'] = (kind, pull) => turns[kind](pull)
     this.#context = { cache, report, readSecret, timing: { ...TIMING, ...timing }, inTurn }
     this.#track(cache.clearLeftovers())

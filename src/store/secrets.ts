@@ -1,4 +1,5 @@
 import { keyOf, type Resources } from '../api/resource.ts'
+import { decodedText } from '../api/secret-data.ts'
 import { OperatorError } from '../common/errors.ts'
 import type { Store } from './store.ts'
 
@@ -31,23 +32,19 @@ function missing(kind: 'secret' | 'configmap', reference: KeyReference, keys: st
   })
 }
 
-function own(record: Record<string, string> | undefined, key: string): string | undefined {
-  return record && Object.hasOwn(record, key) ? record[key] : undefined
-}
-
 /** One value of a Secret, as text. Fails with `secret-not-found` or `secret-key-not-found`. */
 export async function readSecretValue(store: Store, reference: KeyReference): Promise<string> {
   const secret = await getReferenced(store, 'Secret', reference)
-  const value = own(secret?.data, reference.key)
+  const value = decodedText(secret?.data, reference.key)
   if (value === undefined) throw missing('secret', reference, secret && Object.keys(secret.data))
-  return Buffer.from(value, 'base64').toString()
+  return value
 }
 
 /** One value of a ConfigMap, as text. Fails with `configmap-not-found` or `configmap-key-not-found`. */
 export async function readConfigMapValue(store: Store, reference: KeyReference): Promise<string> {
   const map = await getReferenced(store, 'ConfigMap', reference)
-  const binary = own(map?.binaryData, reference.key)
-  const value = binary === undefined ? own(map?.data, reference.key) : Buffer.from(binary, 'base64').toString()
-  if (value === undefined) throw missing('configmap', reference, map && Object.keys({ ...map.data, ...map.binaryData }))
-  return value
+  const value: unknown = decodedText(map?.binaryData, reference.key) ?? map?.data?.[reference.key]
+  // A key such as `constructor` finds what every object inherits.
+  if (typeof value === 'string') return value
+  throw missing('configmap', reference, map && Object.keys({ ...map.data, ...map.binaryData }))
 }

@@ -1,8 +1,5 @@
-import { spawn } from 'node:child_process'
-import { once } from 'node:events'
-import { run } from './cli.ts'
 import { tempDir, writeTree } from './files.ts'
-import { until } from './wait.ts'
+import { mustRun, start } from './process.ts'
 
 export interface RegistryOptions {
   /** A network namespace to run in, whose loopback is up. */
@@ -14,15 +11,8 @@ export interface RegistryOptions {
   tls?: { certificate: string; key: string }
 }
 
-async function succeed([program, ...args]: string[], options = {}) {
-  const { status, stdout, stderr } = await run(program, args, options)
-  if (status !== 0) throw new Error(`${program} ${args.join(' ')} failed: ${stderr}`)
-  return stdout
-}
-
 /** Debian's docker-registry on a free port, stopped and removed by `await using`. */
 export async function startDockerRegistry({ namespace, address = '127.0.0.1', login, tls }: RegistryOptions = {}) {
-  const inside = namespace ? ['ip', 'netns', 'exec', namespace] : []
   const dir = await tempDir()
   const config = {
     version: '0.1',
@@ -32,23 +22,15 @@ export async function startDockerRegistry({ namespace, address = '127.0.0.1', lo
   }
   await writeTree(dir.path, {
     'config.yml': JSON.stringify(config),
-    htpasswd: login ? await succeed(['htpasswd', '-niB', login.username], { input: login.password }) : '',
+    htpasswd: login ? await mustRun('htpasswd', ['-niB', login.username], { input: login.password }) : '',
   })
 
-  const [program, ...args] = [...inside, 'docker-registry', 'serve', dir.join('config.yml')]
-  const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'pipe'] })
-  let log = ''
-  for (const stream of [child.stdout, child.stderr]) stream.on('data', (text) => (log += text))
-  const closed = once(child, 'close').catch((error) => (log += error))
-  const stop = async () => {
-    child.kill('SIGKILL')
-    await closed
-  }
+  const inside = (...command: string[]): [string, string[]] =>
+    namespace ? ['ip', ['netns', 'exec', namespace, ...command]] : [command[0], command.slice(1)]
+  const registry = start(...inside('docker-registry', 'serve', dir.join('config.yml')))
+  const stop = () => registry.stop('SIGKILL')
   const dispose = () => stop().then(dir[Symbol.asyncDispose])
-  const host = await until(
-    () => `docker-registry to listen:\n${log}`,
-    () => /listening on ([\d.]+:\d+)/.exec(log)?.[1],
-  ).catch(async (error) => {
+  const [, host] = await registry.waitFor(/listening on ([\d.]+:\d+)/).catch(async (error) => {
     await dispose()
     throw error
   })
@@ -57,17 +39,16 @@ export async function startDockerRegistry({ namespace, address = '127.0.0.1', lo
   await writeTree(dir.path, { 'docker/config.json': JSON.stringify({ auths }) })
   return {
     /** `address:port` */
-    host: host as string,
+    host,
     /** A folder for DOCKER_CONFIG that is logged in. */
     dockerConfig: dir.join('docker'),
-    log: () => log,
+    log: registry.output,
     /** Copies `oci:DIR:TAG` to `name`, such as `netboot:v1`, with skopeo, and returns the reference to pull. */
     async push(layout: string, name: string, skopeoFlags: string[] = []) {
       const flags = ['--all', '--dest-tls-verify=false', '--authfile', dir.join('docker/config.json'), ...skopeoFlags]
       const env = { ...process.env, NO_PROXY: '*', no_proxy: '*' }
-      await succeed([...inside, 'skopeo', '--insecure-policy', 'copy', ...flags, layout, `docker://${host}/${name}`], {
-        env,
-      })
+      const target = `docker://${host}/${name}`
+      await mustRun(...inside('skopeo', '--insecure-policy', 'copy', ...flags, layout, target), { env })
       return `${host}/${name}`
     },
     stop,
