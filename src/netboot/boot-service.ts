@@ -1,4 +1,3 @@
-import { readFile } from 'node:fs/promises'
 import { posix } from 'node:path'
 import type { Architecture, Machine } from '../api/machine-schema.ts'
 import { describeError, errorCode } from '../common/errors.ts'
@@ -7,7 +6,7 @@ import { armedInstall, isOpen } from '../install/state.ts'
 import { bootsFromNetwork, chooseLoader, loaderPaths } from './boot-decision.ts'
 import type { BootClient, BootOffer, DhcpDirectory, FileLookup, FileRequest, Host } from './contracts.ts'
 import type { Fleet } from './fleet.ts'
-import { findImageFile, type ImageFile } from './image-files.ts'
+import { findImageFile, type ImageFile, readTemplate } from './image-files.ts'
 import { renderBootTemplate } from './template-data.ts'
 
 export interface BootServiceOptions {
@@ -97,7 +96,7 @@ export class BootService implements DhcpDirectory {
       const bytes = renderBootTemplate({
         ...host,
         name: file.name,
-        source: await readFile(file.realPath),
+        source: await readTemplate(file),
         serveUrl: this.#options.serveUrl(serverAddress),
         installRequested: armedInstall(host.machine) !== undefined,
       })

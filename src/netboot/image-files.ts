@@ -1,6 +1,7 @@
-import { realpath, stat } from 'node:fs/promises'
+import { readFile, realpath, stat } from 'node:fs/promises'
 import { join, sep } from 'node:path'
 import { errorCode } from '../common/errors.ts'
+import { checkTemplateSize } from '../template/render.ts'
 
 export const TEMPLATE_SUFFIX = '.tmpl'
 const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'])
@@ -21,6 +22,12 @@ export async function findImageFile(root: string, path: string): Promise<ImageFi
     if (realPath) return { realPath, name, isTemplate: name !== path }
   }
   return undefined
+}
+
+/** Refuses an oversized one unread, so that a request for it costs no memory. */
+export async function readTemplate({ name, realPath }: ImageFile): Promise<Buffer> {
+  checkTemplateSize(name, (await stat(realPath)).size)
+  return readFile(realPath)
 }
 
 async function regularFileInside(root: string, name: string): Promise<string | undefined> {

@@ -31,12 +31,15 @@ function lineAndColumn(source: string, offset: number): string {
   return `${lines.length}:${countRunes(lines.at(-1) ?? '') + 1}`
 }
 
+export function checkTemplateSize(name: string, bytes: number): void {
+  if (bytes <= MAX_TEMPLATE_BYTES) return
+  const message = `${name}: ${bytes} bytes is beyond the limit of ${MAX_TEMPLATE_BYTES} for a template`
+  throw new OperatorError('template-error', message, { hint: 'move the bulk into a file that is not a .tmpl' })
+}
+
 /** The whole file, or an OperatorError `template-error` that starts with `name:line:column`. */
 export function renderTemplate(name: string, source: Buffer, data: Value): Buffer {
-  if (source.length > MAX_TEMPLATE_BYTES) {
-    const message = `${name}: ${source.length} bytes is beyond the limit of ${MAX_TEMPLATE_BYTES} for a template`
-    throw new OperatorError('template-error', message, { hint: 'move the bulk into a file that is not a .tmpl' })
-  }
+  checkTemplateSize(name, source.length)
   const bytes = source.toString('latin1')
   try {
     return Buffer.from(evaluate(parseCached(bytes), data), 'latin1')

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process'
-import { realpathSync, symlinkSync } from 'node:fs'
+import { realpathSync, symlinkSync, truncateSync } from 'node:fs'
 import { BootService } from '../../../src/netboot/boot-service.ts'
 import { Fleet } from '../../../src/netboot/fleet.ts'
 import { tempDir } from '../../support/files.ts'
@@ -52,6 +52,15 @@ test('a broken template gives no bytes, and names its file and line', async () =
     kind: 'failed',
     type: 'template-error',
     reason: expect.stringContaining('grub/grub.cfg.tmpl:2'),
+  })
+})
+
+test('a template too large even to read is refused for its size', async () => {
+  await using image = await tempDir({ 'disk.tmpl': '' })
+  truncateSync(image.join('disk.tmpl'), 3 * 2 ** 30)
+  expect(await serviceFor(ready(image.path)).get('disk')).toMatchObject({
+    type: 'template-error',
+    reason: expect.stringContaining('disk.tmpl: 3221225472 bytes is beyond the limit'),
   })
 })
 
