@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { open, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises'
+import { access, constants, open, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, isAbsolute, join } from 'node:path'
 import { errorCode, errorMessage, InputError, OperatorError } from './errors.ts'
 
@@ -42,20 +42,31 @@ async function replace(path: string, data: string | Uint8Array): Promise<void> {
   }
 }
 
-/**
- * Writes a file of mode 0600, so that readers see the old contents or the new and never a part. A symbolic link stays
- * and its target is replaced. Devices, pipes and open descriptors cannot be replaced, and are written to as they are.
- */
-export async function writeAtomically(path: string, data: string | Uint8Array): Promise<void> {
+/** Runs `work` on what `path` leads to, and words its failure. */
+async function atTarget(path: string, work: (target: string, isStream: boolean) => Promise<void>): Promise<void> {
   try {
-    if (path.endsWith('/')) throw Object.assign(new Error('not a file name'), { code: 'EISDIR' })
     const target = await followLinks(path)
     const existing = await stat(target).catch(() => undefined)
-    if (DESCRIPTORS.test(target) || (existing && !existing.isFile())) await writeFile(target, data, { flag: 'a' })
-    else await replace(target, data)
+    if (path.endsWith('/') || existing?.isDirectory()) throw Object.assign(new Error('a folder'), { code: 'EISDIR' })
+    await work(target, DESCRIPTORS.test(target) || (existing !== undefined && !existing.isFile()))
   } catch (cause) {
     const reason = BAD_PATHS[errorCode(cause) ?? '']
     if (reason) throw new InputError('unwritable-file', `cannot write ${path}: ${reason}`, { cause })
     throw new OperatorError('unwritable-file', `cannot write ${path}: ${errorMessage(cause)}`, { cause })
   }
+}
+
+/** Fails as `writeAtomically` would for a bad path, and writes nothing. */
+export function checkWritable(path: string): Promise<void> {
+  return atTarget(path, (target, isStream) => access(isStream ? target : `${dirname(target)}/`, constants.W_OK))
+}
+
+/**
+ * Writes a file of mode 0600, so that readers see the old contents or the new and never a part. A symbolic link stays
+ * and its target is replaced. Devices, pipes and open descriptors cannot be replaced, and are written to as they are.
+ */
+export function writeAtomically(path: string, data: string | Uint8Array): Promise<void> {
+  return atTarget(path, (target, isStream) =>
+    isStream ? writeFile(target, data, { flag: 'a' }) : replace(target, data),
+  )
 }

@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises'
 import { basename, dirname } from 'node:path'
+import { checkWritable } from '../common/atomic-write.ts'
 import { InputError } from '../common/errors.ts'
 import { filesAt, reasonToSkip } from './sources.ts'
 
@@ -10,7 +11,7 @@ async function identity(path: string): Promise<string | undefined> {
 }
 
 /** Refuses an output that would destroy an input, or be merged into the next render of its folder. */
-export async function checkOutputIsNoInput(output: string, paths: string[]): Promise<void> {
+async function checkOutputIsNoInput(output: string, paths: string[]): Promise<void> {
   const file = await identity(output)
   const folder = reasonToSkip(basename(output)) ? undefined : await identity(dirname(output))
   // An input that cannot be listed is reported when it is read.
@@ -21,4 +22,13 @@ export async function checkOutputIsNoInput(output: string, paths: string[]): Pro
     const fault = read === file ? 'is also an input' : `is in the input folder ${input}, and would be read next time`
     throw new InputError('bad-usage', `the output ${output} ${fault}`, { hint: 'write it somewhere else' })
   }
+}
+
+/** The file that `--output` names, once it is known to be fit for writing; undefined for standard output. */
+export async function outputFile(flag: string | undefined, inputs: string[]): Promise<string | undefined> {
+  if (flag === undefined || flag === '-' || flag === '/dev/stdout') return undefined
+  if (flag === '') throw new InputError('bad-usage', '--output needs a file name')
+  await checkWritable(flag)
+  await checkOutputIsNoInput(flag, inputs)
+  return flag
 }

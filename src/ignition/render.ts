@@ -1,17 +1,17 @@
 import { translateButane } from './butane/translate.ts'
 import type { Config, SpecVersion } from './config.ts'
 import { Diagnostics } from './diagnostics.ts'
-import { type Document, documentsIn } from './documents.ts'
+import { type Document, documentsIn, holdsOnlyMachineConfigs } from './documents.ts'
 import type { Diagnose, Diagnostic, Input, Source } from './input.ts'
 import { mergeMachineConfigs } from './machine-config/merge.ts'
 import { type MachineConfig, readMachineConfig } from './machine-config/read.ts'
 import { mergeInputs } from './spec/merge.ts'
 import type { Provenance } from './spec/provenance.ts'
 import { readConfig } from './spec/read.ts'
+import { serializeConfig } from './spec/serialize.ts'
 import { validateConfig } from './spec/validate.ts'
 import { lowerConfig } from './spec/versions.ts'
 
-export { holdsOnlyMachineConfigs } from './documents.ts'
 export { readSources } from './sources.ts'
 
 export interface RenderOptions {
@@ -90,4 +90,9 @@ export function renderSources(items: readonly (Source | Input)[], options: Rende
   diagnostics.failOnErrors()
   if (options.strict) diagnostics.failOnWarnings()
   return { config, warnings: diagnostics.warnings, provenance }
+}
+
+/** A source's text in a form that names no local file. MachineConfigs stay as they are, to be ordered by name later. */
+export function selfContainedText(source: Source): string {
+  return holdsOnlyMachineConfigs(source) ? source.text : serializeConfig(renderSources([source]).config)
 }

@@ -4,15 +4,13 @@ import { readUserData } from '../bootstrap/user-data.ts'
 import { InputError } from '../common/errors.ts'
 import { formatDiagnostic } from '../ignition/diagnostics.ts'
 import type { Source } from '../ignition/input.ts'
-import { holdsOnlyMachineConfigs, readSources, renderSources } from '../ignition/render.ts'
-import { serializeConfig } from '../ignition/spec/serialize.ts'
+import { readSources, renderSources, selfContainedText } from '../ignition/render.ts'
 
 const MAX_TOTAL_MIB = 64
 
 /** The server must not need the operator's folder, so Butane that may name files there is stored translated. */
 function selfContained(source: Source): Source {
-  const mayNameFiles = source.filesDir !== undefined && !holdsOnlyMachineConfigs(source)
-  const text = mayNameFiles ? serializeConfig(renderSources([source]).config, { pretty: false }) : source.text
+  const text = source.filesDir === undefined ? source.text : selfContainedText(source)
   return { name: basename(source.name), text }
 }
 

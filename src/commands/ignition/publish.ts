@@ -1,10 +1,7 @@
-import { access, constants, stat } from 'node:fs/promises'
-import { dirname } from 'node:path'
 import { Args, Flags } from '@oclif/core'
 import { writeAtomically } from '../../common/atomic-write.ts'
-import { InputError } from '../../common/errors.ts'
 import { SPEC_VERSIONS } from '../../ignition/config.ts'
-import { checkOutputIsNoInput } from '../../ignition/output.ts'
+import { outputFile } from '../../ignition/output.ts'
 import { type Published, publishPayload } from '../../ignition/payloads/publish.ts'
 import { readSources } from '../../ignition/sources.ts'
 import { serializeConfig } from '../../ignition/spec/serialize.ts'
@@ -22,17 +19,6 @@ function describe({ outcome, summary, url, tokenReplaced }: Published, dryRun: b
     `its pointer config fetches ${url} until ${expiresAt}`,
     ...(tokenReplaced ? [`the token is new; pointers with the former one ${earlier}`] : []),
   ].join('\n')
-}
-
-/** Run before anything is stored, so that a mistyped path does not cost a rotation. */
-async function checkWritable(path: string): Promise<void> {
-  const refuse = (reason: string): never => {
-    throw new InputError('unwritable-file', `cannot write "${path}": ${reason}`)
-  }
-  const existing = await stat(path).catch(() => undefined)
-  if (path === '' || path.endsWith('/') || existing?.isDirectory()) refuse('it does not name a file')
-  if (existing && !existing.isFile()) return
-  await access(`${dirname(path)}/`, constants.W_OK).catch(() => refuse('its folder is missing or not writable'))
 }
 
 export default class IgnitionPublish extends BaseCommand {
@@ -53,7 +39,9 @@ export default class IgnitionPublish extends BaseCommand {
   static override flags = {
     'files-dir': Flags.string({ char: 'd', description: "Folder of Butane's local files and trees", helpValue: 'DIR' }),
     strict: Flags.boolean({ description: 'Fail on warnings about the configs' }),
-    'spec-version': Flags.option({ options: SPEC_VERSIONS })({ description: 'Serve this Ignition spec' }),
+    'spec-version': Flags.option({ options: [...SPEC_VERSIONS, 'auto'] as const })({
+      description: 'Serve this Ignition spec; auto, as at first, is the highest among the configs',
+    }),
     release: Flags.string({
       description: 'Image or ./folder whose MachineConfigs form the base; "" for none',
       helpValue: 'REF',
@@ -80,13 +68,10 @@ export default class IgnitionPublish extends BaseCommand {
     const { argv, flags } = await this.parse(IgnitionPublish)
     const [name = '', ...files] = argv.map(String)
     const dryRun = flags['dry-run']
-    const output = flags.output === '-' || flags.output === '/dev/stdout' ? undefined : flags.output
     const onSkip = (path: string, reason: string): void => this.warning(printable(`skipped ${path}: ${reason}`))
     const sources = files.length > 0 ? await readSources(files, { filesDir: flags['files-dir'], onSkip }) : undefined
-    if (output !== undefined) {
-      await checkWritable(output)
-      await checkOutputIsNoInput(output, files)
-    }
+    // Before anything is stored, so that a mistyped path does not cost a rotation.
+    const output = await outputFile(flags.output, files)
 
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     const published = await publishPayload(store, {

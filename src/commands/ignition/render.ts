@@ -4,7 +4,7 @@ import { InputError } from '../../common/errors.ts'
 import { SPEC_VERSIONS } from '../../ignition/config.ts'
 import { formatDiagnostic } from '../../ignition/diagnostics.ts'
 import type { Input, Source } from '../../ignition/input.ts'
-import { checkOutputIsNoInput } from '../../ignition/output.ts'
+import { outputFile } from '../../ignition/output.ts'
 import { readSources, renderSources } from '../../ignition/render.ts'
 import { serializeConfig } from '../../ignition/spec/serialize.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
@@ -45,14 +45,12 @@ export default class IgnitionRender extends BaseCommand {
       throw new InputError('bad-usage', 'there is nothing to render', { hint: 'name a file or folder, or pipe one in' })
     }
     const paths = readsStdin ? ['-'] : (argv as string[])
-    const output = flags.output === '-' || flags.output === '/dev/stdout' ? undefined : flags.output
-    if (output === '') throw new InputError('bad-usage', '--output needs a file name')
 
     const sources = await readSources(paths, {
       filesDir: flags['files-dir'],
       onSkip: (path, reason) => this.note(printable(`skipped ${path}: ${reason}`)),
     })
-    if (output) await checkOutputIsNoInput(output, paths)
+    const output = await outputFile(flags.output, paths)
     const note = (message: string): void => this.note(message)
     const base = flags.machine === undefined ? [] : await inputsOfMachine(flags.machine, stateDirOf(flags), note)
     const rendered = renderSources([...base, ...sources], { strict: flags.strict, specVersion: flags['spec-version'] })

@@ -11,7 +11,7 @@ export default class IgnitionRevoke extends BaseCommand {
     'To keep a payload and end only its token, use "ignition publish NAME --rotate --overlap 0".'
   static override examples = ['<%= config.bin %> ignition revoke workers --yes']
   static override strict = false
-  static override args = { name: Args.string({ description: 'Names of payloads', required: true }) }
+  static override args = { name: Args.string({ description: 'Names of payloads', required: true, ignoreStdin: true }) }
   static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
 
   async run(): Promise<void> {

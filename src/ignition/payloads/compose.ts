@@ -1,11 +1,11 @@
-// From a release's folder and a stored config to the bytes that a machine gets.
+// From a release's folder and the stored configs to the bytes that a machine gets.
 import { promisify } from 'node:util'
 import { gunzip, gzip } from 'node:zlib'
 import { InputError } from '../../common/errors.ts'
-import type { Config } from '../config.ts'
+import { parseObject, textField } from '../../common/json.ts'
 import { formatDiagnostic } from '../diagnostics.ts'
 import type { Source } from '../input.ts'
-import { renderSources } from '../render.ts'
+import { renderSources, selfContainedText } from '../render.ts'
 import { readSources } from '../sources.ts'
 import { serializeConfig } from '../spec/serialize.ts'
 import type { PayloadInputs } from './contracts.ts'
@@ -18,15 +18,27 @@ export interface Release {
   warnings: string[]
 }
 
-/** A rendered config has its local files inside it, so the server needs nothing from the publisher's disk. */
-export async function packConfig(config: Config): Promise<Buffer> {
-  const text = Buffer.from(serializeConfig(config))
+/** With their local files inside them, so that the server needs nothing from the publisher's disk. */
+export async function packSources(sources: Source[]): Promise<Buffer> {
+  const stored = sources.map((source) => {
+    const text = selfContainedText(source)
+    return { name: text === source.text ? source.name : `${source.name} (rendered)`, text }
+  })
+  const text = Buffer.from(JSON.stringify({ sources: stored }))
   const packed = text.length <= MAX_UNPACKED_MIB * 2 ** 20 ? await promisify(gzip)(text) : undefined
   if (packed && packed.length <= MAX_PACKED_MIB * 2 ** 20) return packed
   const limit = `${MAX_UNPACKED_MIB} MiB, or ${MAX_PACKED_MIB} MiB compressed`
   throw new InputError('payload-too-large', `the rendered configs are over the limit of ${limit}`, {
     hint: 'let machines download large files, with contents.source and verification.hash',
   })
+}
+
+/** A Secret that was written by hand may hold the text of its configs in place of the list. */
+async function unpackSources(packed: Buffer): Promise<Source[]> {
+  const text = (await promisify(gunzip)(packed, { maxOutputLength: MAX_UNPACKED_MIB * 2 ** 20 })).toString()
+  const sources = parseObject(text)?.sources
+  if (!Array.isArray(sources)) return [{ name: '<published configs>', text }]
+  return sources.map((each) => ({ name: textField(each, 'name') ?? '', text: textField(each, 'text') ?? '' }))
 }
 
 /** A release's configs, and a warning for each thing in it that is left out. A release with none is refused. */
@@ -41,8 +53,7 @@ export async function composePayload(
   { config, specVersion }: PayloadInputs,
   { strict }: { strict?: boolean } = {},
 ): Promise<{ bytes: Buffer; warnings: string[] }> {
-  const unpacked = config && (await promisify(gunzip)(config, { maxOutputLength: MAX_UNPACKED_MIB * 2 ** 20 }))
-  const own = unpacked ? [{ name: '<published configs>', text: unpacked.toString() }] : []
+  const own = config ? await unpackSources(config) : []
   const rendered = renderSources([...(release?.sources ?? []), ...own], { specVersion, strict })
   const warnings = [...(release?.warnings ?? []), ...rendered.warnings.map(formatDiagnostic)]
   return { bytes: Buffer.from(serializeConfig(rendered.config)), warnings }

@@ -24,7 +24,7 @@ export interface PayloadInputs {
   release?: string
   /** `[namespace/]name` of the Secret with the release's registry credentials. */
   pullSecret?: string
-  /** Gzip of a config that names no local file. */
+  /** The published configs, as `packSources` gives them. */
   config?: Buffer
   specVersion?: SpecVersion
 }

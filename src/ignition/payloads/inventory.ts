@@ -1,6 +1,6 @@
 // Listing and revoking, apart from publishing so that they need not load the renderer.
 import type { Secret } from '../../api/secret-schema.ts'
-import { OperatorError } from '../../common/errors.ts'
+import { InputError } from '../../common/errors.ts'
 import { retryOnConflict } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
 import { type Payload, payloadOf, payloadSecretName, type PayloadStatus } from './secret.ts'
@@ -50,7 +50,7 @@ export function revokePayloads(
       const resource = await store.get('Secret', payloadSecretName(name))
       const payload = resource && payloadOf(resource)
       if (!payload) {
-        throw new OperatorError('no-such-payload', `there is no payload "${name}"`, {
+        throw new InputError('no-such-payload', `there is no payload "${name}"`, {
           hint: 'see "metalman ignition list"',
         })
       }

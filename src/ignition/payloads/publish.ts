@@ -14,7 +14,7 @@ import type { Config, SpecVersion } from '../config.ts'
 import { formatDiagnostic } from '../diagnostics.ts'
 import type { Source } from '../input.ts'
 import { renderSources } from '../render.ts'
-import { composePayload, packConfig, readRelease } from './compose.ts'
+import { composePayload, packSources, readRelease } from './compose.ts'
 import type { PayloadInputs } from './contracts.ts'
 import { type PayloadSummary, summarise } from './inventory.ts'
 import { payloadUrl, pointerConfig } from './pointer.ts'
@@ -30,7 +30,8 @@ export interface PublishRequest extends Renewal {
   /** Empty for none. */
   pullSecret?: string
   site?: string
-  specVersion?: SpecVersion
+  /** `auto` is the highest among the configs. */
+  specVersion?: SpecVersion | 'auto'
   strict?: boolean
   /** Where machines reach the HTTPS listener. */
   url?: string
@@ -57,9 +58,8 @@ function releaseReference(text: string): string | undefined {
 /** Builds the payload as the server will. A registry is left to the server, which may be alone in reaching it. */
 async function tryBuild(inputs: PayloadInputs, { cacheDir, strict }: PublishRequest): Promise<string[]> {
   const image = inputs.release ? parseImageReference(inputs.release) : undefined
-  if (image?.kind === 'registry') return []
   await using cache = new ImageCache(cacheDir)
-  const release = image && (await fetchImage(cache, image, 'amd64', {}))
+  const release = image && image.kind !== 'registry' ? await fetchImage(cache, image, 'amd64', {}) : undefined
   return (await composePayload(release && (await readRelease(release.path)), inputs, { strict })).warnings
 }
 
@@ -70,17 +70,19 @@ function editedInputs(current: PayloadInputs | undefined, request: PublishReques
       hint: 'name its files (- for standard input), or give --release',
     })
   }
+  const specVersion = request.specVersion ?? current?.specVersion
   return {
     release,
     pullSecret: (release && (request.pullSecret ?? current?.pullSecret)) || undefined,
     config: config ?? current?.config,
-    specVersion: request.specVersion ?? (config ? undefined : current?.specVersion),
+    specVersion: specVersion === 'auto' ? undefined : specVersion,
   }
 }
 
 /** Creates or edits a payload. Nothing is stored unless all of it is valid. */
 export async function publishPayload(store: Store, request: PublishRequest): Promise<Published> {
-  const { name, sources, strict, specVersion, dryRun } = request
+  const { name, sources, strict, dryRun } = request
+  const specVersion = request.specVersion === 'auto' ? undefined : request.specVersion
   const secretName = payloadSecretName(name)
   if (request.site && !isLabelValue(request.site)) {
     throw new InputError('bad-site', `${quoted(request.site)} is not a site's name`, { hint: LABEL_RULE })
@@ -89,7 +91,7 @@ export async function publishPayload(store: Store, request: PublishRequest): Pro
     await readPullSecrets([parseKey(request.pullSecret)], (ref) => getReferenced(store, 'Secret', ref))
   }
   const rendered = sources && renderSources(sources, { strict, specVersion })
-  const config = rendered && (await packConfig(rendered.config))
+  const config = sources && (await packSources(sources))
 
   return retryOnConflict(async () => {
     const secret = await store.get('Secret', secretName)
@@ -102,7 +104,7 @@ export async function publishPayload(store: Store, request: PublishRequest): Pro
     const inputs = editedInputs(current?.inputs, request, config)
     const isEdited = !isDeepStrictEqual(inputs, current?.inputs)
     // A leaked token can be rotated even while the release is broken.
-    const mustCheck = (isEdited && inputs.release) || request.release || (specVersion && !sources)
+    const mustCheck = (isEdited && (inputs.release || inputs.specVersion)) || request.release || (strict && !sources)
     const buildWarnings = mustCheck ? await tryBuild(inputs, request) : []
     const site = request.site ?? current?.site ?? ''
     const { url, warnings } = await payloadUrl(store, site, request.url)
@@ -117,7 +119,7 @@ export async function publishPayload(store: Store, request: PublishRequest): Pro
       summary: summarise(payload),
       url,
       pointer: pointerConfig({ url, authority: certificate, token: payload.token.value }),
-      warnings: [...(rendered?.warnings ?? []).map(formatDiagnostic), ...buildWarnings, ...warnings],
+      warnings: [...new Set([...(rendered?.warnings ?? []).map(formatDiagnostic), ...buildWarnings, ...warnings])],
     }
   })
 }

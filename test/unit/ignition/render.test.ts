@@ -1,4 +1,5 @@
-import { holdsOnlyMachineConfigs, renderSources } from '../../../src/ignition/render.ts'
+import { holdsOnlyMachineConfigs } from '../../../src/ignition/documents.ts'
+import { renderSources } from '../../../src/ignition/render.ts'
 import { formatDiagnostic } from '../../../src/ignition/diagnostics.ts'
 
 const sources = (texts) => texts.map((text, index) => ({ name: `in${index + 1}`, text }))

@@ -108,9 +108,9 @@ test("an expired token and another site's are refused, and the log says which", 
 
 test('a release is the base, its edits count at once, and local files are needed only to publish', async () => {
   await using dir = await publisher({
-    'release/00.yaml': machineConfig('99-base', { '/etc/a': 'base', '/etc/base': 'one' }),
+    'release/00.yaml': machineConfig('50-base', { '/etc/a': 'base', '/etc/base': 'one' }),
     'release/nested/10.yaml': '',
-    'own.yaml': machineConfig('00-own', { '/etc/a': 'own' }),
+    'own.yaml': machineConfig('99-own', { '/etc/a': 'own' }),
     'local.bu': butaneFile('/etc/local', 'local: motd'),
     'files/motd': 'héllo',
   })
@@ -129,6 +129,53 @@ test('a release is the base, its edits count at once, and local files are needed
   await dir.publish('web', '--rotate')
   await dir.publish('web', '--release', '')
   expect(Object.keys(await filesAt(pointer))).toEqual(['/etc/a', '/etc/local'])
+})
+
+test("the release's MachineConfigs and the published ones are one set, as in a render", async () => {
+  await using dir = await publisher({
+    'release/base.yaml': machineConfig('50-base', { '/etc/a': 'base', '/etc/early': 'base', '/etc/late': 'base' }),
+    'late.yaml': machineConfig('99-late', { '/etc/a': 'late', '/etc/late': 'late' }),
+    'early.yaml': machineConfig('00-early', { '/etc/early': 'early', '/etc/late': 'early' }),
+    'a.bu': FILES['a.bu'],
+  })
+  await using _server = await startServePxe({ stateDir: dir.stateDir })
+  const files = ['a.bu', 'late.yaml', 'early.yaml']
+  await dir.publish('web', ...files, '--files-dir', '.')
+  const { pointer } = await dir.publish('web', '--release', './release')
+  expect(await filesAt(pointer)).toEqual({ '/etc/a': 'first', '/etc/early': 'base', '/etc/late': 'late' })
+  const rendered = await dir.ignition('render', 'release', ...files)
+  expect(JSON.parse((await fetchTls(pointer)).body)).toEqual(JSON.parse(rendered.stdout))
+})
+
+test('--spec-version is served, outlasts new files, and refuses those that it cannot express', async () => {
+  const kernel = 'variant: fcos\nversion: 1.4.0\nkernel_arguments: {should_exist: [quiet]}\n'
+  await using dir = await publisher({ ...FILES, 'kernel.bu': kernel })
+  await using _server = await startServePxe({ stateDir: dir.stateDir })
+  const { pointer } = await dir.publish('web', 'a.bu', '--spec-version', '3.1.0')
+  const served = async () => JSON.parse((await fetchTls(pointer)).body).ignition.version
+  expect(await served()).toBe('3.1.0')
+  await dir.publish('web', 'b.bu')
+  expect(await served()).toBe('3.1.0')
+  const refusal = { status: 2, stderr: expect.stringMatching(/kernel\.bu.*kernelArguments/) }
+  expect(await dir.ignition('publish', 'web', 'kernel.bu')).toMatchObject(refusal)
+  expect(await filesAt(pointer)).toEqual({ '/etc/b': 'second' })
+  await dir.publish('web', 'kernel.bu', '--spec-version', 'auto')
+  expect(await served()).toBe('3.3.0')
+  expect(await dir.ignition('publish', 'web', '--spec-version', '3.1.0')).toMatchObject(refusal)
+})
+
+test('--strict refuses a warning in the files, the release or what is stored; without it one is shown once', async () => {
+  const doubtful = machineConfig('fips', { '/etc/a': 'a' }).replace('"spec":{', '"spec":{"fips":true,')
+  await using dir = await publisher({ ...FILES, 'doubtful/fips.yaml': doubtful, 'base/a.bu': FILES['a.bu'] })
+  const url = ['--url', 'https://192.0.2.1:8443']
+  const refusal = { status: 2, stdout: '', stderr: expect.stringContaining('spec.fips') }
+  for (const args of [['doubtful'], ['a.bu', '--release', './doubtful']]) {
+    expect(await dir.ignition('publish', 'web', ...args, '--strict', ...url)).toMatchObject(refusal)
+  }
+  expect(await dir.list()).toEqual([])
+  const { stderr } = await dir.publish('web', 'doubtful', '--release', './base', ...url)
+  expect(stderr.match(/spec\.fips/g)).toHaveLength(1)
+  expect(await dir.ignition('publish', 'web', '--strict', ...url)).toMatchObject(refusal)
 })
 
 test('an OCI image alone is a payload, served from the first request after a kill and a restart', async () => {
@@ -160,7 +207,7 @@ test('dry runs and refused revocations change nothing', async () => {
   const before = await store.list('Secret')
   expect((await dir.publish('web', 'a.bu', ...url)).stderr).toContain('payload/web unchanged')
   expect((await dir.ignition('revoke', 'web')).status).toBe(2)
-  expect((await dir.ignition('revoke', 'web', 'other', '--yes')).status).toBe(1)
+  expect((await dir.ignition('revoke', 'web', 'other', '--yes')).status).toBe(2)
   expect((await dir.ignition('revoke', 'web', '--dry-run')).stdout).toBe('payload/web revoked (dry run)\n')
   expect(await store.list('Secret')).toEqual(before)
 })
