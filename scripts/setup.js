@@ -1,5 +1,5 @@
 // Brings a checkout up to date using nothing but Node: installs the locked packages and builds, each only if stale.
-import { execFileSync } from 'node:child_process'
+import { spawnSync } from 'node:child_process'
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 
@@ -34,7 +34,11 @@ if (isLinkedFromTemporaryClone()) {
 }
 
 // Standard output belongs to the command that follows, such as `npm pack --json`.
-const run = (program, ...args) => execFileSync(program, args, { stdio: ['ignore', 2, 2] })
+function run(program, ...args) {
+  if (spawnSync(program, args, { stdio: ['ignore', 2, 2] }).status === 0) return
+  console.error(`error: "${[program, ...args].join(' ')}" failed; mend that, and run "npm ci" as the checkout's owner`)
+  process.exit(1)
+}
 
 // A global install from a git URL passes its own settings down; the flags keep this install in the checkout.
 const HERE = ['--global=false', '--prefix=.', '--include=dev', '--ignore-scripts']

@@ -1,41 +1,52 @@
-import { Errors, run, settings } from '@oclif/core'
+import { fileURLToPath } from 'node:url'
+import { stripVTControlCharacters } from 'node:util'
+import { Config, Errors, run, settings } from '@oclif/core'
 import { errorCode, errorMessage, EXIT, OperatorError } from './common/errors.ts'
 import { printable } from './ui/table.ts'
+import { usageError } from './ui/usage-errors.ts'
 
-interface Failure {
-  message: string
-  hint: string | undefined
-  exitCode: number
-}
-
-function explain(error: unknown): Failure {
-  const message = withoutOclifWording(errorMessage(error))
+function explain(error: unknown): Pick<OperatorError, 'message' | 'hint' | 'exitCode'> {
+  // oclif puts this before the error of a flag's parser.
+  const message = errorMessage(error)
+    .replace(/\s*See more help with --help\s*$/, '')
+    .replace(/^Parsing (\S+) \n\t/, '$1: ')
   if (error instanceof OperatorError) return { message, hint: error.hint, exitCode: error.exitCode }
-  if (error instanceof Errors.CLIError) {
-    const [, topicless] = /^command (.*) not found$/i.exec(message) ?? []
-    return {
-      message: topicless ? `there is no command "${topicless.replaceAll(':', ' ')}"` : message,
-      hint: 'see --help',
-      exitCode: EXIT.badInput,
-    }
-  }
   // System errors name their call and path, which is what the operator needs.
   const isSystemError = /^E[A-Z]+$/.test(errorCode(error) ?? '')
   const hint = isSystemError ? undefined : 'this is a bug in metalman; METALMAN_DEBUG=1 shows where it happened'
   return { message, hint, exitCode: EXIT.failed }
 }
 
-function withoutOclifWording(message: string): string {
-  return message.replace(/\s*See more help with --help\s*$/, '').replace(/^Parsing (\S+) \n\t/, '$1: ')
+/** A reader that goes away, such as `head`, must not end a command half-way through a power cycle. */
+function outliveReaders(): void {
+  process.stderr.on('error', () => {})
+  // Replaces oclif's listener, which throws.
+  process.stdout.removeAllListeners('error').on('error', (error: Error) => {
+    if (errorCode(error) !== 'EPIPE') process.stderr.write(`error: cannot write to standard output: ${error.message}\n`)
+    process.exitCode ??= EXIT.failed
+  })
+}
+
+/** `help machine` and `version`, as other tools take them. */
+function withUsualSpellings(argv: string[]): string[] {
+  if (argv[0] === 'help') return [...argv.slice(1), '--help']
+  return argv[0] === 'version' || argv[0] === '-v' ? ['--version'] : argv
 }
 
 /** Runs the command line, and turns whatever it throws into a message and an exit status. */
 export async function main(entryUrl: string): Promise<void> {
   settings.enableAutoTranspile = false
+  outliveReaders()
+  const argv = withUsualSpellings(process.argv.slice(2))
+  // There are no plugins, and looking for them warns wherever HOME is another user's.
+  const options = { root: fileURLToPath(entryUrl), userPlugins: false, devPlugins: false }
   try {
-    await run(process.argv.slice(2), entryUrl)
+    await run([...argv], options)
   } catch (error) {
-    const { message, hint, exitCode } = explain(error)
+    const isUsage = error instanceof Errors.CLIError
+    const { message, hint, exitCode } = explain(
+      isUsage ? usageError(stripVTControlCharacters(error.message), argv, await Config.load(options)) : error,
+    )
     const text = hint ? `error: ${message}\n  hint: ${hint}` : `error: ${message}`
     process.stderr.write(`${text.split('\n').map(printable).join('\n')}\n`)
     if (process.env.METALMAN_DEBUG) console.error(error)

@@ -23,8 +23,6 @@ export default class ServePxe extends BaseCommand {
     const settings = serverSettingsFrom(flags)
     const stateDir = stateDirOf(flags)
     const stopped = once(interruptSignal(), 'abort')
-    // A log reader that goes away must not take the server with it.
-    process.stderr.on('error', () => {})
     const write = (text: string): boolean => process.stderr.write(text)
     const log = new ServerLog({ format: flags['log-format'], level: flags['log-level'], write })
 

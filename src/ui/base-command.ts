@@ -1,5 +1,4 @@
 import { Command, Flags, type Interfaces } from '@oclif/core'
-import { errorCode, EXIT } from '../common/errors.ts'
 import { printable } from './table.ts'
 
 /** Every command: `--json` puts one document on stdout, and everything meant for people goes to stderr. */
@@ -20,15 +19,6 @@ export abstract class BaseCommand extends Command {
 
   protected warning(message: string): void {
     this.note(`warning: ${printable(message)}`)
-  }
-
-  /** Replaces oclif's listener, which throws. A reader that has had enough, such as `head`, needs no message. */
-  protected override init(): Promise<unknown> {
-    process.stdout.removeAllListeners('error').on('error', (error: Error) => {
-      if (errorCode(error) !== 'EPIPE') this.note(`error: cannot write to standard output: ${error.message}`)
-      process.exitCode = EXIT.failed
-    })
-    return super.init()
   }
 
   /** Leaves errors to `main`, which words them all in one way. */

@@ -4,12 +4,20 @@ import { Flags, type Interfaces } from '@oclif/core'
 import { parseDuration } from '../common/duration.ts'
 import { InputError } from '../common/errors.ts'
 
+/** An unset variable in a script must not send a command to the default folder. */
+const folderFlag = Flags.custom<string>({
+  helpValue: 'DIR',
+  helpGroup: 'GLOBAL',
+  parse: async (text: string): Promise<string> => {
+    if (text !== '') return text
+    throw new InputError('bad-usage', 'the name is empty', { hint: 'name a folder, or leave the flag out' })
+  },
+})
+
 export const stateFlags = {
-  'state-dir': Flags.string({
+  'state-dir': folderFlag({
     description: 'Folder of the local store (default: ~/.local/state/metalman)',
     env: 'METALMAN_STATE_DIR',
-    helpValue: 'DIR',
-    helpGroup: 'GLOBAL',
   }),
   store: Flags.option({ options: ['local'] as const })({
     description: 'Where state is kept',
@@ -20,11 +28,9 @@ export const stateFlags = {
 }
 
 export const cacheFlags = {
-  'cache-dir': Flags.string({
+  'cache-dir': folderFlag({
     description: 'Folder of the image cache (default: "cache" in the state folder)',
     env: 'METALMAN_CACHE_DIR',
-    helpValue: 'DIR',
-    helpGroup: 'GLOBAL',
   }),
 }
 

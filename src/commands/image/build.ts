@@ -3,9 +3,10 @@ import { Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
 import { type DefaultImage, ensureDefaultImage } from '../../images/build/default-image.ts'
 import { checkExportFolder, exportImages } from '../../images/build/export.ts'
+import { parseMirror } from '../../images/build/mirror.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { architecturesFlag, cacheDirOf, cacheFlags, stateFlags } from '../../ui/flags.ts'
+import { architecturesFlag, cacheDirOf, cacheFlags, dryRunFlag, stateFlags } from '../../ui/flags.ts'
 import { ProgressLine } from '../../ui/progress.ts'
 import { interruptSignal } from '../../ui/signals.ts'
 import { printable } from '../../ui/table.ts'
@@ -34,6 +35,7 @@ export default class ImageBuild extends BaseCommand {
     }),
     refresh: Flags.boolean({ description: 'Ask the mirror for newer packages, even if the image is there' }),
     export: Flags.string({ description: 'Also write an OCI layout, for use as oci:DIR', helpValue: 'DIR' }),
+    ...dryRunFlag,
     ...cacheFlags,
     ...stateFlags,
   }
@@ -43,6 +45,15 @@ export default class ImageBuild extends BaseCommand {
     if (flags.export === '') throw new InputError('bad-export', '--export is empty', { hint: 'name a folder' })
     const folder = flags.export && resolve(flags.export)
     if (folder) await checkExportFolder(folder)
+    const exported = folder && `oci:${folder}`
+    if (flags['dry-run']) {
+      if (flags.mirror !== undefined) parseMirror(flags.mirror)
+      const plan = [...new Set(flags.arch)].map((architecture) => ({ architecture, exported, dryRun: true }))
+      const condition = flags.refresh ? 'is up to date' : 'is in the cache'
+      const lines = plan.map(({ architecture }) => `${architecture}: would be built, unless it ${condition}`)
+      if (exported) lines.push(`would be exported as ${exported}`)
+      return this.result(flags, plan, () => lines.join('\n'))
+    }
     const options = {
       cacheDir: cacheDirOf(flags),
       mirror: flags.mirror,
@@ -56,7 +67,6 @@ export default class ImageBuild extends BaseCommand {
       images.push(await ensureDefaultImage({ ...options, architecture, onProgress }))
     }
     if (folder) await exportImages(folder, images)
-    const exported = folder && `oci:${folder}`
     const results = images.map((image) => ({ ...image, exported }))
     this.result(flags, results, () =>
       [...images.map(describe), ...(exported ? [`exported as ${exported}`] : [])].join('\n'),

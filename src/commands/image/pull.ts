@@ -15,7 +15,7 @@ import {
 import { formatBytes, shortDigest } from '../../images/wording.ts'
 import { getReferenced } from '../../store/secrets.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { architecturesFlag, cacheDirOf, cacheFlags, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { architecturesFlag, cacheDirOf, cacheFlags, dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
 import { ProgressLine } from '../../ui/progress.ts'
 import { printable } from '../../ui/table.ts'
 
@@ -55,6 +55,7 @@ export default class ImagePull extends BaseCommand {
     reference: Args.string({
       description: 'Registry references, oci:DIR[:TAG], dir:DIR, disk image files, URLs or names such as debian:13',
       required: true,
+      ignoreStdin: true,
     }),
   }
   static override flags = {
@@ -71,6 +72,7 @@ export default class ImagePull extends BaseCommand {
       multipleNonGreedy: true,
       env: 'METALMAN_IMAGE_MIRROR',
     }),
+    ...dryRunFlag,
     ...cacheFlags,
     ...stateFlags,
   }
@@ -84,19 +86,25 @@ export default class ImagePull extends BaseCommand {
     }
     const mirrors = parseImageMirrors(flags['image-mirror'])
     const secrets = flags['pull-secret'] ? await readSecret(stateDirOf(flags), flags['pull-secret']) : []
+    const wanted = sources.flatMap((source) => {
+      const reference = showSystemReference(formatSystemReference(source))
+      return [...new Set(flags.arch)].map((architecture) => ({ source, reference, architecture }))
+    })
+    if (flags['dry-run']) {
+      const plan = wanted.map(({ reference, architecture }) => ({ reference, architecture, dryRun: true }))
+      const lines = plan.map(({ reference, architecture }) => `${reference} would be pulled (${architecture})`)
+      return this.result(flags, plan, () => lines.map(printable).join('\n'))
+    }
     const results: FetchedImage[] = []
     const failures: unknown[] = []
-    for (const source of sources) {
-      for (const architecture of new Set(flags.arch)) {
-        using line = new ProgressLine()
-        const name = showSystemReference(formatSystemReference(source))
-        const onProgress = (message: string): void => line.update(`${name}: ${message}`)
-        const options = { cacheDir: cacheDirOf(flags), checksum, mirrors, secrets, onProgress }
-        await fetchAnyImage(source, architecture, options).then(
-          (result) => results.push(result),
-          (error: unknown) => failures.push(error),
-        )
-      }
+    for (const { source, reference, architecture } of wanted) {
+      using line = new ProgressLine()
+      const onProgress = (message: string): void => line.update(`${reference}: ${message}`)
+      const options = { cacheDir: cacheDirOf(flags), checksum, mirrors, secrets, onProgress }
+      await fetchAnyImage(source, architecture, options).then(
+        (result) => results.push(result),
+        (error: unknown) => failures.push(error),
+      )
     }
     for (const { reference, warnings } of results) {
       for (const warning of warnings) this.warning(printable(`${reference}: ${warning}`))
