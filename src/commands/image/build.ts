@@ -20,7 +20,7 @@ export default class ImageBuild extends BaseCommand {
   static override summary = "Build the default netboot image from Debian's packages"
   static override description =
     'A server builds it when it is first needed; build first to save that wait, to take newer packages, or to ' +
-    "carry the image to a site without a mirror. Everything is verified against Debian's archive keys. No root is needed."
+    "carry the image to a site without a mirror. All is verified against Debian's archive keys. No root is needed."
   static override examples = [
     '<%= config.bin %> image build',
     '<%= config.bin %> image build --refresh --mirror http://mirror.example.com/debian',

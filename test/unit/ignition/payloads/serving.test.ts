@@ -164,7 +164,7 @@ test('--spec-version is served, outlasts new files, and refuses those that it ca
   expect(await dir.ignition('publish', 'web', '--spec-version', '3.1.0')).toMatchObject(refusal)
 })
 
-test('--strict refuses a warning in the files, the release or what is stored; without it one is shown once', async () => {
+test('--strict refuses a warning in the files, the release or the store; without it one is shown once', async () => {
   const doubtful = machineConfig('fips', { '/etc/a': 'a' }).replace('"spec":{', '"spec":{"fips":true,')
   await using dir = await publisher({ ...FILES, 'doubtful/fips.yaml': doubtful, 'base/a.bu': FILES['a.bu'] })
   const url = ['--url', 'https://192.0.2.1:8443']
