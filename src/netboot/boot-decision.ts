@@ -1,14 +1,14 @@
 // What does this machine boot now? Pure: no socket, file or clock.
 import type { Machine } from '../api/machine-schema.ts'
 import type { NetbootMetadata } from '../images/metadata.ts'
-import { armedInstall, isOpen } from '../install/state.ts'
+import { armedInstall } from '../install/state.ts'
 import type { BootClient, BootOffer } from './contracts.ts'
 
 const IPXE_BINARY = /ipxe|undionly|snponly/i
 
-/** A machine with a disk image is never netbooted unasked: its netboot image is an installer. */
+/** With a disk image or an earlier install, a machine is never netbooted unasked: that would start an installer. */
 export function bootsFromNetwork(machine: Machine): boolean {
-  const isDiskless = machine.spec.host.netboot.image === undefined && !isOpen(machine.status?.install)
+  const isDiskless = machine.spec.host.netboot.image === undefined && machine.status?.install === undefined
   return isDiskless || armedInstall(machine) !== undefined
 }
 

@@ -1,4 +1,5 @@
-import { chooseLoader } from '../../../src/netboot/boot-decision.ts'
+import { bootsFromNetwork, chooseLoader } from '../../../src/netboot/boot-decision.ts'
+import { machine } from '../../support/machines.ts'
 
 const URL = 'http://192.0.2.1:8880'
 const full = {
@@ -41,4 +42,14 @@ test('an iPXE ROM may start a loader that is not iPXE', () => {
 test('firmware that the image has no loader for is named', () => {
   const offer = chooseLoader({ firmware: 'uefi-arm64', method: 'pxe' }, { loaders: { bios: 'a' } }, URL)
   expect(offer).toMatchObject({ kind: 'none', type: 'no-loader', reason: expect.stringContaining('uefi-arm64') })
+})
+
+test.each([
+  [undefined, true],
+  ['Done', false],
+  ['Failed', false],
+  ['Netbooting', true],
+])('with no disk image and an install that is %s, netbooting is %s', (stage, expected) => {
+  const status = stage && { install: { stage } }
+  expect(bootsFromNetwork({ ...machine('n1', { mac: '52:54:00:00:00:01' }), status })).toBe(expected)
 })
