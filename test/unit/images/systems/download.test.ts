@@ -145,7 +145,7 @@ describe('a catalogue name', () => {
   })
 
   test("gives a disk image, once that matches the publisher's checksum", async () => {
-    const [folder, name] = ['/trixie/20260101-1', 'debian-13-generic-amd64-20260101-1.qcow2']
+    const [folder, name] = ['/trixie/20260101-1', 'debian-13-generic-amd64-20260101-1.tar.xz']
     const digest = Buffer.from(await crypto.subtle.digest('SHA-512', gzipSync(first))).toString('hex')
     Object.assign(files, { [`${folder}/SHA512SUMS`]: `${digest}  ${name}\n`, [`${folder}/${name}`]: gzipSync(second) })
     await expect(cache.prepare('debian:13@20260101-1', mirrored())).rejects.toMatchObject({ code: 'checksum-mismatch' })
