@@ -220,9 +220,11 @@ test('down ends the guests of a supervisor that was killed', async () => {
 test('down in mid-install removes the operation and its token', async () => {
   await using host = await jumpHost()
   await using files = await tempDir({ 'boot/metadata.yaml': 'dhcpBootImageName: loader\n', 'boot/loader': '' })
-  await writeFile(files.join('disk.raw'), obedientBootSector())
+  await writeFile(files.join('disk.raw'), Buffer.alloc(4 << 20))
+  await host.namespace.mustRun('sfdisk', [files.join('disk.raw')], { input: 'label: gpt\ntype=uefi\n' })
   await host.must('lab', 'up', ...EMULATED)
-  await host.must('machine', 'update', 'lab-1', '--netboot-image', `dir:${files.join('boot')}`)
+  // Without a BMC the install waits for someone to power the machine on.
+  await host.must('machine', 'update', 'lab-1', '--unset', 'bmc', '--netboot-image', `dir:${files.join('boot')}`)
   await host.must('machine', 'repave', 'lab-1', '--image', files.join('disk.raw'), '--yes')
   await until('the token', async () => (await stored(host)).some((name) => name.startsWith('Secret/install-')))
   await host.must('lab', 'down')
