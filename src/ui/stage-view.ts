@@ -31,7 +31,8 @@ function plainView(): StageView {
 
 /** Live on a terminal, and plain lines elsewhere. */
 export async function openStageView(): Promise<StageView> {
-  // ink draws nothing but its last frame when CI is set.
-  const isLive = process.stderr.isTTY && process.env.TERM !== 'dumb' && !process.env.CI
+  const { isTTY, rows, columns } = process.stderr
+  // ink draws only its last frame when CI is set, and keeps clearing a terminal that has no size.
+  const isLive = isTTY && rows > 0 && columns > 0 && process.env.TERM !== 'dumb' && !process.env.CI
   return isLive ? (await import('./live-stages.ts')).liveView() : plainView()
 }
