@@ -70,17 +70,15 @@ write_body() {
   reached=0
   while read -r action first second third; do
     case $action in
-      fetch)
-        flush_disk
-        fetch_chunk "$first" "$second" "$third"
-        ;;
+      fetch) fetch_chunk "$first" "$second" "$third" ;;
       zero)
         zero_range "$first" "$second"
         advance $((first + second))
         ;;
       copy)
+        # Past the page cache: memory stays flat, and a write that fails does so here.
         full dd if="$WORK/chunk" of="$DISK" bs="$MIB" skip="$first" seek="$second" count="$third" \
-          iflag=skip_bytes,count_bytes oflag=seek_bytes conv=notrunc status=none
+          iflag=skip_bytes,count_bytes oflag=seek_bytes,direct conv=notrunc status=none
         advance $((second + third))
         ;;
     esac
@@ -98,8 +96,7 @@ advance() {
 write_system() {
   check_image
   clear_disk
-  # While the disk is held open, the kernel remembers a failed write until the next flush asks.
-  write_body 4<"$DISK"
+  write_body
 
   step 'writing the partition table'
   # Without its configuration, the system would boot with no keys and no address.

@@ -162,7 +162,7 @@ test.each<[string, Script['faults']]>([
     'a report',
     [
       { path: 'files/data', from: 2, kind: 'hang' },
-      { path: 'report', from: 3, status: 401 },
+      { path: 'report', from: 2, status: 401 },
     ],
   ],
 ])('a refusal of %s ends the writing', async (_, faults) => {
