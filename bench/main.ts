@@ -5,6 +5,7 @@ import type { Finding } from './finding.ts'
 const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }>> = {
   startup: () => import('./startup.ts'),
   ignition: () => import('./ignition.ts'),
+  write: () => import('./write.ts'),
   power: () => import('./power.ts'),
 }
 
