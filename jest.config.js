@@ -8,8 +8,6 @@ const shared = {
 
 export default {
   testTimeout: 60_000,
-  // The tests mostly wait for other processes; Jest's default would leave a core idle.
-  maxWorkers: '100%',
   projects: ['unit', 'system', 'lab', 'data'].map((name) => ({
     ...shared,
     displayName: name,

@@ -162,6 +162,8 @@ export class TargetRun {
     }
     const { giveUp } = this.#procedure
     if (giveUp && !FINAL_REASONS[error.code]) await this.#run({ run: (context) => giveUp(context, error) }, signal)
+    // Before the record, which lets the next operation on this BMC begin.
+    await this.#closeSession()
     const reason = FINAL_REASONS[error.code] ?? (error instanceof TimeoutError ? 'TimedOut' : 'ExecutionFailed')
     await this.#record({ phase: 'Failed', reason, message, completedAt: now() })
     this.#report('failed', 'error', `failed: ${message}`)

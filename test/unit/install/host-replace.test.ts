@@ -52,6 +52,9 @@ async function rackWith({ metadata = OURS, serverFlags = [], hasBmc = true } = {
         return all.every((each) => each.status?.completedAt) && all.flatMap((each) => each.status.targets)
       }),
     isOfferedInstaller: async () => (await call(`${url}/shim.efi`)).status === 200,
+    /** The server's index follows the store a moment later. */
+    loaderWithdrawn: () =>
+      until('the loader to be withdrawn', async () => (await call(`${url}/shim.efi`)).status === 404),
     async restart(meanwhile = async () => {}) {
       await server.stop('SIGKILL')
       await meanwhile()
@@ -132,7 +135,7 @@ test('two disks and no rule end the install with both listed; a rule and --provi
   expect((await ask('plan', diskLine('sda', 'S1') + diskLine('sdb', 'S2'))).status).toBe(409)
   expect(await waiting).toMatchObject({ status: 1, stderr: expect.stringMatching(/sda.*S1[^]*sdb.*S2/) })
   expect(await rack.status()).toMatchObject({ phase: 'Failed', message: expect.stringContaining('was not touched') })
-  expect(await rack.isOfferedInstaller()).toBe(false)
+  await rack.loaderWithdrawn()
 
   await rack.metalman('machine', 'update', 'n1', '--disk', 'serial=S1')
   await rack.create('--disk', 'serial=S1', '--provision')
@@ -165,7 +168,8 @@ test('an installer that fails, or never starts, gets a power cycle and a new tok
     stderr: expect.stringContaining('the installer did not start for 3s'),
   })
   expect(rack.bmc.state.powerLog.filter((entry) => entry === 'On Pxe')).toHaveLength(3)
-  expect([await rack.isOfferedInstaller(), rack.bmc.state.sessions.size]).toEqual([false, 0])
+  expect(rack.bmc.state.sessions.size).toBe(0)
+  await rack.loaderWithdrawn()
 })
 
 test('a first boot that fails is reported, and brings no second install', async () => {
@@ -198,7 +202,7 @@ test('repave needs --yes, waits for a hand where there is no BMC, and is disarme
   await rack.metalman('operation', 'delete', metadata.name, '--yes')
   expect((await call(`${rack.url}/install/ticket`)).status).toBe(404)
   await rack.phase('Failed')
-  await until('the loader to be withdrawn', async () => !(await rack.isOfferedInstaller()))
+  await rack.loaderWithdrawn()
   expect((await rack.store.list('Secret')).filter(({ type }) => type?.includes('install'))).toEqual([])
 })
 
