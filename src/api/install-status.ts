@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import { nodeBinary } from './binaries-schema.ts'
 
 /** What configures a system at its first boot. With `none`, an install ends when the disk is written. */
 export const provisioner = z.enum(['cloud-init', 'ignition', 'none'])
@@ -16,11 +17,44 @@ const preparedSystem = z.object({
   minimumDiskBytes: z.number(),
 })
 
+export const role = z.enum(['worker', 'control-plane'])
+
+/** How an install makes the machine a node. The first six are fixed when it starts. */
+const joinStatus = z.object({
+  cluster: z.string(),
+  role,
+  nodeName: z.string(),
+  version: z.string(),
+  /** With `external`, the operator's data or the netboot image's own agent joins it, and we only wait. */
+  method: z.enum(['kubeadm', 'kubelet', 'external']),
+  binaries: z.array(nodeBinary),
+  /** When no Node of that name was left from before. None counts until then. */
+  clearedAt: z.string().optional(),
+  /** When the node first asked for its turn, and the address that it will have. */
+  askedAt: z.string().optional(),
+  address: z.string().optional(),
+  /** What it was told to do, and when. */
+  action: z.enum(['init', 'join']).optional(),
+  grantedAt: z.string().optional(),
+  /** When it said that it had done so. */
+  joinedAt: z.string().optional(),
+})
+
 /** The machine's latest install. Only from `Netbooting` to `Writing` is it offered the installer. */
 export const installStatus = z.object({
   operation: z.string(),
   operationUid: z.string(),
-  stage: z.enum(['Prepared', 'Netbooting', 'Inspecting', 'Writing', 'Written', 'Configuring', 'Done', 'Failed']),
+  stage: z.enum([
+    'Prepared',
+    'Netbooting',
+    'Inspecting',
+    'Writing',
+    'Written',
+    'Configuring',
+    'Joining',
+    'Done',
+    'Failed',
+  ]),
   /** Both are fixed when the install starts, so that a tag that moves cannot mix two images. */
   netbootImage: z.string(),
   system: preparedSystem,
@@ -42,6 +76,7 @@ export const installStatus = z.object({
   writtenAt: z.string().optional(),
   /** When the first boot said that it had finished. */
   configuredAt: z.string().optional(),
+  join: joinStatus.optional(),
 })
 
 export const reportedDisk = z.object({
@@ -81,3 +116,4 @@ export type PreparedSystem = z.infer<typeof preparedSystem>
 export type InstallStatus = z.infer<typeof installStatus>
 export type ReportedDisk = z.infer<typeof reportedDisk>
 export type ReportedHardware = z.infer<typeof reportedHardware>
+export type JoinStatus = z.infer<typeof joinStatus>

@@ -1,13 +1,13 @@
 import { X509Certificate } from 'node:crypto'
 import { isIP, isIPv4 } from 'node:net'
 import { z } from 'zod'
-import { describeError } from '../common/errors.ts'
 import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { parseBmcAddress } from './bmc-address.ts'
 import { parseDiskRule } from './disk-rule.ts'
-import { installStatus, provisioner, reportedHardware } from './install-status.ts'
-import { checked, dataKey, labels, line, metadata, name } from './metadata-schema.ts'
+import { installStatus, provisioner, reportedHardware, role } from './install-status.ts'
+import { boolean, checked, keyReference, labels, line, metadata, name, parsedBy, reference } from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
+import { taints } from './node-settings-schema.ts'
 import { condition } from './operation-schema.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 import { isSshPublicKey } from './ssh-key.ts'
@@ -18,9 +18,6 @@ const MAX_SSH_KEYS = 1000
 const MAX_CONFIGS = 1000
 const MAX_INLINE_CONFIG = 256 * 1024
 const MAX_CA_BUNDLE = 256 * 1024
-
-const reference = z.strictObject({ name, namespace: name.optional() })
-const keyReference = reference.extend({ key: dataKey })
 
 const mac = checked((text) => normalizeMac(text) !== undefined, 'is not a MAC address such as 52:54:00:12:34:56')
   .overwrite((text) => normalizeMac(text) ?? text)
@@ -94,16 +91,6 @@ const leases = z
     }
   })
 
-function parsedBy(schema: z.ZodString, parse: (text: string) => unknown): z.ZodString {
-  return schema.superRefine((text, context) => {
-    try {
-      parse(text)
-    } catch (error) {
-      context.addIssue({ code: 'custom', message: describeError(error) })
-    }
-  })
-}
-
 const bmcAddress = parsedBy(line(2048), parseBmcAddress)
 
 function holdsCertificates(pem: string): boolean {
@@ -120,9 +107,6 @@ const caBundle = z
   .max(MAX_CA_BUNDLE, 'is larger than 256 KiB')
   .refine((pem) => !pem.includes('PRIVATE KEY-----'), 'holds a private key; give only the certificates')
   .refine(holdsCertificates, 'is not one or more certificates in PEM form')
-
-/** A manifest's scalars arrive as text. */
-const boolean = z.union([z.boolean(), z.stringbool()], { error: 'must be true or false' })
 
 const bmc = z.strictObject({
   url: bmcAddress,
@@ -154,16 +138,14 @@ const netboot = z.strictObject({
   cloudInit: z.strictObject({ userDataConfigMapRef: keyReference.optional() }).optional(),
 })
 
-const TAINT = /^[\w./-]{1,317}(?:=[\w.-]{0,63})?:(?:NoSchedule|PreferNoSchedule|NoExecute)$/
-
 const kubernetes = z.strictObject({
+  /** The cluster that an install makes it a node of. */
+  clusterRef: z.strictObject({ name }).optional(),
+  role: role.optional(),
   version: checked((text) => /^v?\d[\w.+-]{0,63}$/.test(text), 'is not a version such as v1.34.0').optional(),
   nodeRef: z.strictObject({ name }).optional(),
   nodeLabels: labels.optional(),
-  registerWithTaints: z
-    .array(checked((text) => TAINT.test(text), 'is not a taint such as key=value:NoSchedule'))
-    .max(256, 'has more than 256 taints')
-    .optional(),
+  registerWithTaints: taints.optional(),
   bootstrapTokenRef: z.strictObject({ name }).optional(),
 })
 
@@ -204,6 +186,17 @@ export const machineManifest = z.strictObject({
   spec: machineSpec,
 })
 
+/** The Node that the machine runs as. It stays through changes of the spec, until that Node is removed. */
+const nodeStatus = z.object({
+  cluster: z.string(),
+  role,
+  name: z.string(),
+  uid: z.string(),
+  /** The uid of the operation that installed it. */
+  install: z.string(),
+  kubeletVersion: z.string().optional(),
+})
+
 export const machineStatus = z.object({
   phase: z.string().optional(),
   message: z.string().optional(),
@@ -211,6 +204,7 @@ export const machineStatus = z.object({
   install: installStatus.optional(),
   /** When its disk was last written in full, by this install or an earlier one. */
   installedAt: z.string().optional(),
+  node: nodeStatus.optional(),
   hardware: reportedHardware.optional(),
   /** The pinned SHA-256 of the BMC's certificate, and the address that showed it. */
   redfish: z.object({ certFingerprint: z.string().optional(), origin: z.string().optional() }).optional(),

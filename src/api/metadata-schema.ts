@@ -1,7 +1,10 @@
 import { z } from 'zod'
+import { parseDuration } from '../common/duration.ts'
+import { describeError } from '../common/errors.ts'
 import { isLabelKey, isLabelValue, isName, LABEL_RULE, NAME_RULE, quoted } from './names.ts'
 
 const MAX_LABELS = 256
+const LONGEST_LIMIT_MS = 480 * 3_600_000
 const MAX_ANNOTATION_BYTES = 256 * 1024
 
 /** A string that passes `test`; a refusal quotes it, so this is not for secrets. */
@@ -21,6 +24,28 @@ export function line(maxLength: number): z.ZodString {
 export const name = checked(isName, `is not a valid name; ${NAME_RULE}`)
 
 export const dataKey = checked((key) => /^[\w.-]{1,253}$/.test(key), 'is not a key of letters, digits, "-", "_", "."')
+
+export const reference = z.strictObject({ name, namespace: name.optional() })
+export const keyReference = reference.extend({ key: dataKey })
+
+/** A manifest's scalars arrive as text. */
+export const boolean = z.union([z.boolean(), z.stringbool()], { error: 'must be true or false' })
+
+export function parsedBy(schema: z.ZodString, parse: (text: string) => unknown): z.ZodString {
+  return schema.superRefine((text, context) => {
+    try {
+      parse(text)
+    } catch (error) {
+      context.addIssue({ code: 'custom', message: describeError(error) })
+    }
+  })
+}
+
+/** A Go duration that a timer can wait for. */
+export const timeLimit = parsedBy(line(64), (text) => {
+  const ms = parseDuration(text)
+  if (ms < 1 || ms > LONGEST_LIMIT_MS) throw new RangeError(`${quoted(text)} is not between 1ms and 480h`)
+})
 
 const labelKey = checked(isLabelKey, `is not a valid key; after an optional "domain/", ${LABEL_RULE}`)
 

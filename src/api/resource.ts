@@ -1,4 +1,5 @@
 // Types and constants only: commands that merely read state must not pay for loading zod.
+import type { Cluster } from './cluster-schema.ts'
 import type { Machine } from './machine-schema.ts'
 import type { MachineOperation } from './operation-schema.ts'
 import type { ConfigMap, Secret } from './secret-schema.ts'
@@ -13,8 +14,11 @@ export interface ObjectMeta {
   namespace?: string
   labels?: Record<string, string>
   annotations?: Record<string, string>
+  /** Work that controllers owe before it may go. While there is any, deleting it only sets `deletionTimestamp`. */
+  finalizers?: string[]
   /** This field and those below are set by the store. */
   uid?: string
+  deletionTimestamp?: string
   /** Opaque; changes with every write. */
   resourceVersion?: string
   /** Rises when `spec` changes. */
@@ -23,6 +27,7 @@ export interface ObjectMeta {
 }
 
 export interface Resources {
+  Cluster: Cluster
   Machine: Machine
   MachineOperation: MachineOperation
   Secret: Secret

@@ -1,0 +1,19 @@
+import { z } from 'zod'
+import { line } from './metadata-schema.ts'
+
+/** Where the jump host gets the programs of a cluster's nodes. */
+export const binarySources = z.strictObject({
+  /** A mirror's URL or a folder. By default each program comes from its upstream. */
+  source: line(4096).optional(),
+})
+
+/** A program that is verified and lies in the cache. */
+export const nodeBinary = z.object({
+  /** The last three are for images that lack them. `containerd` and `cni-plugins` are upstream's tar.gz archives. */
+  name: z.enum(['kubeadm', 'kubelet', 'kubectl', 'containerd', 'runc', 'cni-plugins']),
+  sha256: z.string(),
+  bytes: z.number(),
+})
+
+export type BinarySources = z.infer<typeof binarySources>
+export type NodeBinary = z.infer<typeof nodeBinary>

@@ -1,0 +1,89 @@
+// What can be told from a Cluster and its Machines, without zod so that light commands can use it.
+import { isIP, isIPv6 } from 'node:net'
+import type { Cluster } from './cluster-schema.ts'
+import type { Machine } from './machine-schema.ts'
+import { isName } from './names.ts'
+
+export const DEFAULT_KUBERNETES_VERSION = 'v1.34.3'
+export const DEFAULT_POD_SUBNET = '10.244.0.0/16'
+export const DEFAULT_SERVICE_SUBNET = '10.96.0.0/12'
+export const DEFAULT_DNS_DOMAIN = 'cluster.local'
+export const API_SERVER_PORT = 6443
+
+/** On a Node: the uid of its Machine. */
+export const OWNER_LABEL = 'metalman.dev/owned-by'
+/** On a Node, from its kubelet: the uid of the operation that installed it. */
+export const INSTALL_LABEL = 'metalman.dev/install'
+/** On a Machine: while it is not empty, the machine is not installed, changed or deleted. */
+export const INITIALIZERS_ANNOTATION = 'metalman.dev/initializers'
+/** On a Machine: it may be running as a node. */
+export const HOST_FINALIZER = 'metalman.dev/host'
+/** On a Machine: its Node may exist. */
+export const NODE_FINALIZER = 'metalman.dev/node'
+
+export type Role = 'worker' | 'control-plane'
+
+export function isKubernetesVersion(text: string): boolean {
+  return /^v?1\.\d{1,3}\.\d{1,4}(?:-(?:alpha|beta|rc)\.\d{1,3})?$/.test(text)
+}
+
+/** `HOST`, `HOST:PORT` or `[IPV6]:PORT`. */
+export function parseEndpoint(text: string): { host: string; port: number } | undefined {
+  const [, bracketed, plain = '', port] = /^(?:\[([\da-f:.]+)\]|([^:[\]]+))(?::(\d{1,5}))?$/i.exec(text) ?? []
+  const isHost = bracketed ? isIPv6(bracketed) : isIP(plain) !== 0 || (isName(plain) && !/^[\d.]+$/.test(plain))
+  const number = Number(port ?? API_SERVER_PORT)
+  return isHost && number >= 1 && number <= 65_535 ? { host: bracketed ?? plain, port: number } : undefined
+}
+
+/** Whether metalman creates it, and so holds its CAs. */
+export function isCreatedHere({ spec }: Pick<Cluster, 'spec'>): boolean {
+  return spec.kubeconfigRef === undefined && !spec.inCluster
+}
+
+/** Whether there is, or has been, an API server to talk to. */
+export function hasApi(cluster: Cluster): boolean {
+  return !isCreatedHere(cluster) || cluster.status?.initializedAt !== undefined
+}
+
+export function clusterNameOf({ spec }: Pick<Machine, 'spec'>): string | undefined {
+  return spec.kubernetes?.clusterRef?.name
+}
+
+export function roleOf({ spec }: Pick<Machine, 'spec'>): Role {
+  return spec.kubernetes?.role ?? 'worker'
+}
+
+export function nodeNameOf({ metadata, spec }: Pick<Machine, 'metadata' | 'spec'>): string {
+  return spec.kubernetes?.nodeRef?.name ?? metadata.name
+}
+
+/** Its fixed addresses, the first being its node's. A machine behind another DHCP server has none. */
+export function addressesOf({ spec }: Pick<Machine, 'spec'>): string[] {
+  return spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? [])
+}
+
+export function initializersOf({ metadata }: Pick<Machine, 'metadata'>): string[] {
+  const names = metadata.annotations?.[INITIALIZERS_ANNOTATION]?.split(',') ?? []
+  return names.map((name) => name.trim()).filter(Boolean)
+}
+
+export function controlPlanesOf({ metadata }: Cluster, machines: Machine[]): Machine[] {
+  return machines.filter((machine) => clusterNameOf(machine) === metadata.name && roleOf(machine) === 'control-plane')
+}
+
+/** `HOST:PORT` of a cluster that metalman creates. Until one is fixed, the first control plane's is the best guess. */
+export function endpointOf(cluster: Cluster, machines: Machine[]): string | undefined {
+  const { spec, status } = cluster
+  const [fixed, wanted] = [status?.endpoint, spec.controlPlane?.endpoint]
+  const text =
+    (status?.initializedAt ? fixed : (wanted ?? fixed)) ?? controlPlanesOf(cluster, machines).flatMap(addressesOf)[0]
+  const endpoint = text === undefined ? undefined : parseEndpoint(text)
+  return endpoint && `${isIPv6(endpoint.host) ? `[${endpoint.host}]` : endpoint.host}:${endpoint.port}`
+}
+
+/** With its `v`, and without a vendor's suffix. Undefined for an existing cluster that was never reached. */
+export function versionFor(machine: Pick<Machine, 'spec'>, cluster: Cluster): string | undefined {
+  const running = cluster.status?.info?.version.match(/^v\d+\.\d+\.\d+(?:-(?:alpha|beta|rc)\.\d+)?/)?.[0]
+  const byDefault = isCreatedHere(cluster) ? DEFAULT_KUBERNETES_VERSION : undefined
+  return (machine.spec.kubernetes?.version ?? cluster.spec.version ?? running ?? byDefault)?.replace(/^v?/, 'v')
+}

@@ -1,0 +1,61 @@
+import { isIP } from 'node:net'
+import { z } from 'zod'
+import { boolean, checked, keyReference, labels, line, reference } from './metadata-schema.ts'
+
+const MAX_ENTRIES = 256
+const MAX_INLINE_FILE = 256 * 1024
+const MAX_COMMAND = 64 * 1024
+
+const TAINT = /^[\w./-]{1,317}(?:=[\w.-]{0,63})?:(?:NoSchedule|PreferNoSchedule|NoExecute)$/
+
+function listOf<T extends z.ZodType>(entry: T): z.ZodArray<T> {
+  return z.array(entry).max(MAX_ENTRIES, `has more than ${MAX_ENTRIES} entries`)
+}
+
+export const taints = z
+  .array(checked((text) => TAINT.test(text), 'is not a taint such as key=value:NoSchedule'))
+  .max(MAX_ENTRIES, `has more than ${MAX_ENTRIES} taints`)
+
+const file = z
+  .strictObject({
+    path: line(4096).regex(/^\//, 'must start with /'),
+    mode: checked((text) => /^0?[0-7]{3}$/.test(text), 'is not a mode such as "0644"').optional(),
+    inline: z.string().max(MAX_INLINE_FILE, 'is larger than 256 KiB; put it in a Secret').optional(),
+    secretRef: keyReference.optional(),
+    configMapRef: keyReference.optional(),
+  })
+  .refine(
+    ({ inline, secretRef, configMapRef }) =>
+      [inline, secretRef, configMapRef].filter((x) => x !== undefined).length === 1,
+    'needs exactly one of inline, secretRef and configMapRef',
+  )
+
+const commands = listOf(z.string().min(1, 'is empty').max(MAX_COMMAND, 'is longer than 64 KiB'))
+
+/** What every node of a cluster is set up with. */
+export const nodeSettings = z.strictObject({
+  clusterDNS: listOf(checked((text) => isIP(text) !== 0, 'is not an IP address')).optional(),
+  httpProxy: line(2048).optional(),
+  noProxy: listOf(line(253)).optional(),
+  insecureRegistries: listOf(line(261)).optional(),
+  /** Each is `URL`, for docker.io, or `REGISTRY=URL`. */
+  registryMirrors: listOf(line(2048)).optional(),
+  registryCredentialsRef: reference.optional(),
+  pauseImage: line(512).optional(),
+  featureGates: z
+    .record(
+      checked((text) => /^\w{1,128}$/.test(text), 'is not a feature gate'),
+      boolean,
+    )
+    .optional(),
+  externalCloudProvider: boolean.optional(),
+  /** A machine's own `nodeLabels` and `registerWithTaints` win over these. */
+  labels: labels.optional(),
+  taints: taints.optional(),
+  files: listOf(file).optional(),
+  /** Shell commands, run before and after the node joins. */
+  preCommands: commands.optional(),
+  postCommands: commands.optional(),
+})
+
+export type NodeSettings = z.infer<typeof nodeSettings>

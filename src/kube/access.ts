@@ -1,0 +1,111 @@
+// The ways to a cluster's API: a kubeconfig file, or a Cluster of the store.
+import { dirname, resolve } from 'node:path'
+import type * as Api from '@kubernetes/client-node'
+import type { Cluster } from '../api/cluster-schema.ts'
+import { endpointOf } from '../api/cluster.ts'
+import { readPki } from '../bootstrap/pki.ts'
+import { issueCertificate } from '../common/certificates.ts'
+import { InputError } from '../common/errors.ts'
+import { readText } from '../common/read-text.ts'
+import { suggest } from '../common/suggest.ts'
+import { readSecretValue } from '../store/secrets.ts'
+import type { Store } from '../store/store.ts'
+import { Kube, loadClientLibrary } from './client.ts'
+
+const HOUR_MS = 3_600_000
+/** Longer than any command runs. The key never leaves this process. */
+const OWN_CERTIFICATE_MS = 7 * 24 * HOUR_MS
+const MAX_KUBECONFIG_BYTES = 16 * 2 ** 20
+
+export async function requireCluster(store: Store, name: string): Promise<Cluster> {
+  const cluster = await store.get('Cluster', name)
+  if (cluster) return cluster
+  const near = suggest(
+    name,
+    (await store.list('Cluster')).map(({ metadata }) => metadata.name),
+  )
+  throw new InputError('no-such-cluster', `there is no cluster "${name}"`, {
+    hint: near ? `did you mean "${near}"?` : 'see "metalman cluster list", "cluster create" and "cluster add"',
+  })
+}
+
+async function parseKubeconfig(text: string, origin: string): Promise<Api.KubeConfig> {
+  const { KubeConfig } = await loadClientLibrary()
+  const config = new KubeConfig()
+  try {
+    config.loadFromString(text, { onInvalidEntry: 'filter' })
+  } catch {
+    // The parser's message quotes the text, which holds credentials.
+    throw new InputError('bad-kubeconfig', `${origin} is not a kubeconfig`, { hint: 'check that kubectl can read it' })
+  }
+  return config
+}
+
+export async function connectByKubeconfig(path: string): Promise<Kube> {
+  const config = await parseKubeconfig(await readText(path, MAX_KUBECONFIG_BYTES), path)
+  config.makePathsAbsolute(dirname(resolve(path)))
+  return new Kube(config)
+}
+
+async function ownConfig(store: Store, cluster: Cluster): Promise<Api.KubeConfig> {
+  const { name } = cluster.metadata
+  const endpoint = endpointOf(cluster, []) ?? endpointOf(cluster, await store.list('Machine'))
+  if (!endpoint) {
+    throw new InputError('no-endpoint', `cluster "${name}" has no endpoint yet`, {
+      hint: 'set spec.controlPlane.endpoint, or register a control plane with an address',
+    })
+  }
+  const { ca } = await readPki(store, cluster)
+  // The group that needs no binding, so that this works from the API's first moment.
+  const client = await issueCertificate(ca, {
+    commonName: 'metalman',
+    organizations: ['system:masters'],
+    usages: ['client'],
+    notBefore: new Date(Date.now() - 24 * HOUR_MS),
+    notAfter: new Date(Date.now() + OWN_CERTIFICATE_MS),
+  })
+  const config = new (await loadClientLibrary()).KubeConfig()
+  config.loadFromClusterAndUser(
+    { name, server: `https://${endpoint}`, caData: btoa(ca.certificate), skipTLSVerify: false },
+    { name: 'metalman', certData: btoa(client.certificate), keyData: btoa(client.key) },
+  )
+  return config
+}
+
+async function configOf(store: Store, cluster: Cluster): Promise<Api.KubeConfig> {
+  const { kubeconfigRef, inCluster } = cluster.spec
+  if (kubeconfigRef)
+    return parseKubeconfig(await readSecretValue(store, kubeconfigRef), `secret "${kubeconfigRef.name}"`)
+  if (!inCluster) return ownConfig(store, cluster)
+  const config = new (await loadClientLibrary()).KubeConfig()
+  config.loadFromCluster()
+  return config
+}
+
+/** Contacts nothing. */
+export async function connectToCluster(store: Store, cluster: Cluster): Promise<Kube> {
+  return new Kube(await configOf(store, cluster))
+}
+
+/** A server's connections, each made anew when its Cluster or credential changes, and before its certificate ends. */
+export class ClusterConnections {
+  readonly #store: Store
+  readonly #made = new Map<string, { basis: string; kube: Kube }>()
+
+  constructor(store: Store) {
+    this.#store = store
+  }
+
+  async connect(name: string): Promise<Kube> {
+    const cluster = await requireCluster(this.#store, name)
+    const { metadata, spec, status } = cluster
+    const kubeconfig = spec.kubeconfigRef && (await readSecretValue(this.#store, spec.kubeconfigRef))
+    const hour = Math.floor(Date.now() / HOUR_MS)
+    const basis = JSON.stringify([metadata.uid, metadata.generation, status?.endpoint, status?.info, kubeconfig, hour])
+    const made = this.#made.get(name)
+    if (made?.basis === basis) return made.kube
+    const kube = await connectToCluster(this.#store, cluster)
+    this.#made.set(name, { basis, kube })
+    return kube
+  }
+}

@@ -1,0 +1,165 @@
+// Plain JSON over client-node's authentication and transport. Its typed models would drop the fields that they do not
+// know from every object that is written back.
+import type { Agent } from 'node:https'
+import type * as Api from '@kubernetes/client-node'
+import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
+import { refusal, unreachable } from './errors.ts'
+import type { KubeObject } from './objects.ts'
+
+const REQUEST_TIMEOUT_MS = 30_000
+const PAGE_SIZE = 500
+
+const PATCH_TYPES = {
+  merge: 'application/merge-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+  json: 'application/json-patch+json',
+}
+
+export type Query = Record<string, string | undefined>
+
+export interface RequestOptions {
+  query?: Query
+  body?: unknown
+  contentType?: string
+  signal?: AbortSignal
+  timeoutMs?: number
+}
+
+/** It costs 25 Node start-ups, so nothing imports it at the top. */
+export function loadClientLibrary(): Promise<typeof Api> {
+  return import('@kubernetes/client-node')
+}
+
+/** One cluster's API. Every failure is an OperatorError whose code starts with `kube-`; see errors.ts. */
+export class Kube {
+  readonly config: Api.KubeConfig
+  readonly server: string
+  /** The library makes an agent for each request, and so a TLS handshake. */
+  #kept: { identity: string; agent: Agent } | undefined
+
+  constructor(config: Api.KubeConfig) {
+    const server = config.getCurrentCluster()?.server
+    if (!server || !URL.canParse(server)) {
+      throw new InputError('bad-kubeconfig', "the kubeconfig's current context names no server", {
+        hint: 'choose a context with "kubectl config use-context"',
+      })
+    }
+    this.config = config
+    this.server = server.replace(/\/+$/, '')
+  }
+
+  async requestText(method: keyof typeof Api.HttpMethod, path: string, options: RequestOptions = {}): Promise<string> {
+    const { query = {}, body, contentType = 'application/json', signal, timeoutMs = REQUEST_TIMEOUT_MS } = options
+    const { RequestContext, HttpMethod, IsomorphicFetchHttpLibrary } = await loadClientLibrary()
+    const request = new RequestContext(this.server + path, HttpMethod[method])
+    for (const [name, value] of Object.entries(query)) if (value !== undefined) request.setQueryParam(name, value)
+    request.setHeaderParam('Accept', 'application/json, */*')
+    request.setHeaderParam('User-Agent', 'metalman')
+    if (body !== undefined) {
+      request.setHeaderParam('Content-Type', contentType)
+      request.setBody(JSON.stringify(body))
+    }
+    await this.#authenticate(request)
+    const deadline = new AbortController()
+    const timer = setTimeout(() => deadline.abort(), timeoutMs)
+    const abort = (): void => deadline.abort()
+    signal?.throwIfAborted()
+    signal?.addEventListener('abort', abort)
+    request.setSignal(deadline.signal)
+    try {
+      const response = await new IsomorphicFetchHttpLibrary().send(request).toPromise()
+      const text = await response.body.text()
+      if (response.httpStatusCode >= 300) throw refusal(this.server, response.httpStatusCode, text)
+      return text
+    } catch (error) {
+      signal?.throwIfAborted()
+      if (error instanceof OperatorError) throw error
+      // The other idle connections lead to the same dead server.
+      this.#kept = undefined
+      throw unreachable(this.server, deadline.signal.aborted ? `no answer within ${timeoutMs / 1000}s` : error)
+    } finally {
+      clearTimeout(timer)
+      signal?.removeEventListener('abort', abort)
+    }
+  }
+
+  async request<T>(method: keyof typeof Api.HttpMethod, path: string, options: RequestOptions = {}): Promise<T> {
+    const text = await this.requestText(method, path, options)
+    try {
+      return JSON.parse(text) as T
+    } catch {
+      throw new OperatorError('kube-not-an-api', `${this.server} does not answer as a Kubernetes API does`, {
+        hint: "check the kubeconfig's server",
+      })
+    }
+  }
+
+  get<T>(path: string, options?: RequestOptions): Promise<T | undefined> {
+    return unlessMissing(this.request<T>('GET', path, options))
+  }
+
+  /** All pages, and the version from which a watch can go on. */
+  async snapshot<T>(path: string, options: RequestOptions = {}): Promise<{ items: T[]; resourceVersion?: string }> {
+    const items: T[] = []
+    let next: string | undefined
+    for (;;) {
+      const query = { ...options.query, limit: String(PAGE_SIZE), continue: next }
+      const page = await this.request<{ items?: T[]; metadata?: Query }>('GET', path, { ...options, query })
+      items.push(...(page.items ?? []))
+      next = page.metadata?.continue
+      if (!next) return { items, resourceVersion: page.metadata?.resourceVersion }
+    }
+  }
+
+  async list<T>(path: string, query?: Query): Promise<T[]> {
+    return (await this.snapshot<T>(path, { query })).items
+  }
+
+  /** `path` is that of the collection, or of a subresource. */
+  create<T extends KubeObject>(path: string, body: T): Promise<T> {
+    return this.request<T>('POST', path, { body })
+  }
+
+  replace<T extends KubeObject>(path: string, body: T): Promise<T> {
+    return this.request<T>('PUT', path, { body })
+  }
+
+  patch<T>(path: string, body: object, type: keyof typeof PATCH_TYPES = 'merge'): Promise<T> {
+    return this.request<T>('PATCH', path, { body, contentType: PATCH_TYPES[type] })
+  }
+
+  /** Server-side apply, which creates or changes. */
+  apply<T extends KubeObject>(path: string, body: T): Promise<T> {
+    const query = { fieldManager: 'metalman', force: 'true' }
+    return this.request<T>('PATCH', path, { body, query, contentType: 'application/apply-patch+yaml' })
+  }
+
+  /** False if there was nothing to delete. With `uid`, another object of that name fails with `kube-conflict`. */
+  async delete(path: string, preconditions: { uid?: string; resourceVersion?: string } = {}): Promise<boolean> {
+    return (await unlessMissing(this.request('DELETE', path, { body: { preconditions } }))) !== undefined
+  }
+
+  async #authenticate(request: Api.RequestContext): Promise<void> {
+    try {
+      await this.config.applySecurityAuthentication(request)
+    } catch (error) {
+      const reason = errorMessage(error).split('\n')[0]
+      throw new OperatorError('kube-credentials', `cannot use the kubeconfig for ${this.server}: ${reason}`, {
+        hint: 'check that kubectl works with it',
+      })
+    }
+    const fresh = request.getAgent() as Agent
+    const identity = `${String(fresh.options?.cert)}${String(fresh.options?.ca)}`
+    if (this.#kept?.identity !== identity) this.#kept = { identity, agent: Object.assign(fresh, { keepAlive: true }) }
+    request.setAgent(this.#kept.agent)
+  }
+}
+
+async function unlessMissing<T>(answer: Promise<T>): Promise<T | undefined> {
+  try {
+    return await answer
+  } catch (error) {
+    if (errorCode(error) === 'kube-not-found') return undefined
+    throw error
+  }
+}

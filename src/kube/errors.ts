@@ -1,0 +1,45 @@
+import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
+import { parseObject, textField } from '../common/json.ts'
+
+const MAX_MESSAGE_LENGTH = 2000
+
+const REFUSALS: Record<number, { code: string; hint?: string }> = {
+  401: { code: 'kube-unauthorized', hint: 'the credential is wrong or has expired; give a current kubeconfig' },
+  403: { code: 'kube-forbidden', hint: 'use a kubeconfig whose user may do that' },
+  404: { code: 'kube-not-found' },
+  409: { code: 'kube-conflict' },
+  410: { code: 'kube-expired' },
+  422: { code: 'kube-invalid' },
+  429: { code: 'kube-too-many-requests' },
+}
+
+/** An answer that is no success. Callers test its code. */
+export function refusal(server: string, status: number, body: string): OperatorError {
+  const answer = parseObject(body)
+  const { code, hint } = REFUSALS[status] ?? { code: status >= 500 ? 'kube-unavailable' : 'kube-refused' }
+  const message = (textField(answer, 'message') ?? `status ${status}`).slice(0, MAX_MESSAGE_LENGTH)
+  const exists = textField(answer, 'reason') === 'AlreadyExists'
+  return new OperatorError(exists ? 'kube-already-exists' : code, `the API at ${server} answered: ${message}`, {
+    hint,
+    cause: answer,
+  })
+}
+
+export function unreachable(server: string, cause: unknown): OperatorError {
+  const reason = errorMessage(cause).replace(/^request to \S+ failed, reason: /, '')
+  if (/CERT|SIGNATURE|ISSUER/.test(errorCode(cause) ?? '')) {
+    return new OperatorError('kube-untrusted', `the certificate of the API at ${server} is not trusted: ${reason}`, {
+      hint: "check the kubeconfig's server and CA, and this host's clock",
+      cause,
+    })
+  }
+  return new OperatorError('kube-unreachable', `cannot reach the API at ${server}: ${reason}`, {
+    hint: 'check that the cluster is up, and that this host has a route to it',
+    cause,
+  })
+}
+
+/** Whether the same request may well succeed in a moment, as while an API server restarts. */
+export function isApiAway(error: unknown): boolean {
+  return ['kube-unreachable', 'kube-unavailable', 'kube-too-many-requests'].includes(errorCode(error) ?? '')
+}

@@ -1,0 +1,32 @@
+// Kubernetes objects as they travel, and where they live in the API.
+import type * as Api from '@kubernetes/client-node'
+
+/** The client's types, but with times as the text that they are in JSON. */
+export type Wire<T> = T extends Date ? string : T extends object ? { [Field in keyof T]: Wire<T[Field]> } : T
+
+export type KubeObject = Wire<Api.KubernetesObject>
+export type KubeNode = Wire<Api.V1Node>
+export type KubePod = Wire<Api.V1Pod>
+export type KubeSecret = Wire<Api.V1Secret>
+export type KubeConfigMap = Wire<Api.V1ConfigMap>
+
+/** The path of a collection, or with `name` of one object. Without `namespace` it is that of the whole cluster. */
+export function apiPath(apiVersion: string, plural: string, at: { namespace?: string; name?: string } = {}): string {
+  const root = apiVersion.includes('/') ? `/apis/${apiVersion}` : `/api/${apiVersion}`
+  const steps = [...(at.namespace ? ['namespaces', at.namespace] : []), plural, ...(at.name ? [at.name] : [])]
+  return [root, ...steps.map(encodeURIComponent)].join('/')
+}
+
+export const NODES: string = apiPath('v1', 'nodes')
+
+export function nodePath(name: string): string {
+  return apiPath('v1', 'nodes', { name })
+}
+
+export function readyCondition({ status }: KubeNode): Wire<Api.V1NodeCondition> | undefined {
+  return status?.conditions?.find(({ type }) => type === 'Ready')
+}
+
+export function isNodeReady(node: KubeNode): boolean {
+  return readyCondition(node)?.status === 'True'
+}

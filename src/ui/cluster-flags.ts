@@ -1,0 +1,40 @@
+import { Flags } from '@oclif/core'
+import type { Cluster } from '../api/cluster-schema.ts'
+import { InputError } from '../common/errors.ts'
+import { connectByKubeconfig, connectToCluster, requireCluster } from '../kube/access.ts'
+import type { Kube } from '../kube/client.ts'
+import { openStore } from '../store/open.ts'
+import type { Store } from '../store/store.ts'
+import { stateDirOf, stateFlags } from './flags.ts'
+
+export const clusterFlags = {
+  cluster: Flags.string({
+    description: 'A cluster that metalman knows (default: the only one)',
+    helpValue: 'NAME',
+    exclusive: ['kubeconfig'],
+  }),
+  kubeconfig: Flags.string({ description: "Any cluster, by this file's current context", helpValue: 'FILE' }),
+  ...stateFlags,
+}
+
+/** The named cluster, or the only one. Never $KUBECONFIG: whatever kubectl last pointed at is no safe default. */
+export async function chooseCluster(store: Store, name: string | undefined): Promise<Cluster> {
+  if (name !== undefined) return requireCluster(store, name)
+  const [only, ...others] = await store.list('Cluster')
+  if (only && others.length === 0) return only
+  throw new InputError('bad-usage', only ? 'there are several clusters' : 'metalman knows no cluster', {
+    hint: 'give --cluster NAME or --kubeconfig FILE',
+  })
+}
+
+/** With `--kubeconfig` there is no `cluster`, and the store is not opened. */
+export async function openCluster(flags: {
+  cluster?: string
+  kubeconfig?: string
+  'state-dir'?: string
+}): Promise<{ kube: Kube; cluster?: Cluster }> {
+  if (flags.kubeconfig !== undefined) return { kube: await connectByKubeconfig(flags.kubeconfig) }
+  await using store = await openStore({ stateDir: stateDirOf(flags) })
+  const cluster = await chooseCluster(store, flags.cluster)
+  return { cluster, kube: await connectToCluster(store, cluster) }
+}
