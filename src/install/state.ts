@@ -6,6 +6,7 @@ import { modify } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 
 type InstallStage = InstallStatus['stage']
+type MachineStatus = NonNullable<Machine['status']>
 
 const ARMED: InstallStage[] = ['Netbooting', 'Inspecting', 'Writing']
 
@@ -28,10 +29,22 @@ export function isOpen(install: InstallStatus | undefined): install is InstallSt
   return install !== undefined && install.stage !== 'Done' && install.stage !== 'Failed'
 }
 
-export function setPhase(status: NonNullable<Machine['status']>, install: InstallStatus): void {
-  const phase = install.stage === 'Done' ? 'Provisioned' : install.stage === 'Failed' ? 'Failed' : 'Provisioning'
+function phaseOf({ install, conditions = [] }: MachineStatus): string | undefined {
+  const statusOf = (wanted: string): string | undefined => conditions.find(({ type }) => type === wanted)?.status
+  if (statusOf('Deleting') === 'True') return 'Deleting'
+  if (!install) return undefined
+  if (install.stage === 'Failed' || install.stage === 'Joining') return install.stage
+  if (install.stage !== 'Done') return 'Provisioning'
+  const ready = statusOf('Ready')
+  return ready === undefined ? 'Provisioned' : ready === 'True' ? 'Ready' : 'NotReady'
+}
+
+/** Derives the phase from the install and the conditions `Ready` and `Deleting`. Call it after changing either. */
+export function setPhase(status: MachineStatus): void {
+  const { install } = status
+  status.phase = phaseOf(status)
+  if (!install) return
   const provisioned = install.stage === 'Done'
-  status.phase = phase
   status.installedAt = install.writtenAt ?? status.installedAt
   status.message = install.stage === 'Failed' ? install.message : undefined
   status.conditions = withCondition(status.conditions, {
@@ -46,12 +59,12 @@ export async function editInstall(
   store: Store,
   machine: string,
   operationUid: string | undefined,
-  edit: (install: InstallStatus, status: NonNullable<Machine['status']>) => unknown,
+  edit: (install: InstallStatus, status: MachineStatus) => unknown,
 ): Promise<InstallStatus | undefined> {
   const { status } = await modify(store, { kind: 'Machine', key: machine, part: 'status' }, ({ status }) => {
     if (!status?.install || status.install.operationUid !== operationUid || !isOpen(status.install)) return
     edit(status.install, status)
-    setPhase(status, status.install)
+    setPhase(status)
   })
   return status?.install?.operationUid === operationUid ? status?.install : undefined
 }

@@ -2,6 +2,7 @@ import type { Kind, Resources } from '../api/resource.ts'
 import { describeError } from '../common/errors.ts'
 import type { Report } from '../common/report.ts'
 import { ImageKeeper } from '../images/keeper.ts'
+import type { KnownClusters } from '../kube/known-clusters.ts'
 import { getReferenced } from '../store/secrets.ts'
 import type { Store, WatchEvent } from '../store/store.ts'
 import type { Metrics } from './metrics.ts'
@@ -11,6 +12,7 @@ import type { ServerSettings } from './settings.ts'
 /** What every part of a server is assembled with. */
 export interface ServerContext {
   store: Store
+  clusters: KnownClusters
   settings: ServerSettings
   report: Report
   metrics: Metrics

@@ -3,6 +3,7 @@ import type { ServerEndpoints } from '../api/server-record.ts'
 import type { Report } from '../common/report.ts'
 import { IGNITION_PATH, ignitionHandler } from '../ignition/payloads/handler.ts'
 import { installRoutes } from '../install/routes/index.ts'
+import { KnownClusters } from '../kube/known-clusters.ts'
 import { startDhcpServer } from '../netboot/dhcp/server.ts'
 import { bootFileHandler } from '../netboot/http/boot-files.ts'
 import { type Route, routeByPath } from '../netboot/http/routes.ts'
@@ -11,7 +12,7 @@ import { type HttpServerOptions, startHttpServer } from '../netboot/http/server.
 import { startTftpServer } from '../netboot/tftp/server.ts'
 import { readServerAuthority } from '../store/server-authority.ts'
 import type { Store } from '../store/store.ts'
-import type { ServerContext } from './context.ts'
+import { follow, type ServerContext } from './context.ts'
 import { startControllers } from './controllers.ts'
 import { httpsUrl, tlsNames } from './endpoints.ts'
 import { healthHandler } from './health.ts'
@@ -37,7 +38,8 @@ export async function startServer(store: Store, settings: ServerSettings, log: R
     log(event)
   }
   try {
-    const summary = await assemble({ store, settings, report, metrics, resources, readinessChecks: [] })
+    const clusters = new KnownClusters(store)
+    const summary = await assemble({ store, clusters, settings, report, metrics, resources, readinessChecks: [] })
     return { summary, [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose]() }
   } catch (error) {
     await resources[Symbol.asyncDispose]()
@@ -56,7 +58,7 @@ async function httpsRoutes(context: ServerContext, install: Route[]): Promise<Ro
 }
 
 async function assemble(context: ServerContext): Promise<ServerSummary> {
-  const { store, settings, report, metrics, resources, readinessChecks } = context
+  const { store, clusters, settings, report, metrics, resources, readinessChecks } = context
   const { site, bindAddress, advertiseAddress, dhcp, tftp, http, https, health } = settings
   const services: ServerSummary['services'] = {}
   const serveUrl = (address: string): string =>
@@ -66,11 +68,20 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     services[service] = { address: bindAddress, port }
   }
 
+  await follow(context, 'Cluster', (event) => clusters.onEvent(event))
   const netboot = await openNetboot(context, serveUrl)
   const { fleet, boot } = netboot
   const secureUrl = (address: string): string | undefined =>
     services.https && httpsUrl(settings, services.https.port, advertiseAddress ?? address)
-  const install = installRoutes({ store, fleet, report, cacheDir: settings.cacheDir, serveUrl, httpsUrl: secureUrl })
+  const install = installRoutes({
+    store,
+    fleet,
+    clusters,
+    report,
+    cacheDir: settings.cacheDir,
+    serveUrl,
+    httpsUrl: secureUrl,
+  })
   const { interfaceName } = ownAddress(settings, fleet.machines())
 
   // Files before DHCP, so that nothing is offered that cannot be fetched yet.

@@ -109,7 +109,7 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     await issueToken(store, machine, 0)
     await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'status' }, (current) => {
       if (current.metadata.uid !== machine.metadata.uid) return
-      setPhase((current.status = { ...current.status, install }), install)
+      setPhase((current.status = { ...current.status, install }))
     })
   }
 

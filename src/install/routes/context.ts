@@ -1,5 +1,6 @@
 import type { InstallStatus } from '../../api/install-status.ts'
 import type { Level, Report } from '../../common/report.ts'
+import type { KnownClusters } from '../../kube/known-clusters.ts'
 import type { Fleet } from '../../netboot/fleet.ts'
 import { sendText } from '../../netboot/http/send.ts'
 import type { HttpExchange, HttpHandler } from '../../netboot/http/server.ts'
@@ -11,6 +12,7 @@ import { readBody } from '../wire.ts'
 export interface InstallRoutesOptions {
   store: Store
   fleet: Fleet
+  clusters: KnownClusters
   cacheDir: string
   report: Report
   /** As a client that reached us at `serverAddress` should write them. */
