@@ -7,6 +7,7 @@ export { type Rendered, type RenderOptions, renderSources } from './ignition/ren
 export { type ReadOptions, readSources } from './ignition/sources.ts'
 export { serializeConfig } from './ignition/spec/serialize.ts'
 
+export type { Cluster } from './api/cluster-schema.ts'
 export type { Lease, Machine } from './api/machine-schema.ts'
 export type { MachineOperation } from './api/operation-schema.ts'
 export type { Kind, Resource, Resources } from './api/resource.ts'

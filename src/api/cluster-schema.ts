@@ -1,15 +1,37 @@
 import { z } from 'zod'
 import { isAltName } from '../common/certificates.ts'
 import { binarySources } from './binaries-schema.ts'
-import { isKubernetesVersion, parseEndpoint } from './cluster.ts'
-import { boolean, checked, keyReference, line, metadata, timeLimit } from './metadata-schema.ts'
+import {
+  DEFAULT_POD_SUBNET,
+  DEFAULT_SERVICE_SUBNET,
+  isApiUrl,
+  isCreatedHere,
+  isKubernetesVersion,
+  isWebUrl,
+  parseEndpoint,
+} from './cluster.ts'
+import { parseOverlay } from './kubeadm-overlay.ts'
+import { boolean, checked, keyReference, line, metadata, parsedBy, timeLimit } from './metadata-schema.ts'
 import { isName } from './names.ts'
-import { nodeSettings } from './node-settings-schema.ts'
+import { imageName, nodeSettings } from './node-settings-schema.ts'
 import { condition } from './operation-schema.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
+import { parseSubnets, subnetsOverlap } from './subnets.ts'
 
 const MAX_SANS = 256
 const MAX_KUBEADM_CONFIG = 256 * 1024
+
+const MAX_NAME = 63
+
+const subnets = checked(
+  (text) => parseSubnets(text).length > 0,
+  'is not an IPv4 subnet such as 10.244.0.0/16, or that and an IPv6 one with a comma between',
+)
+
+function isPortRange(text: string): boolean {
+  const [first = 0, last = 0] = /^\d{1,5}-\d{1,5}$/.test(text) ? text.split('-').map(Number) : []
+  return first >= 1 && first <= last && last <= 65_535
+}
 
 const controlPlane = z.strictObject({
   /** By default the address of the control plane that runs `kubeadm init`. */
@@ -18,32 +40,40 @@ const controlPlane = z.strictObject({
     .array(checked(isAltName, 'is not a DNS name or an IP address'))
     .max(MAX_SANS, `has more than ${MAX_SANS} names`)
     .optional(),
-  podSubnet: line(128).optional(),
-  serviceSubnet: line(128).optional(),
+  podSubnet: subnets.optional(),
+  serviceSubnet: subnets.optional(),
   dnsDomain: checked(isName, 'is not a domain such as cluster.local').optional(),
-  imageRepository: line(512).optional(),
-  nodePortRange: line(11).optional(),
-  /** `flannel`, which is the default, `none`, or a manifest's URL. */
-  cni: line(4096).optional(),
+  imageRepository: imageName.optional(),
+  nodePortRange: checked(isPortRange, 'is not a range such as 30000-32767').optional(),
+  /** `flannel`, which is the default, `none`, or a manifest's URL or file. */
+  cni: line(4096)
+    .refine((text) => !text.includes('://') || isWebUrl(text), 'is not an http or https URL')
+    .optional(),
   /** A manifest in the store, in place of `cni`. */
   cniManifestRef: keyReference.optional(),
   /** kubeadm's own YAML documents, laid over those that metalman writes. */
-  kubeadmConfig: z.string().max(MAX_KUBEADM_CONFIG, 'is larger than 256 KiB').optional(),
+  kubeadmConfig: parsedBy(
+    z.string().max(MAX_KUBEADM_CONFIG, { error: 'is larger than 256 KiB', abort: true }),
+    parseOverlay,
+  ).optional(),
 })
 
 const bootstrap = z.strictObject({
   /** By default `kubeadm` where kubeadm made the cluster, and else `kubelet`: plain TLS bootstrap. */
   method: z.enum(['kubeadm', 'kubelet']).optional(),
   /** The URL that joining nodes use, in place of the published one. */
-  apiServer: line(2048).optional(),
+  apiServer: line(2048).refine(isApiUrl, 'is not a URL such as https://api.example.com:6443').optional(),
   /** `NAMESPACE/NAME`: nodes join with a token of this account, in place of a bootstrap token. */
-  serviceAccount: line(507).optional(),
+  serviceAccount: checked(
+    (text) => text.split('/').length === 2 && text.split('/').every(isName),
+    'is not NAMESPACE/NAME',
+  ).optional(),
   /** A Secret's first-boot config that joins the node by itself, in place of metalman's. */
   externalDataRef: keyReference.optional(),
   joinTimeout: timeLimit.optional(),
 })
 
-export const clusterSpec = z.strictObject({
+const specFields = z.strictObject({
   /** Of the nodes that are installed from now on. By default that of the running cluster. */
   version: checked(isKubernetesVersion, 'is not a version such as v1.34.3').optional(),
   /** This or `inCluster` makes it an existing cluster. With neither, metalman creates it. */
@@ -56,11 +86,35 @@ export const clusterSpec = z.strictObject({
   bootstrap: bootstrap.optional(),
 })
 
+function* specFaults(spec: Cluster['spec']): Generator<[path: string[], fault: string]> {
+  const { controlPlane: plane = {} } = spec
+  const { podSubnet = DEFAULT_POD_SUBNET, serviceSubnet = DEFAULT_SERVICE_SUBNET } = plane
+  if (spec.kubeconfigRef && spec.inCluster) yield [['inCluster'], 'cannot be combined with kubeconfigRef']
+  if (plane.cni && plane.cniManifestRef) yield [['controlPlane', 'cni'], 'cannot be combined with cniManifestRef']
+  if (!isCreatedHere({ spec })) {
+    for (const field of ['endpoint', 'certSANs', 'cni', 'cniManifestRef'] as const) {
+      if (plane[field]) yield [['controlPlane', field], 'is only for clusters that metalman creates']
+    }
+    return
+  }
+  const path = ['controlPlane', plane.podSubnet ? 'podSubnet' : 'serviceSubnet']
+  if (subnetsOverlap(podSubnet, serviceSubnet))
+    yield [path, `pods (${podSubnet}) and Services (${serviceSubnet}) overlap`]
+  if ((parseSubnets(podSubnet)[0]?.prefix ?? 0) > 24) yield [path, 'is smaller than the /24 that one node takes']
+}
+
+export const clusterSpec = specFields.superRefine((spec, context) => {
+  for (const [path, message] of specFaults(spec)) context.addIssue({ code: 'custom', path, message })
+})
+
 /** A Cluster as users write it. */
 export const clusterManifest = z.strictObject({
   apiVersion: z.literal(API_VERSION),
   kind: z.literal('Cluster'),
-  metadata,
+  metadata: metadata.refine(({ name }) => name.length <= MAX_NAME, {
+    path: ['name'],
+    error: `is longer than ${MAX_NAME} characters`,
+  }),
   spec: clusterSpec.default({}),
 })
 
@@ -74,6 +128,7 @@ const clusterInfo = z.object({
   madeByKubeadm: z.boolean(),
   clusterDNS: z.array(z.string()).optional(),
   dnsDomain: z.string().optional(),
+  imageRepository: z.string().optional(),
 })
 
 /** Lets one control plane at a time initialize, join or leave. */
@@ -91,6 +146,8 @@ export const clusterStatus = z.object({
   /** When `kubeadm init` succeeded. */
   initializedAt: z.string().optional(),
   lock: controlPlaneLock.optional(),
+  /** A digest of the choice of pod network that has been applied. */
+  cni: z.string().optional(),
   /** The last good value, kept while the API is away. */
   info: clusterInfo.optional(),
   conditions: z.array(condition).optional(),
@@ -103,6 +160,6 @@ export interface Cluster {
   apiVersion: typeof API_VERSION
   kind: 'Cluster'
   metadata: ObjectMeta
-  spec: z.infer<typeof clusterSpec>
+  spec: z.infer<typeof specFields>
   status?: z.infer<typeof clusterStatus>
 }

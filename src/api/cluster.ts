@@ -8,6 +8,7 @@ export const DEFAULT_KUBERNETES_VERSION = 'v1.34.3'
 export const DEFAULT_POD_SUBNET = '10.244.0.0/16'
 export const DEFAULT_SERVICE_SUBNET = '10.96.0.0/12'
 export const DEFAULT_DNS_DOMAIN = 'cluster.local'
+export const DEFAULT_NODE_PORT_RANGE = '30000-32767'
 export const API_SERVER_PORT = 6443
 
 /** On a Node: the uid of its Machine. */
@@ -16,6 +17,9 @@ export const OWNER_LABEL = 'metalman.dev/owned-by'
 export const INSTALL_LABEL = 'metalman.dev/install'
 /** On a Machine: while it is not empty, the machine is not installed, changed or deleted. */
 export const INITIALIZERS_ANNOTATION = 'metalman.dev/initializers'
+/** On a Machine in a manifest: "true" has `apply` install it, once. */
+export const PROVISION_ANNOTATION = 'metalman.dev/provision'
+export const CONTROL_PLANE_LABEL = 'node-role.kubernetes.io/control-plane'
 /** On a Machine: it may be running as a node. */
 export const HOST_FINALIZER = 'metalman.dev/host'
 /** On a Machine: its Node may exist. */
@@ -25,6 +29,18 @@ export type Role = 'worker' | 'control-plane'
 
 export function isKubernetesVersion(text: string): boolean {
   return /^v?1\.\d{1,3}\.\d{1,4}(?:-(?:alpha|beta|rc)\.\d{1,3})?$/.test(text)
+}
+
+export function minorOf(version: string): number {
+  return Number(version.split('.')[1])
+}
+
+export function isWebUrl(text: string): boolean {
+  return /^https?:\/\/[^\s"'\\#]+$/i.test(text) && URL.canParse(text)
+}
+
+export function isApiUrl(text: string): boolean {
+  return isWebUrl(text) && /^https:\/\/[^@?]+$/.test(text)
 }
 
 /** `HOST`, `HOST:PORT` or `[IPV6]:PORT`. */
@@ -43,6 +59,11 @@ export function isCreatedHere({ spec }: Pick<Cluster, 'spec'>): boolean {
 /** Whether there is, or has been, an API server to talk to. */
 export function hasApi(cluster: Cluster): boolean {
   return !isCreatedHere(cluster) || cluster.status?.initializedAt !== undefined
+}
+
+/** The URL that nodes use in place of the published one, if there is one. `byFlag` is for existing clusters. */
+export function nodeApiServer(cluster: Cluster | undefined, byFlag: string | undefined): string | undefined {
+  return cluster?.spec.bootstrap?.apiServer ?? (cluster && isCreatedHere(cluster) ? undefined : byFlag)
 }
 
 export function clusterNameOf({ spec }: Pick<Machine, 'spec'>): string | undefined {
@@ -67,8 +88,11 @@ export function initializersOf({ metadata }: Pick<Machine, 'metadata'>): string[
   return names.map((name) => name.trim()).filter(Boolean)
 }
 
+/** By name. */
 export function controlPlanesOf({ metadata }: Cluster, machines: Machine[]): Machine[] {
-  return machines.filter((machine) => clusterNameOf(machine) === metadata.name && roleOf(machine) === 'control-plane')
+  return machines
+    .filter((machine) => clusterNameOf(machine) === metadata.name && roleOf(machine) === 'control-plane')
+    .sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1))
 }
 
 /** `HOST:PORT` of a cluster that metalman creates. Until one is fixed, the first control plane's is the best guess. */
@@ -82,8 +106,32 @@ export function endpointOf(cluster: Cluster, machines: Machine[]): string | unde
 }
 
 /** With its `v`, and without a vendor's suffix. Undefined for an existing cluster that was never reached. */
-export function versionFor(machine: Pick<Machine, 'spec'>, cluster: Cluster): string | undefined {
+export function versionFor(machine: { spec: Partial<Machine['spec']> }, cluster: Cluster): string | undefined {
   const running = cluster.status?.info?.version.match(/^v\d+\.\d+\.\d+(?:-(?:alpha|beta|rc)\.\d+)?/)?.[0]
   const byDefault = isCreatedHere(cluster) ? DEFAULT_KUBERNETES_VERSION : undefined
   return (machine.spec.kubernetes?.version ?? cluster.spec.version ?? running ?? byDefault)?.replace(/^v?/, 'v')
+}
+
+export interface Taint {
+  key: string
+  value?: string
+  effect: string
+}
+
+export function parseTaint(text: string): Taint {
+  const [, key = '', value, effect = ''] = /^([^=:]*)(?:=([^:]*))?:(.*)$/.exec(text) ?? []
+  return { key, ...(value && { value }), effect }
+}
+
+export function taintId({ key, effect }: Taint): string {
+  return `${key}:${effect}`
+}
+
+export function nodeLabelsFor({ spec }: Machine, cluster: Cluster): Record<string, string> {
+  return { ...cluster.spec.node?.labels, ...spec.kubernetes?.nodeLabels }
+}
+
+export function nodeTaintsFor({ spec }: Machine, cluster: Cluster): Taint[] {
+  const all = [...(cluster.spec.node?.taints ?? []), ...(spec.kubernetes?.registerWithTaints ?? [])].map(parseTaint)
+  return [...new Map(all.map((taint) => [taintId(taint), taint])).values()]
 }

@@ -30,14 +30,18 @@ const joinStatus = z.object({
   binaries: z.array(nodeBinary),
   /** When no Node of that name was left from before. None counts until then. */
   clearedAt: z.string().optional(),
-  /** When the node first asked for its turn, and the address that it will have. */
+  /** When the node first asked for its turn. */
   askedAt: z.string().optional(),
-  address: z.string().optional(),
   /** What it was told to do, and when. */
   action: z.enum(['init', 'join']).optional(),
   grantedAt: z.string().optional(),
-  /** When it said that it had done so. */
+  /** Whether the cluster may hold a bootstrap token that was made for it. */
+  hasToken: z.boolean().optional(),
+  /** When it said that it had done so, and that the commands after that had run. */
   joinedAt: z.string().optional(),
+  finishedAt: z.string().optional(),
+  /** When its Node was first seen to be Ready. */
+  readyAt: z.string().optional(),
 })
 
 /** The machine's latest install. Only from `Netbooting` to `Writing` is it offered the installer. */

@@ -1,6 +1,6 @@
-import { X509Certificate } from 'node:crypto'
 import { isIP, isIPv4 } from 'node:net'
 import { z } from 'zod'
+import { certificatesIn } from '../common/certificates.ts'
 import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { parseBmcAddress } from './bmc-address.ts'
 import { parseDiskRule } from './disk-rule.ts'
@@ -8,7 +8,7 @@ import { installStatus, provisioner, reportedHardware, role } from './install-st
 import { boolean, checked, keyReference, labels, line, metadata, name, parsedBy, reference } from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
 import { taints } from './node-settings-schema.ts'
-import { condition } from './operation-schema.ts'
+import { condition, leaving } from './operation-schema.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 import { isSshPublicKey } from './ssh-key.ts'
 
@@ -93,20 +93,11 @@ const leases = z
 
 const bmcAddress = parsedBy(line(2048), parseBmcAddress)
 
-function holdsCertificates(pem: string): boolean {
-  const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? []
-  try {
-    return blocks.map((block) => new X509Certificate(block)).length > 0
-  } catch {
-    return false
-  }
-}
-
 const caBundle = z
   .string()
   .max(MAX_CA_BUNDLE, 'is larger than 256 KiB')
   .refine((pem) => !pem.includes('PRIVATE KEY-----'), 'holds a private key; give only the certificates')
-  .refine(holdsCertificates, 'is not one or more certificates in PEM form')
+  .refine((pem) => certificatesIn(pem).length > 0, 'is not one or more certificates in PEM form')
 
 const bmc = z.strictObject({
   url: bmcAddress,
@@ -186,15 +177,23 @@ export const machineManifest = z.strictObject({
   spec: machineSpec,
 })
 
-/** The Node that the machine runs as. It stays through changes of the spec, until that Node is removed. */
+/** The Node that the machine runs as, or is about to. It stays through changes of the spec, until that is removed. */
 const nodeStatus = z.object({
   cluster: z.string(),
   role,
   name: z.string(),
-  uid: z.string(),
-  /** The uid of the operation that installed it. */
+  /** When this record was begun. */
+  since: z.string(),
+  /** Set once the Node has been seen. */
+  uid: z.string().optional(),
+  /** What its kubelet has as the install label. Empty for a node that joins by other means. */
   install: z.string(),
+  /** Of a machine without a fixed one, as it said when it joined. */
+  address: z.string().optional(),
   kubeletVersion: z.string().optional(),
+  providerID: z.string().optional(),
+  /** What the Node says, or why there is none. */
+  ready: condition.pick({ status: true, reason: true, message: true }).optional(),
 })
 
 export const machineStatus = z.object({
@@ -205,12 +204,15 @@ export const machineStatus = z.object({
   /** When its disk was last written in full, by this install or an earlier one. */
   installedAt: z.string().optional(),
   node: nodeStatus.optional(),
+  /** How it is to leave its cluster, once it is being deleted. */
+  deletion: leaving.optional(),
   hardware: reportedHardware.optional(),
   /** The pinned SHA-256 of the BMC's certificate, and the address that showed it. */
   redfish: z.object({ certFingerprint: z.string().optional(), origin: z.string().optional() }).optional(),
 })
 
 export type MachineConfig = z.infer<typeof config>
+export type NodeStatus = z.infer<typeof nodeStatus>
 export type BmcSpec = z.infer<typeof bmc>
 export type Lease = z.infer<typeof leaseFields>
 export type Architecture = NonNullable<z.infer<typeof netboot>['architecture']>

@@ -1,6 +1,8 @@
 import { isIP } from 'node:net'
 import { z } from 'zod'
+import { isWebUrl, parseEndpoint, parseTaint } from './cluster.ts'
 import { boolean, checked, keyReference, labels, line, reference } from './metadata-schema.ts'
+import { isLabelKey, isLabelValue } from './names.ts'
 
 const MAX_ENTRIES = 256
 const MAX_INLINE_FILE = 256 * 1024
@@ -16,9 +18,30 @@ export const taints = z
   .array(checked((text) => TAINT.test(text), 'is not a taint such as key=value:NoSchedule'))
   .max(MAX_ENTRIES, `has more than ${MAX_ENTRIES} taints`)
 
+export const imageName = checked(
+  (text) => /^[a-z\d][\w.:/@-]{0,511}$/i.test(text) && !/\/\/|\/$/.test(text),
+  'is not a name such as registry.example.com/k8s, without a scheme',
+)
+
+function isRegistry(text: string): boolean {
+  return parseEndpoint(text) !== undefined
+}
+
+function isMirror(text: string): boolean {
+  const [, registry = '*', address = ''] = /^(?:([^=/]+)=)?(.*)$/.exec(text) ?? []
+  return (
+    (registry === '*' || isRegistry(registry)) && isWebUrl(address.includes('://') ? address : `https://${address}`)
+  )
+}
+
+const clusterTaints = taints.refine(
+  (all) => all.map(parseTaint).every(({ key, value = '' }) => isLabelKey(key) && isLabelValue(value)),
+  'holds a key or a value that a label could not have',
+)
+
 const file = z
   .strictObject({
-    path: line(4096).regex(/^\//, 'must start with /'),
+    path: line(4096).regex(/^(?:\/(?!\.\.?(?:\/|$))[^/]+)+$/, 'must be the plain path of a file, starting with /'),
     mode: checked((text) => /^0?[0-7]{3}$/.test(text), 'is not a mode such as "0644"').optional(),
     inline: z.string().max(MAX_INLINE_FILE, 'is larger than 256 KiB; put it in a Secret').optional(),
     secretRef: keyReference.optional(),
@@ -35,13 +58,15 @@ const commands = listOf(z.string().min(1, 'is empty').max(MAX_COMMAND, 'is longe
 /** What every node of a cluster is set up with. */
 export const nodeSettings = z.strictObject({
   clusterDNS: listOf(checked((text) => isIP(text) !== 0, 'is not an IP address')).optional(),
-  httpProxy: line(2048).optional(),
-  noProxy: listOf(line(253)).optional(),
-  insecureRegistries: listOf(line(261)).optional(),
+  httpProxy: line(2048).refine(isWebUrl, 'is not a URL such as http://proxy.example.com:3128').optional(),
+  noProxy: listOf(
+    checked((text) => /^[\w.:/*[\]-]{1,253}$/.test(text), 'is not one host, domain or subnet'),
+  ).optional(),
+  insecureRegistries: listOf(checked(isRegistry, 'is not HOST or HOST:PORT')).optional(),
   /** Each is `URL`, for docker.io, or `REGISTRY=URL`. */
-  registryMirrors: listOf(line(2048)).optional(),
+  registryMirrors: listOf(line(2048).refine(isMirror, 'is not URL or REGISTRY=URL')).optional(),
   registryCredentialsRef: reference.optional(),
-  pauseImage: line(512).optional(),
+  pauseImage: imageName.optional(),
   featureGates: z
     .record(
       checked((text) => /^\w{1,128}$/.test(text), 'is not a feature gate'),
@@ -51,7 +76,7 @@ export const nodeSettings = z.strictObject({
   externalCloudProvider: boolean.optional(),
   /** A machine's own `nodeLabels` and `registerWithTaints` win over these. */
   labels: labels.optional(),
-  taints: taints.optional(),
+  taints: clusterTaints.optional(),
   files: listOf(file).optional(),
   /** Shell commands, run before and after the node joins. */
   preCommands: commands.optional(),

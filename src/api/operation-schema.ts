@@ -1,7 +1,7 @@
 import { z } from 'zod'
 import { parseDuration } from '../common/duration.ts'
 import { describeError } from '../common/errors.ts'
-import { labels, metadata, name } from './metadata-schema.ts'
+import { boolean, labels, line, metadata, name, parsedBy } from './metadata-schema.ts'
 import { quoted } from './names.ts'
 import { OPERATION_KINDS } from './operation.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
@@ -41,6 +41,14 @@ const gracePeriod = z.string().superRefine((text, context) => {
   }
 })
 
+/** How a machine leaves its cluster. */
+export const leaving = z.strictObject({
+  /** Even if that breaks the control plane, or the cluster cannot be reached. */
+  force: boolean.optional(),
+  /** A Go duration, after which pods that are still there go down with the machine. */
+  skipEvictionAfter: parsedBy(line(64), parseDuration).optional(),
+})
+
 const TTL_RULE = `must be a whole number of seconds from 0 to ${LONGEST_TTL_SECONDS}`
 // Not z.coerce, which reads "" and [] as 0, and 0 deletes the record at once.
 const ttlSeconds = z.preprocess(
@@ -62,7 +70,7 @@ export const operationSpec = z
     machineRef: name.optional(),
     machineSelector: machineSelector.optional(),
     /** `gracePeriod`: ask the system to shut down, and force it off only after this Go duration. */
-    parameters: z.strictObject({ gracePeriod: gracePeriod.optional() }).optional(),
+    parameters: leaving.extend({ gracePeriod: gracePeriod.optional() }).optional(),
     ttlSecondsAfterFinished: ttlSeconds.optional(),
   })
   .refine((spec) => (spec.machineRef ?? spec.machineSelector) !== undefined, 'needs machineRef or machineSelector')
@@ -70,6 +78,11 @@ export const operationSpec = z
     path: ['parameters', 'gracePeriod'],
     error: 'does not apply to powering on',
   })
+  .refine(
+    ({ operationKind: kind, parameters: { force, skipEvictionAfter } = {} }) =>
+      kind === 'HostReplace' || (force ?? skipEvictionAfter) === undefined,
+    { path: ['parameters'], error: 'force and skipEvictionAfter apply only to HostReplace' },
+  )
 
 /** A MachineOperation as users write it. */
 export const operationManifest = z.strictObject({
@@ -118,6 +131,7 @@ export const operationStatus = z.object({
   targets: z.array(target).optional(),
 })
 
+export type Leaving = z.infer<typeof leaving>
 export type Condition = z.infer<typeof condition>
 export type OperationStatus = z.infer<typeof operationStatus>
 export type OperationTarget = z.infer<typeof target>

@@ -18,7 +18,9 @@ export interface FirstBootOptions {
   /** New for each install, or cloud-init would take the boot for a later one. */
   instanceId: string
   reportUrl: string
+  /** What makes it a node; see node/index.ts. */
   additions?: Additions
+  externalConfigs?: Source[]
 }
 
 function checkSuited(machine: Machine, configs: Source[], provisioner: Provisioner, system: PreparedSystem): void {
@@ -51,8 +53,13 @@ function ignitionConfig(machine: Machine, configs: Source[], additions?: Additio
 }
 
 /** What will configure the machine. Throws an InputError if its configs are faulty, or are not written for that. */
-export async function chooseProvisioner(store: Store, machine: Machine, system: PreparedSystem): Promise<Provisioner> {
-  const configs = await readMachineConfigs(store, machine)
+export async function chooseProvisioner(
+  store: Store,
+  machine: Machine,
+  system: PreparedSystem,
+  externalConfigs: Source[] = [],
+): Promise<Provisioner> {
+  const configs = [...externalConfigs, ...(await readMachineConfigs(store, machine))]
   const provisioner = machine.spec.os?.provisioner ?? system.provisioner ?? provisionerOf(configs) ?? 'cloud-init'
   checkSuited(machine, configs, provisioner, system)
   // A fault must show now, while the disk still holds the old system.
@@ -67,9 +74,9 @@ export async function firstBootFiles(
   machine: Machine,
   options: FirstBootOptions,
 ): Promise<Record<string, string>> {
-  const { provisioner, system, reportUrl, additions = NO_ADDITIONS } = options
+  const { provisioner, system, reportUrl, additions = NO_ADDITIONS, externalConfigs = [] } = options
   if (provisioner === 'none') return {}
-  const configs = await readMachineConfigs(store, machine)
+  const configs = [...externalConfigs, ...(await readMachineConfigs(store, machine))]
   checkSuited(machine, configs, provisioner, system)
   if (provisioner === 'cloud-init') return cloudInitSeed(hostSettingsOf(machine), configs, options)
   return { 'config.ign': ignitionConfig(machine, configs, withFirstBootReport(additions, reportUrl)) }

@@ -1,4 +1,5 @@
-import type { Machine } from '../api/machine-schema.ts'
+import { nodeNameOf } from '../api/cluster.ts'
+import type { Lease, Machine } from '../api/machine-schema.ts'
 import { maskToPrefix } from '../common/ipv4.ts'
 
 const MAX_HOSTNAME_LENGTH = 64
@@ -25,12 +26,16 @@ export interface HostSettings {
   sshAuthorizedKeys: string[]
 }
 
+export function cidrOf({ ipv4, subnetMask }: Pick<Lease, 'ipv4' | 'subnetMask'>): string | undefined {
+  return ipv4 && subnetMask && `${ipv4}/${maskToPrefix(subnetMask)}`
+}
+
 export function hostSettingsOf({ metadata, spec }: Machine): HostSettings {
-  const name = spec.kubernetes?.nodeRef?.name ?? metadata.name
+  const name = nodeNameOf({ metadata, spec })
   const cards = spec.host.netboot.dhcpLeases.map(({ mac, ipv4, subnetMask, gateway, dns = [] }, index) => ({
     id: `metalman-${mac.replaceAll(':', '')}`,
     mac,
-    address: ipv4 && subnetMask && `${ipv4}/${maskToPrefix(subnetMask)}`,
+    address: cidrOf({ ipv4, subnetMask }),
     gateway,
     dns,
     metric: FIRST_ROUTE_METRIC + index,

@@ -1,15 +1,19 @@
 import { readFileSync } from 'node:fs'
 import { isIPv4, isIPv6 } from 'node:net'
+import { clusterNameOf } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { packagePath } from '../common/package-files.ts'
 import type { Config, File } from '../ignition/config.ts'
 import type { Input, Source } from '../ignition/input.ts'
 import { dataUrl } from '../ignition/spec/data-url.ts'
+import { requireCluster } from '../kube/access.ts'
 import type { Store } from '../store/store.ts'
 import { renderPackageTemplate } from '../template/package-templates.ts'
 import { type Additions, NO_ADDITIONS } from './additions.ts'
 import { type HostSettings, hostSettingsOf, type NetworkCard } from './host-settings.ts'
 import { provisionerOf, readMachineConfigs } from './machine-configs.ts'
+import { nodeConfiguration } from './node/index.ts'
+import { planJoin } from './node/plan.ts'
 
 /** Told by name, since the catalogue itself would have to ask the network. */
 const CLOUD_INIT_SYSTEM = /^(?:debian|ubuntu):/
@@ -71,7 +75,12 @@ export async function ignitionInputsOf(
   machine: Machine,
   note: (message: string) => void,
 ): Promise<(Input | Source)[]> {
-  const configs = await readMachineConfigs(store, machine)
+  const cluster = clusterNameOf(machine)
+  const options = { apiServerUrl: process.env.METALMAN_APISERVER_URL || undefined }
+  const join = cluster === undefined ? undefined : planJoin(machine, await requireCluster(store, cluster), options)
+  const { additions, externalConfigs = [] } = join ? await nodeConfiguration(store, machine, { ...options, join }) : {}
+  if (join && join.method !== 'external') note("an install adds its token and the digests of the node's programs")
+  const configs = [...externalConfigs, ...(await readMachineConfigs(store, machine))]
   const { image = '' } = machine.spec.host.netboot
   const written = provisionerOf(configs)
   const provisioner =
@@ -80,5 +89,5 @@ export async function ignitionInputsOf(
     const how = provisioner === 'none' ? 'has no provisioner' : 'is set up by cloud-init'
     note(`machine "${machine.metadata.name}" ${how}; this is what its settings would be under Ignition`)
   }
-  return ignitionInputs(machine, written === 'ignition' ? configs : [])
+  return ignitionInputs(machine, written === 'ignition' ? configs : [], additions)
 }

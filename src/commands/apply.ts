@@ -1,18 +1,26 @@
 import { Flags } from '@oclif/core'
+import { PROVISION_ANNOTATION } from '../api/cluster.ts'
+import { OperatorError } from '../common/errors.ts'
 import { applyManifests } from '../inventory/apply.ts'
 import { readManifests } from '../inventory/manifest/read.ts'
+import { machinesToProvision, provisionAll } from '../inventory/operations/provision-all.ts'
 import { operationWarnings } from '../inventory/operations/warnings.ts'
 import { openStore } from '../store/open.ts'
 import { BaseCommand } from '../ui/base-command.ts'
+import { machinesInWords } from '../ui/confirm.ts'
 import { dryRunFlag, stateDirOf, stateFlags } from '../ui/flags.ts'
+import { installWaitFlags } from '../ui/install-command.ts'
 import { formatOutcomes } from '../ui/outcomes.ts'
 import { printable } from '../ui/table.ts'
+import { followOperations } from '../ui/waiting.ts'
 
 export default class Apply extends BaseCommand {
-  static override summary = 'Create or change Machines, MachineOperations, Secrets and ConfigMaps from manifests'
+  static override summary = 'Create or change Clusters, Machines, operations, Secrets and ConfigMaps from manifests'
   static override description =
-    'Everything is applied, or nothing is. Only a new MachineOperation makes anything happen to a server.'
+    'Everything is applied, or nothing is. Only a new MachineOperation, --provision, or the annotation ' +
+    `${PROVISION_ANNOTATION}: "true" on a Machine makes anything happen to a server.`
   static override examples = [
+    '<%= config.bin %> apply -f cluster.yaml --wait',
     '<%= config.bin %> apply -f rack.yaml -f secrets/ --dry-run',
     'kubectl get machines.unbounded-cloud.io -o yaml | <%= config.bin %> apply -f -',
   ]
@@ -24,6 +32,8 @@ export default class Apply extends BaseCommand {
       multiple: true,
       required: true,
     }),
+    provision: Flags.boolean({ description: 'Wipe and install each machine with an image, unless that has been done' }),
+    ...installWaitFlags,
     ...dryRunFlag,
     ...stateFlags,
   }
@@ -33,13 +43,29 @@ export default class Apply extends BaseCommand {
     const { manifests, warnings } = await readManifests(flags.filename)
     for (const warning of warnings) this.warning(printable(warning))
     await using store = await openStore({ stateDir: stateDirOf(flags) })
-    const written = await applyManifests(store, manifests, { dryRun: flags['dry-run'] })
+    const dryRun = flags['dry-run']
+    const machines = await machinesToProvision(store, manifests, flags.provision)
+    const written = await applyManifests(store, manifests, { dryRun })
     const resources = written.map(({ resource }) => resource)
-    for (const warning of await operationWarnings(store, resources)) this.warning(warning)
+    const { operations: installs, refusals } = await provisionAll(store, dryRun ? [] : machines)
+    const operations = [...resources.filter((one) => one.kind === 'MachineOperation'), ...installs]
+    const waits = flags.wait && !dryRun
+    // A wait gives the warning about the server by itself.
+    const advice = await operationWarnings(store, [...resources, ...installs])
+    for (const warning of advice.filter((text) => !waits || !text.startsWith('no server'))) this.warning(warning)
     // Names only, so that no Secret's values are printed.
     const summary = written.map(({ outcome, resource: { kind, metadata } }) => {
       return { kind, namespace: metadata.namespace, name: metadata.name, outcome }
     })
     this.result(flags, summary, () => formatOutcomes(written, flags))
+
+    if (dryRun && machines.length > 0)
+      this.note(`would install ${machinesInWords(machines)}, unless that has been done`)
+    if (waits && machines.length + operations.length === 0) {
+      this.warning(`there is nothing to wait for; only --provision or the annotation ${PROVISION_ANNOTATION} installs`)
+    }
+    if (waits) await followOperations(store, operations, flags.timeout)
+    else if (installs.length > 0) this.note('installing; run this again with --wait to follow it')
+    if (refusals.length > 0) throw new OperatorError('install-failed', refusals.join('\n  '))
   }
 }

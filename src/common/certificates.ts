@@ -1,5 +1,5 @@
 // Keys and X.509 certificates, all as PEM. The library takes 300 ms to load, so only signing loads it.
-import { createPrivateKey, generateKeyPair, type KeyObject, webcrypto, X509Certificate } from 'node:crypto'
+import { createPrivateKey, generateKeyPair, KeyObject, webcrypto, X509Certificate } from 'node:crypto'
 import { isIP } from 'node:net'
 import { promisify } from 'node:util'
 import type * as X509 from '@peculiar/x509'
@@ -9,9 +9,12 @@ export interface KeyPair {
   key: string
 }
 
-export interface CertificateRequest {
+interface Subject {
   commonName: string
   organizations?: string[]
+}
+
+export interface CertificateRequest extends Subject {
   notBefore: Date
   notAfter: Date
   /** By default `ecdsa-p256`. */
@@ -47,6 +50,16 @@ export function isAuthority({ certificate, key }: KeyPair): boolean {
   }
 }
 
+/** The certificates of a PEM text, each with its last line break. None if one of them is damaged. */
+export function certificatesIn(pem: string): string[] {
+  const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g) ?? []
+  try {
+    return blocks.map((block) => new X509Certificate(block).toString())
+  } catch {
+    return []
+  }
+}
+
 async function loadLibrary(): Promise<typeof X509> {
   await import('reflect-metadata')
   return import('@peculiar/x509')
@@ -58,6 +71,14 @@ function signingKeyOf(key: KeyObject): Promise<webcrypto.CryptoKey> {
       ? { name: 'RSASSA-PKCS1-v1_5', hash: 'SHA-256' }
       : { name: 'ECDSA', namedCurve: CURVES[key.asymmetricKeyDetails?.namedCurve ?? ''] ?? '' }
   return webcrypto.subtle.importKey('pkcs8', key.export({ type: 'pkcs8', format: 'der' }), algorithm, false, ['sign'])
+}
+
+/** Typed values, because the library reads a plain string's quotes, backslashes and "#" as syntax. */
+function nameOf(x509: typeof X509, { commonName, organizations = [] }: Subject): X509.Name {
+  return new x509.Name([
+    ...organizations.map((name) => ({ O: [{ utf8String: name }] })),
+    { CN: [{ utf8String: commonName }] },
+  ])
 }
 
 /** Makes a key and its certificate, which `issuer` signs, or else the new key itself. */
@@ -72,11 +93,7 @@ async function certify(
     ? generate('rsa', { modulusLength: 2048 })
     : generate('ec', { namedCurve: 'P-256' }))
   const subjectKey = new x509.PublicKey(publicKey.export({ type: 'spki', format: 'der' }))
-  // Typed values, because the library reads a plain string's quotes, backslashes and "#" as syntax.
-  const subject = new x509.Name([
-    ...(request.organizations ?? []).map((name) => ({ O: [{ utf8String: name }] })),
-    { CN: [{ utf8String: request.commonName }] },
-  ])
+  const subject = nameOf(x509, request)
   const parent = issuer && new x509.X509Certificate(issuer.certificate)
   const parentKeyId = parent?.getExtension(x509.SubjectKeyIdentifierExtension)?.keyId
   const signingKey = await signingKeyOf(issuer ? createPrivateKey(issuer.key) : privateKey)
@@ -124,4 +141,38 @@ export async function issueCertificate(authority: KeyPair, request: LeafRequest)
     ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : []),
   ]
   return certify(x509, request, extensions, authority)
+}
+
+/** A new key, and the request that someone else sign it. */
+export async function createSigningRequest(subject: Subject): Promise<{ request: string; key: string }> {
+  const x509 = await loadLibrary()
+  const signingAlgorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' }
+  const keys = await webcrypto.subtle.generateKey(signingAlgorithm, true, ['sign', 'verify'])
+  const name = nameOf(x509, subject)
+  const request = await x509.Pkcs10CertificateRequestGenerator.create({ name, keys, signingAlgorithm })
+  const key = String(KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' }))
+  return { request: request.toString('pem'), key }
+}
+
+export interface SigningRequest {
+  commonNames: string[]
+  organizations: string[]
+  /** The type is `dns`, `ip`, `email`, `url` and so on. */
+  altNames: { type: string; value: string }[]
+}
+
+/** Undefined if it is not one. */
+export async function readSigningRequest(pem: string): Promise<SigningRequest | undefined> {
+  const x509 = await loadLibrary()
+  try {
+    const { subjectName, extensions } = new x509.Pkcs10CertificateRequest(pem)
+    const lists = extensions.filter(({ type }) => type === '2.5.29.17')
+    return {
+      commonNames: subjectName.getField('CN'),
+      organizations: subjectName.getField('O'),
+      altNames: lists.flatMap(({ rawData }) => new x509.SubjectAlternativeNameExtension(rawData).names.toJSON()),
+    }
+  } catch {
+    return undefined
+  }
 }

@@ -1,6 +1,6 @@
 import { posix } from 'node:path'
 import type { Lease, Machine } from '../api/machine-schema.ts'
-import { maskToPrefix } from '../common/ipv4.ts'
+import { cidrOf } from '../bootstrap/host-settings.ts'
 import { liveBoot } from '../images/systems/live.ts'
 import { armedInstall } from './state.ts'
 
@@ -23,7 +23,7 @@ export function installerBoot(machine: Machine, lease: Lease | undefined, serveU
   const settings = {
     url: serveUrl,
     mac: lease?.mac,
-    ip: lease?.ipv4 && lease.subnetMask && `${lease.ipv4}/${maskToPrefix(lease.subnetMask)}`,
+    ip: lease && cidrOf(lease),
     gateway: lease?.gateway,
     dns: lease?.dns?.join(','),
   }

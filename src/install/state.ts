@@ -2,11 +2,16 @@
 import { withCondition } from '../api/conditions.ts'
 import type { InstallStatus } from '../api/install-status.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import type { Condition } from '../api/operation-schema.ts'
 import { modify } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 
 type InstallStage = InstallStatus['stage']
 type MachineStatus = NonNullable<Machine['status']>
+
+/** How long a node may wait for its turn to join, and how often its asking is noted meanwhile. */
+export const TURN_LIMIT_MS: number = 4 * 3_600_000
+export const JOIN_HEARTBEAT_MS = 30_000
 
 const ARMED: InstallStage[] = ['Netbooting', 'Inspecting', 'Writing']
 
@@ -39,19 +44,36 @@ function phaseOf({ install, conditions = [] }: MachineStatus): string | undefine
   return ready === undefined ? 'Provisioned' : ready === 'True' ? 'Ready' : 'NotReady'
 }
 
-/** Derives the phase from the install and the conditions `Ready` and `Deleting`. Call it after changing either. */
+/** A Node vouches only for the install that made it, and only once that has ended. */
+function nodeConditions({ install, node }: MachineStatus): Omit<Condition, 'lastTransitionTime'>[] {
+  if (!node && !install?.join) return []
+  const isEarlier = install?.stage !== 'Done' && !install?.join?.clearedAt && (isOpen(install) || !node?.install)
+  const isJoined = !isEarlier && node?.uid !== undefined && node.ready?.reason !== 'NodeNotFound'
+  const unready = { status: 'False', reason: isOpen(install) ? 'Installing' : 'NodeNotFound' } as const
+  return [
+    { type: 'Joined', ...(isJoined ? { status: 'True', reason: 'NodeRegistered' } : unready) },
+    { type: 'Ready', ...((!isEarlier && !isOpen(install) && node?.ready) || unready) },
+  ]
+}
+
+/** Derives the phase, the message and the conditions from the install, the node and the condition `Deleting`. */
 export function setPhase(status: MachineStatus): void {
   const { install } = status
-  status.phase = phaseOf(status)
   if (!install) return
-  const provisioned = install.stage === 'Done'
-  status.installedAt = install.writtenAt ?? status.installedAt
-  status.message = install.stage === 'Failed' ? install.message : undefined
-  status.conditions = withCondition(status.conditions, {
+  const ofNode = nodeConditions(status)
+  const kept = status.conditions?.filter(({ type }) => ofNode.length > 0 || (type !== 'Joined' && type !== 'Ready'))
+  const provisioned = {
     type: 'Provisioned',
-    status: provisioned ? 'True' : 'False',
+    status: install.stage === 'Done' ? 'True' : 'False',
     reason: install.stage === 'Done' || install.stage === 'Failed' ? install.stage : 'Installing',
-  })
+  } as const
+  status.conditions = [provisioned, ...ofNode].reduce(withCondition, kept ?? [])
+  status.installedAt = install.writtenAt ?? status.installedAt
+  status.phase = phaseOf(status)
+  const explanation = status.conditions.find(
+    ({ type }) => type === (status.phase === 'NotReady' ? 'Ready' : 'Deleting'),
+  )
+  status.message = status.phase === 'Failed' ? install.message : explanation?.message
 }
 
 /** Changes the install of that operation, atomically, and leaves any other alone. `edit` may run more than once. */

@@ -4,6 +4,7 @@ import type { InstallStatus } from '../api/install-status.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { isFinished } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
+import { secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
@@ -40,13 +41,12 @@ export async function issueToken(store: Store, machine: Machine, lifetimeMs: num
     expiration: new Date(Date.now() + lifetimeMs).toISOString(),
     macs: macsOf(machine).join(','),
   }
-  const data = Object.fromEntries(Object.entries(values).map(([key, text]) => [key, btoa(text)]))
   const resource: Secret = {
     apiVersion: 'v1',
     kind: 'Secret',
     type: SECRET_TYPE,
     metadata: { name: secretName(machine) },
-    data,
+    data: secretData(values),
   }
   await retryOnConflict(async () => {
     const exists = await store.get('Secret', secretName(machine))
@@ -73,7 +73,8 @@ export async function isStillWanted(store: Store, machine: Machine, install: Ins
 export async function findInstalling(store: Store, name: string): Promise<Installing | undefined> {
   const machine = await store.get('Machine', name)
   const install = machine?.status?.install
-  if (!machine || !isOpen(install) || !(await isStillWanted(store, machine, install))) return undefined
+  if (!machine || machine.metadata.deletionTimestamp) return undefined
+  if (!isOpen(install) || !(await isStillWanted(store, machine, install))) return undefined
   if (!install.writtenAt && (await findNewCard(store, machine))) return undefined
   const { token, expiration = '' } = (await store.get('Secret', secretName(machine)))?.data ?? {}
   return token && Date.parse(atob(expiration)) > Date.now() ? { machine, install, token: atob(token) } : undefined

@@ -4,6 +4,7 @@ import { errorCode, InputError, OperatorError } from '../common/errors.ts'
 import { claimsOf, describeClash } from '../store/claims.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
+import { clusterFaults, missingPki } from './clusters.ts'
 import { listProblems, type Manifest } from './manifest/read.ts'
 import { type Put, putAll, type Written } from './put.ts'
 
@@ -34,6 +35,17 @@ function operationFault({ resource, place, hasRun }: Manifest, current: Resource
   return [`${subject} exists with another spec, which cannot be changed; use a new name, or delete it first`]
 }
 
+function clusterFault({ resource, place, hasRun }: Manifest, current: Resource | undefined): string[] {
+  // Taken for a new one, it would get new CAs and a second `kubeadm init`.
+  const isRunning = resource.kind === 'Cluster' && hasRun && !current
+  const faults = isRunning
+    ? [
+        `cluster "${resource.metadata.name}" is running, by its status; reach it with "cluster add"`,
+      ]
+    : clusterFaults(resource, current)
+  return faults.map((fault) => `${place}: ${fault}`)
+}
+
 /** Makes each resource what its manifest says, keeping its status: all of them or none. */
 export async function applyManifests(
   store: Store,
@@ -46,9 +58,11 @@ export async function applyManifests(
       for (const { resource } of manifests) {
         puts.push({ wanted: resource, current: await store.get(resource.kind, keyOf(resource.metadata)) })
       }
-      const faults = manifests.flatMap((manifest, index) => operationFault(manifest, puts[index]?.current))
+      const faults = manifests.flatMap((manifest, index) =>
+        [operationFault, clusterFault].flatMap((check) => check(manifest, puts[index]?.current)),
+      )
       if (faults.length > 0) throw new InputError('invalid-manifest', listProblems(faults))
-      return putAll(store, puts, options)
+      return (await putAll(store, [...puts, ...(await missingPki(store, puts))], options)).slice(0, puts.length)
     })
   } catch (error) {
     const clashes = errorCode(error) === 'in-use' ? await findClashes(store, manifests) : []

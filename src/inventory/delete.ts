@@ -1,13 +1,54 @@
+import { withCondition } from '../api/conditions.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import type { Leaving } from '../api/operation-schema.ts'
 import { OperatorError } from '../common/errors.ts'
+import { setPhase } from '../install/state.ts'
 import { revokeToken } from '../install/tokens.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Change, Store } from '../store/store.ts'
 import { orphanedSecrets } from './owned-secrets.ts'
 
-/** Forgets exactly the machines given, with the BMC passwords stored for them. The servers are not touched. */
-export async function deleteMachines(store: Store, machines: Machine[], options: { dryRun?: boolean }): Promise<void> {
-  await retryOnConflict(async () => {
+type Options = { dryRun?: boolean }
+
+/** Whether serve-pxe has to take it out of a cluster before it can go. */
+export function mustLeaveFirst({ metadata }: Machine): boolean {
+  return Boolean(metadata.finalizers?.length)
+}
+
+function deletionOf(machine: Machine, leaving: Leaving | undefined): Change[] {
+  if (!mustLeaveFirst(machine)) return [{ action: 'delete', resource: machine }]
+  const metadata = { ...machine.metadata, resourceVersion: undefined }
+  if (!leaving) {
+    const released = { ...machine, metadata: { ...metadata, finalizers: undefined } }
+    return [
+      { action: 'delete', resource: machine },
+      { action: 'update', resource: released },
+    ]
+  }
+  const waiting = { type: 'Deleting', status: 'True', reason: 'Requested', message: 'waiting for serve-pxe' } as const
+  const { conditions, deletion } = machine.status ?? {}
+  const status = {
+    ...machine.status,
+    deletion: {
+      force: leaving.force || deletion?.force,
+      skipEvictionAfter: leaving.skipEvictionAfter ?? deletion?.skipEvictionAfter,
+    },
+    conditions: deletion ? conditions : withCondition(conditions, waiting),
+  }
+  setPhase(status)
+  return [
+    { action: 'update-status', resource: { ...machine, status } },
+    { action: 'delete', resource: { ...machine, metadata } },
+  ]
+}
+
+async function remove(
+  store: Store,
+  machines: Machine[],
+  leaving: Leaving | undefined,
+  options: Options,
+): Promise<Machine[]> {
+  const { gone, going } = await retryOnConflict(async () => {
     const present: Machine[] = []
     for (const { metadata } of machines) {
       const current = await store.get('Machine', metadata.name)
@@ -19,8 +60,27 @@ export async function deleteMachines(store: Store, machines: Machine[], options:
       }
       if (current) present.push(current)
     }
-    const deletions = present.map((resource): Change => ({ action: 'delete', resource }))
-    await store.commit([...deletions, ...(await orphanedSecrets(store, present, []))], options)
+    const going = leaving ? present.filter(mustLeaveFirst) : []
+    const gone = present.filter((machine) => !going.includes(machine))
+    const changes = present.flatMap((machine) => deletionOf(machine, leaving))
+    await store.commit([...changes, ...(await orphanedSecrets(store, gone, []))], options)
+    return { gone, going }
   })
-  for (const machine of options.dryRun ? [] : machines) if (machine.status?.install) await revokeToken(store, machine)
+  for (const machine of options.dryRun ? [] : gone) if (machine.status?.install) await revokeToken(store, machine)
+  return going
+}
+
+/** Forgets exactly the machines given, with the BMC passwords stored for them. Servers and Nodes are not touched. */
+export async function forgetMachines(store: Store, machines: Machine[], options: Options): Promise<void> {
+  await remove(store, machines, undefined, options)
+}
+
+/** As `forgetMachines`, but those that are nodes are only marked, for serve-pxe to take out. Resolves to those. */
+export function deleteMachines(
+  store: Store,
+  machines: Machine[],
+  leaving: Leaving,
+  options: Options,
+): Promise<Machine[]> {
+  return remove(store, machines, leaving, options)
 }

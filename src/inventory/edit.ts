@@ -23,6 +23,9 @@ const FLAG_OF_FIELD = new Map<PropertyKey, string>([
   ['caBundle', 'bmc-ca'],
   ['sshAuthorizedKeys', 'ssh-key'],
   ['configs', 'config'],
+  ['clusterRef', 'cluster'],
+  ['nodeLabels', 'node-label'],
+  ['registerWithTaints', 'taint'],
 ])
 
 function flagFor(path: Path): string {

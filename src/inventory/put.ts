@@ -33,7 +33,8 @@ function changeFor(put: Put): Change {
   if (!current) return { action: 'create', resource: wanted }
   // Writing what is there changes nothing, but still fails if someone else has written since it was read.
   if (outcomeOf(put) === 'unchanged') return { action: 'update', resource: current }
-  const metadata = { ...wanted.metadata, resourceVersion: current.metadata.resourceVersion }
+  const { resourceVersion, finalizers } = current.metadata
+  const metadata = { ...wanted.metadata, resourceVersion, finalizers }
   return { action: 'update', resource: { ...wanted, metadata } }
 }
 

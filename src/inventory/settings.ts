@@ -1,5 +1,6 @@
 import { isIPv4 } from 'node:net'
 import { resolve } from 'node:path'
+import type { Role } from '../api/cluster.ts'
 import type { Provisioner } from '../api/install-status.ts'
 import type { Architecture, Lease, Machine } from '../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../api/names.ts'
@@ -8,6 +9,7 @@ import { InputError } from '../common/errors.ts'
 import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
 import { bmcPasswordRef, configRef } from './owned-secrets.ts'
 
+type Kubernetes = Machine['spec']['kubernetes']
 type Netboot = Machine['spec']['host']['netboot']
 
 /** The settings that are one field of `spec.host.netboot` each. */
@@ -33,6 +35,9 @@ const OTHER_REMOVABLE = [
   'provisioner',
   'bmc-ca',
   'bmc-weak-tls',
+  'cluster',
+  'node-label',
+  'taint',
 ] as const
 export type Removable = keyof typeof NETBOOT_FIELDS | (typeof OTHER_REMOVABLE)[number]
 export const REMOVABLE = [...OTHER_REMOVABLE, ...Object.keys(NETBOOT_FIELDS)] as Removable[]
@@ -63,6 +68,11 @@ export interface MachineSettings {
   /** PEM */
   bmcCa?: string
   'bmc-weak-tls'?: boolean
+  cluster?: string
+  role?: Role
+  /** `KEY=VALUE`, added to those that it has. */
+  'node-label'?: string[]
+  taint?: string[]
   sshKeys?: string[]
   /** Texts that name no local file. */
   configs?: { name: string; text: string }[]
@@ -110,15 +120,17 @@ function editLeases(before: Lease[], { mac, ip = [], gateway = [], dns }: Machin
   return leases
 }
 
+function parseLabel(flag: string, text: string): [key: string, value: string] {
+  const [, key, value = ''] = /^([^_=][^=]*)=(.*)$/s.exec(text) ?? []
+  if (!key) throw refuse(`--${flag}: ${quoted(text)} is not KEY=VALUE`)
+  return [key, value]
+}
+
 function editLabels(before: Record<string, string>, settings: MachineSettings): Record<string, string> | undefined {
   const labels = new Map(Object.entries(before))
   for (const key of settings['remove-label'] ?? []) labels.delete(key)
   if (settings.unset?.includes('site') || settings.site === '') labels.delete(SITE_LABEL)
-  for (const text of settings.label ?? []) {
-    const [, key, value = ''] = /^([^_=][^=]*)=(.*)$/s.exec(text) ?? []
-    if (!key) throw refuse(`--label: ${quoted(text)} is not KEY=VALUE`)
-    labels.set(key, value)
-  }
+  for (const text of settings.label ?? []) labels.set(...parseLabel('label', text))
   if (settings.site) labels.set(SITE_LABEL, settings.site)
   return labels.size > 0 ? Object.fromEntries(labels) : undefined
 }
@@ -168,9 +180,27 @@ function editImage(before: string | undefined, kept: Netboot, settings: MachineS
   return { image, imageChecksum: withAlgorithm(checksum) }
 }
 
+function keptBy({ unset = [] }: MachineSettings): <T>(setting: Removable, value: T) => T | undefined {
+  return (setting, value) => (unset.includes(setting) ? undefined : value)
+}
+
+function editKubernetes(before: Kubernetes, settings: MachineSettings): Kubernetes {
+  const kept = keptBy(settings)
+  const labels = settings['node-label']?.map((text) => parseLabel('node-label', text))
+  const keptLabels = kept('node-label', before?.nodeLabels)
+  const kubernetes = {
+    ...before,
+    clusterRef: settings.cluster === undefined ? kept('cluster', before?.clusterRef) : { name: settings.cluster },
+    role: settings.role ?? kept('cluster', before?.role),
+    nodeLabels: labels ? { ...keptLabels, ...Object.fromEntries(labels) } : keptLabels,
+    registerWithTaints: settings.taint ?? kept('taint', before?.registerWithTaints),
+  }
+  if (settings.role && !kubernetes.clusterRef) throw refuse('--role needs --cluster')
+  return Object.values(kubernetes).some((value) => value !== undefined) ? kubernetes : before && {}
+}
+
 function editOs(machine: string, before: Machine['spec']['os'], settings: MachineSettings): Machine['spec']['os'] {
-  const kept = <T>(setting: Removable, value: T): T | undefined =>
-    settings.unset?.includes(setting) ? undefined : value
+  const kept = keptBy(settings)
   const configs = settings.configs?.map(({ name }, index) => ({ name, secretRef: configRef(machine, index) }))
   const os = {
     ...before,
@@ -199,5 +229,6 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
   }
   const labels = editLabels(metadata.labels ?? {}, settings)
   const os = editOs(metadata.name, spec.os, settings)
-  return { ...machine, metadata: { ...metadata, labels }, spec: { ...spec, host: { ...spec.host, netboot }, os } }
+  const kubernetes = editKubernetes(spec.kubernetes, settings)
+  return { ...machine, metadata: { ...metadata, labels }, spec: { host: { ...spec.host, netboot }, os, kubernetes } }
 }

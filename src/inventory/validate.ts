@@ -1,4 +1,7 @@
+import { resolve } from 'node:path'
 import { z } from 'zod'
+import type { Cluster } from '../api/cluster-schema.ts'
+import { isWebUrl } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import type { Resource } from '../api/resource.ts'
 import { describeError, InputError } from '../common/errors.ts'
@@ -31,7 +34,7 @@ function wording(issue: z.core.$ZodRawIssue): string | undefined {
 }
 
 function fieldsAt(schema: unknown, path: Path): string[] {
-  if (schema instanceof z.ZodOptional) return fieldsAt(schema.unwrap(), path)
+  if (schema instanceof z.ZodOptional || schema instanceof z.ZodDefault) return fieldsAt(schema.unwrap(), path)
   if (schema instanceof z.ZodPipe) return fieldsAt(schema.in, path)
   if (schema instanceof z.ZodArray) return fieldsAt(schema.element, path.slice(1))
   if (!(schema instanceof z.ZodObject)) return []
@@ -71,10 +74,18 @@ function anchorImages({ spec: { host } }: Machine, baseDir: string): Problem[] {
   })
 }
 
-/** Checks and normalises what a user wrote. Relative image paths start at `baseDir`. */
+function anchorClusterPaths({ spec: { binaries, controlPlane } }: Cluster, baseDir: string): void {
+  const anchored = (text: string): string => (isWebUrl(text) ? text : resolve(baseDir, text))
+  if (binaries?.source) binaries.source = anchored(binaries.source)
+  if (controlPlane?.cni && !['flannel', 'none'].includes(controlPlane.cni))
+    controlPlane.cni = anchored(controlPlane.cni)
+}
+
+/** Checks and normalises what a user wrote. Relative paths start at `baseDir`. */
 export function validate<R extends Resource>(schema: z.ZodType<R>, value: unknown, baseDir: string): Validated<R> {
   const result = schema.safeParse(value, { error: wording })
   if (!result.success) return { problems: result.error.issues.flatMap((issue) => problemsOf(schema, issue)) }
+  if (result.data.kind === 'Cluster') anchorClusterPaths(result.data, baseDir)
   const problems = result.data.kind === 'Machine' ? anchorImages(result.data, baseDir) : []
   return problems.length > 0 ? { problems } : { resource: result.data, problems }
 }

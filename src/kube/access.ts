@@ -1,21 +1,23 @@
 // The ways to a cluster's API: a kubeconfig file, or a Cluster of the store.
 import { dirname, resolve } from 'node:path'
 import type * as Api from '@kubernetes/client-node'
-import type { Cluster } from '../api/cluster-schema.ts'
+import type { Cluster, ClusterInfo } from '../api/cluster-schema.ts'
 import { endpointOf } from '../api/cluster.ts'
+import { quoted } from '../api/names.ts'
 import { readPki } from '../bootstrap/pki.ts'
-import { issueCertificate } from '../common/certificates.ts'
+import { certificatesIn, issueCertificate } from '../common/certificates.ts'
 import { InputError } from '../common/errors.ts'
 import { readText } from '../common/read-text.ts'
 import { suggest } from '../common/suggest.ts'
 import { readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
 import { Kube, loadClientLibrary } from './client.ts'
+import { ownCa } from './cluster-info.ts'
 
 const HOUR_MS = 3_600_000
 /** Longer than any command runs. The key never leaves this process. */
 const OWN_CERTIFICATE_MS = 7 * 24 * HOUR_MS
-const MAX_KUBECONFIG_BYTES = 16 * 2 ** 20
+export const MAX_KUBECONFIG_BYTES = 16 * 2 ** 20
 
 export async function requireCluster(store: Store, name: string): Promise<Cluster> {
   const cluster = await store.get('Cluster', name)
@@ -41,8 +43,14 @@ async function parseKubeconfig(text: string, origin: string): Promise<Api.KubeCo
   return config
 }
 
-export async function connectByKubeconfig(path: string): Promise<Kube> {
+export async function connectByKubeconfig(path: string, context?: string): Promise<Kube> {
   const config = await parseKubeconfig(await readText(path, MAX_KUBECONFIG_BYTES), path)
+  if (context !== undefined && !config.getContextObject(context)) {
+    throw new InputError('bad-kubeconfig', `${path} has no context ${quoted(context)}`, {
+      hint: `its contexts are: ${config.contexts.map(({ name }) => name).join(', ') || 'none'}`,
+    })
+  }
+  if (context !== undefined) config.setCurrentContext(context)
   config.makePathsAbsolute(dirname(resolve(path)))
   return new Kube(config)
 }
@@ -82,9 +90,18 @@ async function configOf(store: Store, cluster: Cluster): Promise<Api.KubeConfig>
   return config
 }
 
+/** A new CA is published before the API turns to it, over a connection that the old one vouches for. */
+function trustPublishedCa(config: Api.KubeConfig, info: ClusterInfo | undefined): void {
+  const entry = config.getCurrentCluster()
+  if (info?.source !== 'cluster-info' || !entry?.caData) return
+  Object.assign(entry, { caData: btoa([...new Set(certificatesIn(ownCa({ config }) + info.ca))].join('')) })
+}
+
 /** Contacts nothing. */
 export async function connectToCluster(store: Store, cluster: Cluster): Promise<Kube> {
-  return new Kube(await configOf(store, cluster))
+  const config = await configOf(store, cluster)
+  trustPublishedCa(config, cluster.status?.info)
+  return new Kube(config)
 }
 
 /** A server's connections, each made anew when its Cluster or credential changes, and before its certificate ends. */

@@ -2,7 +2,7 @@ import { rm } from 'node:fs/promises'
 import type { Machine } from '../api/machine-schema.ts'
 import { operationSite } from '../api/operation.ts'
 import type { Resource } from '../api/resource.ts'
-import { deleteMachines } from '../inventory/delete.ts'
+import { forgetMachines } from '../inventory/delete.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import { serverRecordName } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
@@ -29,7 +29,7 @@ async function forget(store: Store, lab: Lab): Promise<void> {
     if (server) resources.push(server)
     await store.commit(resources.map((resource) => ({ action: 'delete', resource })))
   })
-  await deleteMachines(store, machines, {})
+  await forgetMachines(store, machines, {})
 }
 
 /** Removes whatever there is of the lab. Its record goes last, so that an interrupted removal can be repeated. */

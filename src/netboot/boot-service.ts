@@ -7,7 +7,7 @@ import { bootsFromNetwork, chooseLoader, loaderPaths } from './boot-decision.ts'
 import type { BootClient, BootOffer, DhcpDirectory, FileLookup, FileRequest, Host } from './contracts.ts'
 import type { Fleet } from './fleet.ts'
 import { findImageFile, type ImageFile, readTemplate } from './image-files.ts'
-import { renderBootTemplate } from './template-data.ts'
+import { type BootContext, renderBootTemplate } from './template-data.ts'
 
 export interface BootServiceOptions {
   fleet: Fleet
@@ -15,6 +15,7 @@ export interface BootServiceOptions {
   defaultImage?: Omit<ImageWant, 'architecture'>
   /** Where a client that reaches us at `serverAddress` finds the HTTP server; no trailing slash. */
   serveUrl: (serverAddress: string) => string
+  clusterOf?: (machine: Machine) => Pick<BootContext, 'apiserverUrl' | 'clusterInfo'>
 }
 
 type ReadyImage = Extract<ImageState, { kind: 'ready' }>
@@ -95,6 +96,7 @@ export class BootService implements DhcpDirectory {
     if (file?.isTemplate) {
       const bytes = renderBootTemplate({
         ...host,
+        ...this.#options.clusterOf?.(host.machine),
         name: file.name,
         source: await readTemplate(file),
         serveUrl: this.#options.serveUrl(serverAddress),

@@ -47,7 +47,12 @@ export class Fleet {
 
   /** This site's machines. */
   machines(): Machine[] {
-    return [...this.#byName.values()].filter((machine) => this.#isOurs(machine))
+    return this.everywhere().filter((machine) => this.#isOurs(machine))
+  }
+
+  /** The machines of all sites, since a cluster may span several. */
+  everywhere(): Machine[] {
+    return [...this.#byName.values()]
   }
 
   named(name: string): Machine | undefined {

@@ -1,6 +1,7 @@
 // What a boot template sees, under the Go names that netboot images use. Boot files are public, so every field is
 // picked by name: nothing that is added to a Machine reaches them by accident.
 import { renderTemplate } from '../template/render.ts'
+import type { ClusterInfo } from '../api/cluster-schema.ts'
 import type { Lease, Machine } from '../api/machine-schema.ts'
 import { installerBoot } from '../install/kernel-line.ts'
 import { hex, toBytes } from '../template/bytes.ts'
@@ -22,6 +23,8 @@ export interface BootContext {
   serveUrl: string
   installRequested: boolean
   apiserverUrl?: string
+  /** What its cluster publishes. */
+  clusterInfo?: ClusterInfo
 }
 
 function text(value = ''): string {
@@ -130,11 +133,19 @@ function machineValue(context: BootContext): Value {
   return struct('*v1alpha3.Machine', fields, extras)
 }
 
-function agentConfigJson({ machine, serveUrl, apiserverUrl = '' }: BootContext): string {
-  const { version = '', nodeLabels = {}, registerWithTaints = null } = machine.spec.kubernetes ?? {}
+function agentConfigJson({ machine, serveUrl, apiserverUrl = '', clusterInfo }: BootContext): string {
+  const {
+    version = clusterInfo?.version ?? '',
+    nodeLabels = {},
+    registerWithTaints = null,
+  } = machine.spec.kubernetes ?? {}
   const config = {
     MachineName: machine.metadata.name,
-    Cluster: { CaCertBase64: '', ClusterDNS: '', Version: version },
+    Cluster: {
+      CaCertBase64: btoa(clusterInfo?.ca ?? ''),
+      ClusterDNS: clusterInfo?.clusterDNS?.[0] ?? '',
+      Version: version,
+    },
     Kubelet: { ApiServer: apiserverUrl, Auth: {}, Labels: nodeLabels, RegisterWithTaints: registerWithTaints },
     CRI: {},
     CNI: {},
@@ -169,8 +180,8 @@ function bootData(context: BootContext): Value {
     Installer: () => installerValue(context),
     SpecRepaveCounter: BigInt(installRequested),
     StatusRepaveCounter: 0n,
-    KubernetesVersion: text(machine.spec.kubernetes?.version),
-    ClusterDNS: '',
+    KubernetesVersion: text(machine.spec.kubernetes?.version ?? context.clusterInfo?.version),
+    ClusterDNS: text(context.clusterInfo?.clusterDNS?.[0]),
     AgentConfigJSON: () => agentConfigJson(context),
     InstallScript: '',
     InstallEnv: stringList(),

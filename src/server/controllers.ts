@@ -12,15 +12,22 @@ import { isOpen } from '../install/state.ts'
 import { ANY_ADDRESS, localAddressFor } from '../netboot/interfaces.ts'
 import { follow, type ServerContext } from './context.ts'
 import type { Netboot } from './netboot.ts'
+import { startNodeControllers } from './nodes.ts'
 
-function hostReplace({ store, settings }: ServerContext, { images, boot, listeners }: Netboot): Procedure {
+function hostReplace(
+  { store, clusters, settings }: ServerContext,
+  { fleet, images, boot, listeners }: Netboot,
+): Procedure {
   const { cacheDir, defaultImage, install, bindAddress, http, https } = settings
   const changes = new MachineChanges()
   listeners.push(({ metadata }) => changes.notify(metadata.name))
   return replaceProcedure({
     ...install,
     store,
+    clusters,
     changes,
+    apiServerUrl: settings.apiServerUrl,
+    machines: () => fleet.everywhere(),
     preparer: new Preparer({ ...install, store, images, cacheDir, defaultImage }),
     obstacle({ foreignInstaller }) {
       const off = http.port === 'off' ? '--http-port' : https.port === 'off' && !foreignInstaller ? '--https-port' : ''
@@ -49,6 +56,8 @@ export async function startControllers(context: ServerContext, netboot: Netboot)
   }
   listeners.push(checkInstall)
   for (const machine of fleet.machines()) checkInstall(machine)
+
+  startNodeControllers(context, netboot, shared.metrics)
 
   const operations = resources.add(
     new OperationController({

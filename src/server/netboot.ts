@@ -1,8 +1,10 @@
+import { clusterNameOf, isCreatedHere, nodeApiServer } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import type { ImageKeeper } from '../images/keeper.ts'
 import { BootService } from '../netboot/boot-service.ts'
 import { Fleet } from '../netboot/fleet.ts'
 import { neighbourMac } from '../netboot/interfaces.ts'
+import type { BootContext } from '../netboot/template-data.ts'
 import { follow, openImageKeeper, type ServerContext } from './context.ts'
 import { WantedImages } from './wanted-images.ts'
 
@@ -14,6 +16,18 @@ export interface Netboot {
   listeners: ((machine: Machine) => void)[]
 }
 
+/** A machine that names none, as in manifests from a controller that ran in one, is shown the only existing cluster. */
+function clusterOf(
+  { clusters, settings }: ServerContext,
+  machine: Machine,
+): Pick<BootContext, 'apiserverUrl' | 'clusterInfo'> {
+  const name = clusterNameOf(machine)
+  const existing = clusters.all().filter((cluster) => !isCreatedHere(cluster))
+  const cluster = name === undefined ? (existing.length === 1 ? existing[0] : undefined) : clusters.named(name)
+  const clusterInfo = cluster?.status?.info
+  return { clusterInfo, apiserverUrl: nodeApiServer(cluster, settings.apiServerUrl) ?? clusterInfo?.server }
+}
+
 /** Loads the machines and their images, and keeps both current. */
 export async function openNetboot(context: ServerContext, serveUrl: (address: string) => string): Promise<Netboot> {
   const { settings, resources, readinessChecks, metrics } = context
@@ -21,7 +35,13 @@ export async function openNetboot(context: ServerContext, serveUrl: (address: st
   const assignsAddresses = dhcp.mode === 'authoritative' && dhcp.port !== 'off'
   const fleet = new Fleet({ site, assignsAddresses, neighbourMac })
   const images = openImageKeeper(context)
-  const boot = new BootService({ fleet, images, defaultImage, serveUrl })
+  const boot = new BootService({
+    fleet,
+    images,
+    defaultImage,
+    serveUrl,
+    clusterOf: (machine) => clusterOf(context, machine),
+  })
   const wantedImages = resources.add(new WantedImages({ fleet, boot, images, defaultImage }))
   const listeners: Netboot['listeners'] = [() => wantedImages.refreshSoon()]
   readinessChecks.push(() => wantedImages.problem())

@@ -79,6 +79,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     clusters,
     report,
     cacheDir: settings.cacheDir,
+    apiServerUrl: settings.apiServerUrl,
     serveUrl,
     httpsUrl: secureUrl,
   })

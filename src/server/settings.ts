@@ -13,6 +13,9 @@ export interface ServerSettings {
   /** Our address as machines see it, where that is not an address of this host. */
   advertiseAddress?: string
   serveUrl?: string
+  /** For nodes of existing clusters, in place of the published URL. */
+  apiServerUrl?: string
+  clusterRefreshMs: number
   defaultImage?: Omit<ImageWant, 'architecture'>
   dhcp: {
     mode: 'authoritative' | 'proxy'

@@ -32,12 +32,16 @@ function missing(kind: 'secret' | 'configmap', reference: KeyReference, keys: st
   })
 }
 
-/** One value of a Secret, as text. Fails with `secret-not-found` or `secret-key-not-found`. */
-export async function readSecretValue(store: Store, reference: KeyReference): Promise<string> {
+/** One value of a Secret. Fails with `secret-not-found` or `secret-key-not-found`. */
+export async function readSecretBytes(store: Store, reference: KeyReference): Promise<Buffer> {
   const secret = await getReferenced(store, 'Secret', reference)
-  const value = decodedText(secret?.data, reference.key)
-  if (value === undefined) throw missing('secret', reference, secret && Object.keys(secret.data))
-  return value
+  const value: unknown = secret?.data[reference.key]
+  if (typeof value !== 'string') throw missing('secret', reference, secret && Object.keys(secret.data))
+  return Buffer.from(value, 'base64')
+}
+
+export async function readSecretValue(store: Store, reference: KeyReference): Promise<string> {
+  return String(await readSecretBytes(store, reference))
 }
 
 /** One value of a ConfigMap, as text. Fails with `configmap-not-found` or `configmap-key-not-found`. */

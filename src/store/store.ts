@@ -1,4 +1,5 @@
 import type { Kind, Resource, Resources } from '../api/resource.ts'
+import { errorCode } from '../common/errors.ts'
 
 /**
  * - `create` fails with code `already-exists`.
@@ -6,6 +7,7 @@ import type { Kind, Resource, Resources } from '../api/resource.ts'
  * - Those two and `delete` fail with `not-found`, or with `conflict` when `metadata.resourceVersion` is out of date.
  * - A write that takes another machine's MAC or address fails with `in-use`, naming the holder. Only the
  *   outcome of the whole commit counts, so two machines can swap.
+ * - While a resource has finalizers, `delete` only sets its `deletionTimestamp`. It goes with the last finalizer.
  * - An update that changes nothing keeps the `resourceVersion`; a write that gives none is unconditional.
  */
 export interface Change {
@@ -37,4 +39,9 @@ export interface Store extends AsyncDisposable {
    * Changes in quick succession may be delivered as their final state only.
    */
   watch<K extends Kind>(kind: K, listener: WatchListener<Resources[K]>): Promise<Disposable>
+}
+
+/** The store itself failed, which is no fault of the machine that was being worked on. */
+export function isStoreFailure(error: unknown): boolean {
+  return errorCode(error)?.startsWith('store-') ?? false
 }

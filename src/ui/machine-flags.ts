@@ -33,6 +33,12 @@ export const machineFlags = {
   label: Flags.string({ ...list, description: 'Label to set', helpValue: 'KEY=VALUE' }),
   'netboot-image': Flags.string({ description: 'Boot files: a registry image, oci:DIR or dir:DIR', helpValue: 'REF' }),
   ...systemFlags,
+  cluster: Flags.string({ description: 'Cluster that an install makes it a node of', helpValue: 'NAME' }),
+  role: Flags.option({ options: ['worker', 'control-plane'] as const })({
+    description: 'Its part in that cluster (default: worker)',
+  }),
+  'node-label': Flags.string({ ...list, description: 'Label for its Node', helpValue: 'KEY=VALUE' }),
+  taint: Flags.string({ ...list, description: 'Taint for its Node', helpValue: 'KEY[=VALUE]:EFFECT' }),
   'netboot-pull-secret': Flags.string({ description: 'Secret to pull the netboot image', helpValue: '[NS/]NAME' }),
   'pull-secret': Flags.string({ description: 'Secret to pull the disk image', helpValue: '[NS/]NAME' }),
   arch: Flags.option({ options: ['amd64', 'arm64'] as const })({ description: 'Processor architecture' }),

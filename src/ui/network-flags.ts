@@ -1,5 +1,6 @@
 import { isIPv4 } from 'node:net'
 import { Flags } from '@oclif/core'
+import { isApiUrl } from '../api/cluster.ts'
 import { InputError } from '../common/errors.ts'
 
 function checked<T>(read: (text: string) => T | undefined, wanted: string): (text: string) => Promise<T> {
@@ -36,3 +37,12 @@ export const baseUrlFlag = Flags.custom<string>({
   helpValue: 'URL',
   parse: checked(readBaseUrl, 'an http or https URL with a plain path and no query, such as http://192.0.2.1:8880'),
 })
+
+export const apiServerFlag = {
+  'apiserver-url': Flags.string({
+    description: "The API URL to give nodes of existing clusters, in place of the cluster's published one",
+    helpValue: 'URL',
+    env: 'METALMAN_APISERVER_URL',
+    parse: checked((text) => (isApiUrl(text) ? text : undefined), 'a URL such as https://api.example.com:6443'),
+  }),
+}

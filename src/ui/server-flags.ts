@@ -7,8 +7,8 @@ import { InputError } from '../common/errors.ts'
 import { absoluteImageReference, parseImageReference } from '../images/reference.ts'
 import { parseImageMirrors } from '../images/systems/reference.ts'
 import type { ServerSettings } from '../server/settings.ts'
-import { cacheDirOf, cacheFlags, stateFlags, timeLimitFlag } from './flags.ts'
-import { addressFlag, baseUrlFlag, portFlag } from './network-flags.ts'
+import { cacheDirOf, cacheFlags, durationFlag, stateFlags, timeLimitFlag } from './flags.ts'
+import { addressFlag, apiServerFlag, baseUrlFlag, portFlag } from './network-flags.ts'
 import { LOG_LEVELS } from './server-log.ts'
 
 const MAX_ALT_NAMES = 100
@@ -81,6 +81,10 @@ export const serverFlags = withVariables({
   'operation-netboot-timeout': timeLimitFlag('Time from power-on until the installer must have started', '20m'),
   'operation-write-timeout': timeLimitFlag('Time that an installer may stay silent', '15m'),
   'operation-first-boot-timeout': timeLimitFlag('Time that a new system may stay silent', '30m'),
+  'join-cluster-timeout': timeLimitFlag('Time that each step of a join may take, where the cluster sets none', '30m'),
+  'skip-eviction-after': durationFlag({ description: 'Stop waiting for a drain after this long (default: never)' }),
+  ...apiServerFlag,
+  'cluster-refresh-interval': timeLimitFlag("Time between two readings of each cluster's URL and CA", '5m'),
   'debian-mirror': baseUrlFlag({
     description: "Mirror to build the default netboot image from (default: this host's)",
   }),
@@ -111,6 +115,8 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
     bindAddress: flags['bind-address'],
     advertiseAddress: flags['advertise-ip'],
     serveUrl: flags['serve-url'],
+    apiServerUrl: flags['apiserver-url'],
+    clusterRefreshMs: flags['cluster-refresh-interval'],
     defaultImage: defaultImageFrom(flags['default-netboot-image'], flags['default-netboot-pull-secret']),
     dhcp: {
       mode: mode === 'proxy' ? mode : 'authoritative',
@@ -130,6 +136,8 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
       netbootTimeoutMs: flags['operation-netboot-timeout'],
       writeTimeoutMs: flags['operation-write-timeout'],
       firstBootTimeoutMs: flags['operation-first-boot-timeout'],
+      joinTimeoutMs: flags['join-cluster-timeout'],
+      skipEvictionAfterMs: flags['skip-eviction-after'],
       debianMirror: flags['debian-mirror'],
       mirrors: parseImageMirrors(listFrom(flags['image-mirror'])),
     },

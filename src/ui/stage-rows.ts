@@ -17,14 +17,18 @@ export interface StageRow {
 
 const STAGE_WORDS: Record<string, string> = {
   Pending: 'waiting for its turn',
+  WaitingInitializers: 'waiting for its initializers',
   Preparing: 'preparing images',
+  Draining: 'leaving its cluster',
   WaitingOff: 'powering off',
   PoweringOn: 'setting the boot device',
   WaitingOn: 'powering on',
   WaitingInstaller: 'netbooting',
+  RemovingNode: 'removing any earlier Node',
   WaitingRepave: 'writing the disk',
   ClearingOverride: 'rebooting',
   WaitingFirstBoot: 'first boot',
+  WaitingJoin: 'joining',
   Complete: 'done',
   Failed: 'failed',
 }

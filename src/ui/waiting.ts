@@ -1,6 +1,7 @@
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { formatDuration } from '../common/duration.ts'
 import { TimeoutError } from '../common/errors.ts'
+import { waitForOperations } from '../inventory/operations/provision-all.ts'
 import { waitForOperation } from '../inventory/operations/wait.ts'
 import type { Store } from '../store/store.ts'
 import type { WatchOptions } from '../store/watch-until.ts'
@@ -47,5 +48,15 @@ export async function followOperation(
   return await waitForOperation(store, operation, {
     ...waiting,
     onProgress: (latest, machines) => view.show(stageRows(latest, machines)),
+  })
+}
+
+/** `waitForOperations`, showing each machine's stage. */
+export async function followOperations(store: Store, operations: MachineOperation[], timeoutMs: number): Promise<void> {
+  await using view = await openStageView()
+  using waiting = startWaiting(timeoutMs, (message) => view.print(`warning: ${message}`))
+  await waitForOperations(store, operations, {
+    ...waiting,
+    onProgress: (all, machines) => view.show(all.flatMap((operation) => stageRows(operation, machines))),
   })
 }

@@ -49,6 +49,8 @@ export default class MachineCreate extends InstallCommand {
     if (flags.wait && !flags.provision) throw new InputError('bad-usage', '--wait needs --provision')
     const settings = await settingsOf(flags, (message) => this.warning(message))
     await using store = await openStore({ stateDir: stateDirOf(flags) })
+    if (flags.provision && flags.cluster)
+      await (await import('../../kube/access.ts')).requireCluster(store, flags.cluster)
     const options = { baseDir: process.cwd(), dryRun: flags['dry-run'] }
     const written = auto
       ? await this.#createFromBmc(store, args.name, settings, options)

@@ -1,28 +1,86 @@
-import { deleteMachines } from '../../inventory/delete.ts'
+import { Flags } from '@oclif/core'
+import type { Machine } from '../../api/machine-schema.ts'
+import { siteOf } from '../../api/resource.ts'
+import { deleteMachines, forgetMachines, mustLeaveFirst } from '../../inventory/delete.ts'
+import type { Standing } from '../../inventory/operations/machine-goal.ts'
+import { assertAllMet, waitInStore } from '../../inventory/operations/machine-wait.ts'
+import { noServerWarning } from '../../inventory/operations/warnings.ts'
 import { selectMachines } from '../../inventory/select.ts'
 import { openStore } from '../../store/open.ts'
+import { findServer } from '../../store/servers.ts'
+import type { Store } from '../../store/store.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
-import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateDirOf, stateFlags, timeLimitFlag, yesFlag } from '../../ui/flags.ts'
+import { leavingFlags, leavingOf } from '../../ui/leaving-flags.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
+import { printable } from '../../ui/table.ts'
+import { startWaiting } from '../../ui/waiting.ts'
 
 export default class MachineDelete extends BaseCommand {
-  static override summary = 'Forget machines and their BMC passwords'
-  static override description = 'The servers themselves are not touched.'
-  static override examples = ['<%= config.bin %> machine delete n1', '<%= config.bin %> machine delete -l rack=a --yes']
+  static override summary = 'Forget machines and their BMC passwords, taking nodes out of their cluster first'
+  static override description =
+    'serve-pxe drains a node, powers it off and deletes its Node. No other server is touched, and no disk is wiped.'
+  static override examples = [
+    '<%= config.bin %> machine delete n1 --wait',
+    '<%= config.bin %> machine delete -l rack=a --skip-eviction-after 2h --yes',
+  ]
   static override strict = false
   static override args = targetArgs
-  static override flags = { ...selectorFlag, ...yesFlag, ...dryRunFlag, ...stateFlags }
+  static override flags = {
+    ...selectorFlag,
+    ...leavingFlags,
+    forget: Flags.boolean({
+      description: 'Only drop the record, and leave a node running in its cluster',
+      exclusive: ['force', 'skip-eviction-after'],
+    }),
+    wait: Flags.boolean({ description: 'Wait until the nodes have left' }),
+    timeout: timeLimitFlag('How long --wait waits', '2h'),
+    ...yesFlag,
+    ...dryRunFlag,
+    ...stateFlags,
+  }
 
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(MachineDelete)
     const target = targetOf(argv, flags)
+    const options = { dryRun: flags['dry-run'] }
     await using store = await openStore({ stateDir: stateDirOf(flags) })
     const machines = await selectMachines(store, target)
-    if (!flags['dry-run']) await confirm(flags, `delete ${machinesInWords(machines)}`)
-    await deleteMachines(store, machines, { dryRun: flags['dry-run'] })
-    const results = machines.map((resource) => ({ outcome: 'deleted', resource }))
+    const nodes = flags.forget ? [] : machines.filter(mustLeaveFirst)
+    const leaving = await leavingOf(store, nodes, 'together', flags)
+    const consequence = nodes.length > 0 ? `, draining and powering off ${machinesInWords(nodes)}` : ''
+    if (!options.dryRun) await confirm(flags, `delete ${machinesInWords(machines)}${consequence}`)
+
+    if (flags.forget) await forgetMachines(store, machines, options)
+    const going = flags.forget ? [] : await deleteMachines(store, machines, leaving, options)
+    if (going.length > 0 && !options.dryRun)
+      await (flags.wait ? this.#follow(store, going, flags) : this.#hand(store, going))
+    const pending = new Set(flags.wait ? [] : going.map(({ metadata }) => metadata.name))
+    const results = machines.map((resource) => ({
+      outcome: pending.has(resource.metadata.name) ? 'deleting' : 'deleted',
+      resource,
+    }))
     this.result(flags, oneOrMany(target, machines), () => formatOutcomes(results, flags))
+  }
+
+  async #hand(store: Store, going: Machine[]): Promise<void> {
+    for (const site of new Set(going.map(siteOf))) {
+      if (!(await findServer(store, site)).running) this.warning(noServerWarning(site))
+    }
+    this.note(`follow it with "metalman machine wait ${going[0]?.metadata.name} --for delete"`)
+  }
+
+  async #follow(store: Store, going: Machine[], flags: { timeout: number }): Promise<void> {
+    using waiting = startWaiting(flags.timeout, (message) => this.warning(message))
+    const shown = new Map<string, string>()
+    const onProgress = (standings: Standing[]): void => {
+      for (const { name, state } of standings) {
+        if (shown.get(name) !== state) this.note(printable(`${name}: ${state}`))
+        shown.set(name, state)
+      }
+    }
+    assertAllMet(await waitInStore(store, going, { kind: 'delete' }, { ...waiting, onProgress }), 'deletion')
   }
 }

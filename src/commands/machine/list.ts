@@ -1,4 +1,5 @@
 import { Flags } from '@oclif/core'
+import { clusterNameOf, roleOf } from '../../api/cluster.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { SITE_LABEL, siteOf } from '../../api/resource.ts'
 import { listMachines } from '../../inventory/select.ts'
@@ -16,6 +17,7 @@ const COLUMNS: Columns = {
   ADDRESS: ({ spec }) => spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? []).join(','),
   SITE: siteOf,
   'NETBOOT-IMAGE': ({ spec }) => spec.host.netboot.netbootImage,
+  PHASE: ({ status }) => status?.phase,
 }
 
 const WIDE_COLUMNS: Columns = {
@@ -26,6 +28,9 @@ const WIDE_COLUMNS: Columns = {
     Object.entries(metadata.labels ?? {})
       .flatMap(([key, value]) => (key === SITE_LABEL ? [] : `${key}=${value}`))
       .join(','),
+  CLUSTER: clusterNameOf,
+  ROLE: (machine) => clusterNameOf(machine) && roleOf(machine),
+  KUBELET: ({ status }) => status?.node?.kubeletVersion,
 }
 
 export default class MachineList extends BaseCommand {
@@ -34,7 +39,7 @@ export default class MachineList extends BaseCommand {
   static override flags = {
     ...selectorFlag,
     site: Flags.string({ description: 'Only the machines of this site; "" for those of none', helpValue: 'SITE' }),
-    wide: Flags.boolean({ description: 'Also show the disk image, BMC and labels' }),
+    wide: Flags.boolean({ description: 'Also show the disk image, BMC, labels and cluster' }),
     ...stateFlags,
   }
 

@@ -8,12 +8,14 @@ import { openStore } from '../../store/open.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
 import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
 import { installWaitFlags, InstallCommand } from '../../ui/install-command.ts'
+import { leavingFlags, leavingOf } from '../../ui/leaving-flags.ts'
 import { settingsOf, systemFlags } from '../../ui/machine-flags.ts'
 import { selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
 
 export default class MachineRepave extends InstallCommand {
   static override summary = "Wipe machines' disks and install their image again"
-  static override description = 'Flags such as --image change the machines first. A running serve-pxe does the work.'
+  static override description =
+    'Flags such as --image change the machines first. A running serve-pxe does the work, and drains a node first.'
   static override examples = [
     '<%= config.bin %> machine repave n1 --wait',
     '<%= config.bin %> machine repave -l rack=a --image debian:13 --disk size=480GB --yes --wait',
@@ -24,6 +26,7 @@ export default class MachineRepave extends InstallCommand {
     site: Flags.string({ description: 'The site, if the selector matches in several; "" for none', helpValue: 'SITE' }),
     ...systemFlags,
     grace: Flags.string({ description: 'Ask for a shutdown, and force it only after this', helpValue: 'DURATION' }),
+    ...leavingFlags,
     ...installWaitFlags,
     ...yesFlag,
     ...dryRunFlag,
@@ -43,6 +46,8 @@ export default class MachineRepave extends InstallCommand {
     const edited = (await edit({ dryRun: true })).map(({ resource }) => resource)
     edited.forEach(requireImage)
     await refuseSecondInstall(store, plan.machines)
+    const leaving = await leavingOf(store, plan.machines, 'in turn', flags)
+    if (Object.keys(leaving).length > 0) plan.operation.spec.parameters = { ...parameters, ...leaving }
 
     const images = [...new Set(edited.map(({ spec }) => spec.host.netboot.image))].join(', ')
     const action = `wipe ${machinesInWords(plan.machines)} and install ${images}`

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import type { NodeBinary } from '../../api/binaries-schema.ts'
 import type { InstallStatus } from '../../api/install-status.ts'
 import type { Architecture, Machine } from '../../api/machine-schema.ts'
+import { type BinariesRequest, prepareBinaries } from '../../binaries/prepare.ts'
 import { unlessAborted } from '../../common/abort.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import { ensureDefaultImage } from '../../images/build/default-image.ts'
@@ -37,7 +39,7 @@ type ReadyImage = Extract<ImageState, { kind: 'ready' }>
 
 const PULL_POLL_MS = 200
 
-/** Gets an install's images into the cache. A rack that is installed at once downloads and builds each only once. */
+/** Gets an install's images and programs into the cache. A rack that is installed at once fetches each only once. */
 export class Preparer {
   readonly #options: PreparerOptions
   readonly #jobs = new Map<string, Job>()
@@ -89,6 +91,11 @@ export class Preparer {
     if (foreignInstaller) await unlessAborted(systemFile(cacheDir, system.id, 'disk.img.gz'), watcher.signal)
     // The cache names this folder by its content.
     return { image: showSystemReference(image), system, netbootImage: `dir:${root}`, foreignInstaller }
+  }
+
+  binaries(request: BinariesRequest, watcher: Watcher): Promise<NodeBinary[]> {
+    const { cacheDir } = this.#options
+    return this.#shared(JSON.stringify(request), watcher, (job) => prepareBinaries(request, { ...job, cacheDir }))
   }
 
   async #netbootImage(

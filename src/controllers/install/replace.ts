@@ -2,18 +2,16 @@
 import type { InstallStatus } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { BootRequest } from '../../bmc/bmc.ts'
-import { chooseProvisioner, firstBootFiles } from '../../bootstrap/first-boot.ts'
 import { describeError, errorCode, errorMessage, InputError, OperatorError } from '../../common/errors.ts'
-import { closeInstall, editInstall, setPhase } from '../../install/state.ts'
+import { closeInstall, editInstall, TURN_LIMIT_MS } from '../../install/state.ts'
 import { findNewCard, issueToken, revokeToken } from '../../install/tokens.ts'
-import { modify } from '../../store/modify.ts'
-import type { Store } from '../../store/store.ts'
-import type { MachineChanges } from '../machine-changes.ts'
+import { isStoreFailure, type Store } from '../../store/store.ts'
 import { clearOverride, off, on, type Procedure, type Stage, type StageContext } from '../operations/stages.ts'
-import type { Preparer } from './preparer.ts'
+import { type JoinSettings, nodeStages, type NodeStageOptions } from './node-stages.ts'
+import { prepareInstall, type PrepareOptions } from './prepare.ts'
 import { type InstallWait, waitForInstall } from './waiting.ts'
 
-export interface InstallSettings {
+export interface InstallSettings extends JoinSettings {
   /** From power-on until the installer asks for its ticket. */
   netbootTimeoutMs: number
   /** Between two reports of the installer. */
@@ -22,12 +20,7 @@ export interface InstallSettings {
   firstBootTimeoutMs: number
 }
 
-export interface ReplaceOptions extends InstallSettings {
-  store: Store
-  preparer: Preparer
-  changes: MachineChanges
-  /** Why this server cannot install anything, if it cannot. */
-  obstacle: (install: Pick<InstallStatus, 'foreignInstaller'>) => string | undefined
+export interface ReplaceOptions extends InstallSettings, PrepareOptions, NodeStageOptions {
   httpBootUrl: (machine: Machine) => Promise<string | undefined>
 }
 
@@ -50,17 +43,9 @@ async function requireSameInstall(store: Store, machine: Machine): Promise<Machi
   return machine
 }
 
-/** Two requests that overlap get one install: the second would wipe a system that its author never saw. */
-function refuseIfOvertaken({ machine, operation }: StageContext): void {
-  const { writtenAt, updatedAt = '', operation: other } = machine.status?.install ?? {}
-  if (!writtenAt || updatedAt <= (operation.status?.queuedAt ?? '')) return
-  throw new InputError('install-overtaken', `operation "${other}" installed it while this one waited`, {
-    hint: `to wipe it again, run "metalman machine repave ${machine.metadata.name}"`,
-  })
-}
-
 export function replaceProcedure(options: ReplaceOptions): Procedure {
-  const { store, preparer, changes } = options
+  const { store, changes } = options
+  const node = nodeStages(options)
   const edit = (
     { machine, operation }: Pick<StageContext, 'machine' | 'operation'>,
     change: (install: InstallStatus) => unknown,
@@ -73,45 +58,6 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       if (hasBmc(await requireSameInstall(store, context.machine))) await stage.run(context)
     },
   })
-
-  /** All that can be found wrong without touching the machine is found here. */
-  async function prepare(context: StageContext): Promise<void> {
-    const { machine, operation, signal, progress, warn } = context
-    const operationUid = operation.metadata.uid ?? ''
-    if (machine.status?.install?.operationUid === operationUid) return
-    refuseIfOvertaken(context)
-    const images = await preparer.prepare(machine, { signal, onProgress: progress, onWarning: warn })
-    const obstacle = options.obstacle(images)
-    if (obstacle) throw new InputError('cannot-install', obstacle)
-    const provisioner = await chooseProvisioner(store, machine, images.system)
-    if (!images.foreignInstaller) {
-      await firstBootFiles(store, machine, {
-        ...images,
-        provisioner,
-        instanceId: operationUid,
-        reportUrl: 'http://localhost/',
-      })
-    }
-    const startedAt = new Date().toISOString()
-    const install: InstallStatus = {
-      ...images,
-      provisioner,
-      diskRule: machine.spec.host.netboot.targetDisk,
-      operation: operation.metadata.name,
-      operationUid,
-      stage: 'Prepared',
-      startedAt,
-      updatedAt: startedAt,
-    }
-    // The images may have taken hours, in which the machine was deleted or moved.
-    await context.currentMachine()
-    // Expired from the start: it only fixes the cards.
-    await issueToken(store, machine, 0)
-    await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'status' }, (current) => {
-      if (current.metadata.uid !== machine.metadata.uid) return
-      setPhase((current.status = { ...current.status, install }))
-    })
-  }
 
   async function setOverride({ machine, bmc, warn }: StageContext): Promise<void> {
     const { bootProtocol, dhcpLeases } = machine.spec.host.netboot
@@ -132,7 +78,8 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     const machine = await requireSameInstall(store, context.machine)
     if (hasBmc(machine)) await setOverride(context)
     if (machine.status?.install?.stage !== 'Prepared') return
-    await issueToken(store, machine, netbootLimitMs(machine) + options.firstBootTimeoutMs + TOKEN_SLACK_MS)
+    const joiningMs = machine.status.install.join ? TURN_LIMIT_MS + options.joinTimeoutMs : 0
+    await issueToken(store, machine, netbootLimitMs(machine) + options.firstBootTimeoutMs + joiningMs + TOKEN_SLACK_MS)
     await edit(context, (install) => install.stage === 'Prepared' && (install.stage = 'Netbooting'))
   }
 
@@ -142,8 +89,8 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     try {
       await waitForInstall(changes, { ...context, currentMachine }, wait)
     } catch (error) {
-      if (context.signal.aborted || error instanceof InputError || /^(store|machine)-/.test(errorCode(error) ?? ''))
-        throw error
+      const isFinal = error instanceof InputError || errorCode(error)?.startsWith('machine-')
+      if (context.signal.aborted || isFinal || isStoreFailure(error)) throw error
       const reset = { stage: 'Prepared', fault: undefined, progress: undefined, message: undefined }
       if (!(await edit(context, (install) => install.writtenAt || Object.assign(install, reset)))?.writtenAt)
         throw error
@@ -182,20 +129,27 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       silence: 'the disk is written, but the new system has not reported',
       isThere: ({ provisioner, configuredAt }) => provisioner === 'none' || configuredAt !== undefined,
     })
-    await edit(context, (install) => Object.assign(install, { stage: 'Done', message: undefined }))
-    await revokeToken(store, context.machine)
+    const stored = await edit(context, (install) => {
+      install.stage = install.join ? 'Joining' : 'Done'
+      if (!install.join?.askedAt) install.message = undefined
+    })
+    if (!stored?.join) await revokeToken(store, context.machine)
   }
 
   return {
     stages: [
-      { name: 'Preparing', limitMs: PREPARE_LIMIT_MS, run: prepare },
+      node.held,
+      { name: 'Preparing', limitMs: PREPARE_LIMIT_MS, run: (context) => prepareInstall(options, context) },
+      node.drain,
       withBmcOnly(off),
       { name: 'PoweringOn', run: arm },
       withBmcOnly(on),
       { name: 'WaitingInstaller', limitMs: 'own', retryFrom: off.name, run: awaitNetboot },
+      node.replace,
       { name: 'WaitingRepave', limitMs: 'own', retryFrom: off.name, run: awaitWrite },
       { name: 'ClearingOverride', run: tryClearing },
       { name: 'WaitingFirstBoot', limitMs: 'own', isTriedOnce: true, run: awaitFirstBoot },
+      node.join,
     ],
     async giveUp(context, cause) {
       const { install } = context.machine.status ?? {}

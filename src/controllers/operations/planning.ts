@@ -42,7 +42,10 @@ export function takeTurn(
   }
 
   const running = targets.filter(({ phase }) => phase === 'InProgress')
-  const pending = targets.filter(({ phase }) => phase === 'Pending')
+  const rank = ({ machineRef }: OperationTarget): number =>
+    Number(machineNamed(machineRef)?.spec.kubernetes?.role !== 'control-plane')
+  // Workers wait for control planes, and would otherwise take every place while they do.
+  const pending = targets.filter(({ phase }) => phase === 'Pending').sort((one, other) => rank(one) - rank(other))
   const turn: Turn = { start: [] }
   if (pending.length === 0 || running.length >= limit) return turn
   for (const other of others) {

@@ -28,6 +28,8 @@ export interface Stage {
   retryFrom?: string
   /** Set where another attempt could only do harm. */
   isTriedOnce?: boolean
+  /** For other machines it is passed over, and never shown. */
+  appliesTo?: (machine: Machine) => boolean
   run: (context: StageContext) => Promise<void>
 }
 

@@ -7,7 +7,7 @@ import { openMachineBmc } from '../../bmc/open.ts'
 import { formatDuration } from '../../common/duration.ts'
 import { describeError, InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
-import type { Store } from '../../store/store.ts'
+import { isStoreFailure, type Store } from '../../store/store.ts'
 import { gracePeriodOf, type Procedure, type Stage } from './stages.ts'
 import type { StatusWriter } from './status-writer.ts'
 
@@ -62,6 +62,7 @@ export class TargetRun {
     const resumeAt = stages.findIndex(({ name }) => name === this.#target.stage)
     try {
       for (const stage of stages.slice(Math.max(resumeAt, 0))) {
+        if (!(await this.#applies(stage))) continue
         if (this.#target.stage !== stage.name) {
           await this.#record({
             stage: stage.name,
@@ -76,7 +77,7 @@ export class TargetRun {
         } catch (error) {
           // Whatever was not foreseen costs an attempt too, or the stage would be repeated for ever and unexplained.
           const cause = error instanceof OperatorError ? error : new OperatorError('unexpected', describeError(error))
-          if (signal.aborted || cause.code.startsWith('store-')) throw error
+          if (signal.aborted || isStoreFailure(cause)) throw error
           return await this.#failAttempt(stage, cause, signal)
         }
       }
@@ -85,6 +86,11 @@ export class TargetRun {
     }
     await this.#record({ phase: 'Complete', stage: undefined, message: undefined, completedAt: now() })
     this.#report('complete', 'info', 'done')
+  }
+
+  async #applies({ appliesTo }: Stage): Promise<boolean> {
+    const machine = appliesTo && (await this.#context.store.get('Machine', this.#target.machineRef))
+    return !machine || appliesTo(machine)
   }
 
   async #run(stage: Pick<Stage, 'limitMs' | 'run'>, cancelled: AbortSignal): Promise<void> {
@@ -132,7 +138,7 @@ export class TargetRun {
   async #ownedMachine(): Promise<Machine> {
     const { machineRef, machineUid } = this.#target
     const machine = await this.#context.store.get('Machine', machineRef)
-    if (!machine || machine.metadata.uid !== machineUid) {
+    if (!machine || machine.metadata.uid !== machineUid || machine.metadata.deletionTimestamp) {
       throw new OperatorError('machine-gone', `machine "${machineRef}" was deleted`)
     }
     if (siteOf(machine) !== this.#context.site) {

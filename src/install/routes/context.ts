@@ -1,10 +1,11 @@
 import type { InstallStatus } from '../../api/install-status.ts'
+import { describeError, OperatorError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
 import type { KnownClusters } from '../../kube/known-clusters.ts'
 import type { Fleet } from '../../netboot/fleet.ts'
 import { sendText } from '../../netboot/http/send.ts'
 import type { HttpExchange, HttpHandler } from '../../netboot/http/server.ts'
-import type { Store } from '../../store/store.ts'
+import { isStoreFailure, type Store } from '../../store/store.ts'
 import { editInstall } from '../state.ts'
 import { findInstalling, type Installing, redeem, reportKeyOf } from '../tokens.ts'
 import { readBody } from '../wire.ts'
@@ -14,6 +15,7 @@ export interface InstallRoutesOptions {
   fleet: Fleet
   clusters: KnownClusters
   cacheDir: string
+  apiServerUrl?: string
   report: Report
   /** As a client that reached us at `serverAddress` should write them. */
   serveUrl: (serverAddress: string) => string
@@ -35,6 +37,15 @@ export interface InstallRoute {
   /** Whether the install is at a point where this request makes sense. */
   isOpen: (installing: Installing) => boolean
   handle: (exchange: InstallExchange) => Promise<void>
+}
+
+/** Ends the install for a cause that asking again cannot cure. */
+export async function refuse({ response, edit, log }: InstallExchange, error: unknown): Promise<void> {
+  if (!(error instanceof OperatorError) || isStoreFailure(error)) throw error
+  const message = describeError(error)
+  await edit((install) => (install.fault = { code: error.code, message, final: true }))
+  log(error.code, 'error', message)
+  sendText(response, 409, `${message}\n`)
 }
 
 async function identify(

@@ -28,7 +28,7 @@ export async function takeFirstBootEvent({
   if (name && before.writtenAt && isWorthStoring && !isTooSoon) {
     const message = `${name}: ${description || result || type}`
     await edit((install) => {
-      Object.assign(install, { stage: 'Configuring', message })
+      if (install.stage !== 'Joining') Object.assign(install, { stage: 'Configuring', message })
       if (failed)
         install.fault ??= { code: 'first-boot-failed', message: `the first boot failed in ${message}`, final: true }
       else if (type === 'finish' && LAST_EVENTS.includes(name)) install.configuredAt = install.updatedAt

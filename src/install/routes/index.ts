@@ -3,6 +3,7 @@ import { installHandler, type InstallRoute, type InstallRoutesOptions } from './
 import { firstBoot } from './first-boot.ts'
 import { agentLog, cloudInitLog, diskImage, pxeDisable, userData } from './foreign.ts'
 import { config, files, layout, liveConfig, plan, progress, ticket } from './installer.ts'
+import { binary, joinReport, turn } from './join.ts'
 
 type Table = [path: Route[0], route: InstallRoute][]
 
@@ -23,6 +24,9 @@ const SECURE: Table = [
   ['install/layout', layout],
   [/^install\/config\//, config],
   ['install/report', progress],
+  [/^install\/binaries\//, binary],
+  ['install/join', turn],
+  ['install/join-report', joinReport],
 ]
 
 export function installRoutes(options: InstallRoutesOptions): { http: Route[]; https: Route[] } {

@@ -2,7 +2,8 @@
 import { posix } from 'node:path'
 import type { ReportedDisk, ReportedHardware } from '../../api/install-status.ts'
 import { firstBootFiles } from '../../bootstrap/first-boot.ts'
-import { describeError, OperatorError } from '../../common/errors.ts'
+import { nodeConfiguration } from '../../bootstrap/node/index.ts'
+import { OperatorError } from '../../common/errors.ts'
 import { liveIgnition } from '../../images/systems/live.ts'
 import { systemFile } from '../../images/systems/prepare.ts'
 import { sendFile, sendText } from '../../netboot/http/send.ts'
@@ -11,31 +12,23 @@ import { chooseDisk } from '../disk-rule.ts'
 import { armedInstall, isArmed, markWritten } from '../state.ts'
 import { type Installing, reportKeyOf } from '../tokens.ts'
 import { formatFields, numberIn, parseFields, parseHardware } from '../wire.ts'
-import type { InstallExchange, InstallRoute } from './context.ts'
+import { type InstallExchange, type InstallRoute, refuse } from './context.ts'
 
 function awaitsInstaller({ machine }: Installing): boolean {
   return armedInstall(machine) !== undefined && !machine.status?.install?.foreignInstaller
 }
 
-/** Ends the install for a cause that booting the installer again cannot cure. */
-async function refuse({ response, edit, log }: InstallExchange, error: unknown): Promise<void> {
-  if (!(error instanceof OperatorError) || error.code.startsWith('store-')) throw error
-  const message = describeError(error)
-  await edit((install) => (install.fault = { code: error.code, message, final: true }))
-  log(error.code, 'error', message)
-  sendText(response, 409, `${message}\n`)
-}
-
-function configFiles({
-  store,
-  machine,
-  install,
-  token,
-  serveUrl,
-  serverAddress,
-}: InstallExchange): Promise<Record<string, string>> {
+async function configFiles(exchange: InstallExchange): Promise<Record<string, string>> {
+  const { store, machine, install, token, serveUrl, httpsUrl, serverAddress, apiServerUrl } = exchange
+  const { join, operationUid } = install
   const reportUrl = `${serveUrl(serverAddress)}/install/first-boot?key=${reportKeyOf(token)}`
-  return firstBootFiles(store, machine, { ...install, instanceId: install.operationUid, reportUrl })
+  const server = {
+    url: httpsUrl(serverAddress) ?? '',
+    certificate: (await ensureServerAuthority(store)).certificate,
+    token,
+  }
+  const node = join && (await nodeConfiguration(store, machine, { join, install: operationUid, server, apiServerUrl }))
+  return firstBootFiles(store, machine, { ...install, ...node, instanceId: operationUid, reportUrl })
 }
 
 /** The ticket went to an address, and an address can pass to another server. */

@@ -1,5 +1,6 @@
 import type { z } from 'zod'
 import { normalizeFingerprint, redfishOrigin } from '../../api/bmc-address.ts'
+import { clusterManifest } from '../../api/cluster-schema.ts'
 import { machineManifest } from '../../api/machine-schema.ts'
 import { quoted } from '../../api/names.ts'
 import { operationManifest } from '../../api/operation-schema.ts'
@@ -15,18 +16,27 @@ type Mapping = Record<string, unknown>
 
 export interface Interpreted extends Validated<Resource> {
   warnings: Problem[]
-  /** An export of an operation that had already begun. */
+  /** An export of an operation or an install that had begun, or of a cluster that was running. */
   hasRun?: boolean
 }
 
 const KINDS = new Map<string, { versions: string[]; schema: z.ZodType<Resource> }>([
+  ['Cluster', { versions: [API_VERSION], schema: clusterManifest }],
   ['Machine', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: machineManifest }],
   ['MachineOperation', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: operationManifest }],
   ['Secret', { versions: ['v1'], schema: secretManifest }],
   ['ConfigMap', { versions: ['v1'], schema: configMapManifest }],
 ])
 
-const SET_BY_A_STORE = ['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields', 'selfLink']
+const SET_BY_A_STORE = [
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'managedFields',
+  'selfLink',
+]
 /** Holds a copy of the whole manifest, a Secret's values included. */
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration'
 const FREE_FORM = new Set(['labels', 'annotations', 'nodeLabels', 'matchLabels', 'data', 'stringData', 'binaryData'])
@@ -61,6 +71,10 @@ function stripExport(manifest: Mapping): Problem[] {
   delete manifest.status
   for (const field of SET_BY_A_STORE) remove(manifest, ['metadata', field])
   remove(manifest, ['metadata', 'annotations', LAST_APPLIED])
+  const finalizers: unknown = child(manifest, 'metadata')?.finalizers
+  if (Array.isArray(finalizers) && finalizers.every((name) => String(name).startsWith('metalman.dev/'))) {
+    remove(manifest, ['metadata', 'finalizers'])
+  }
   const ofKind = manifest.apiVersion === 'v1' ? ['immutable'] : ['metadata', 'namespace']
   const unused = [['metadata', 'finalizers'], ['metadata', 'ownerReferences'], ofKind]
   return [...pins, ...unused.filter((path) => remove(manifest, path)).map(ignored)]
@@ -114,7 +128,8 @@ export function interpret(value: unknown, baseDir: string): Interpreted {
     return refusal(['apiVersion'], `must be ${known.versions.join(' or ')} for a ${kind}`)
   }
   const pin = child(child(manifest, 'status'), 'redfish')
-  const hasRun = kind === 'MachineOperation' && (child(manifest, 'status')?.phase ?? 'Pending') !== 'Pending'
+  const { phase = 'Pending', initializedAt } = child(manifest, 'status') ?? {}
+  const hasRun = phase !== 'Pending' || initializedAt !== undefined
   const warnings = stripExport(manifest)
   const read =
     manifest.apiVersion === UNBOUNDED_VERSION

@@ -16,7 +16,7 @@ export interface Manifest {
   resource: Resource
   /** `file:line:column` */
   place: string
-  /** An export of an operation that had already begun. */
+  /** An export of an operation or an install that had begun, or of a cluster that was running. */
   hasRun?: boolean
 }
 

@@ -36,8 +36,16 @@ export async function installsUnderWay(store: Store, machines: Machine[]): Promi
   return found
 }
 
+function refuseIfDeleted({ metadata }: Machine): void {
+  if (!metadata.deletionTimestamp) return
+  throw new OperatorError('being-deleted', `machine "${metadata.name}" is being deleted`, {
+    hint: `wait for that with "metalman machine wait ${metadata.name} --for delete", and register it again`,
+  })
+}
+
 /** Two installs in a row would wipe the first one's work. */
 export async function refuseSecondInstall(store: Store, machines: Machine[]): Promise<void> {
+  machines.forEach(refuseIfDeleted)
   for (const [name, { metadata }] of await installsUnderWay(store, machines)) {
     throw new OperatorError(
       'install-under-way',
@@ -57,6 +65,7 @@ export function provisionOnce(store: Store, name: string): Promise<MachineOperat
   return retryOnConflict(async () => {
     const machine = await store.get('Machine', name)
     if (!machine) throw new InputError('no-such-machine', `machine "${name}" was deleted meanwhile`)
+    refuseIfDeleted(machine)
     const running = (await installsUnderWay(store, [machine])).get(name)
     const { install, installedAt } = (await store.get('Machine', name))?.status ?? {}
     if (running) return running

@@ -114,10 +114,14 @@ function withInstalls({ status }: Machine, installs: Involvement[]): Pick<Machin
     ({ uid, at }) => uid !== own?.operationUid && (!own || at > Date.parse(own.startedAt)),
   )
   const latest = busy ?? unrecorded.toSorted((one, other) => one.at - other.at).at(-1)
-  if (!latest) return { status }
+  if (!latest || status?.phase === 'Deleting') return { status }
   const [phase, reason] =
     latest.phase === 'Failed' ? (['Failed', 'Failed'] as const) : (['Provisioning', 'Installing'] as const)
-  const conditions = withCondition(status?.conditions, { type: 'Provisioned', status: 'False', reason })
+  const withdrawn = ['Provisioned', ...(busy && status?.node ? ['Ready'] : [])]
+  const conditions = withdrawn.reduce(
+    (all, type) => withCondition(all, { type, status: 'False', reason }),
+    status?.conditions,
+  )
   return { status: { phase, message: `operation "${latest.operation}": ${latest.detail}`, conditions } }
 }
 
@@ -138,7 +142,9 @@ export function judge(
   }
   const verdict = (machine: Machine | undefined): Verdict => {
     if (!machine) return { outcome: goal.kind === 'delete' ? 'met' : 'failed', state: 'deleted' }
-    if (goal.kind === 'delete') return { outcome: 'waiting', state: 'still exists' }
+    const { deletionTimestamp } = machine.metadata
+    if (goal.kind === 'delete')
+      return { outcome: 'waiting', state: (deletionTimestamp && machine.status?.message) || 'still exists' }
     const candidates = [machine.metadata.name, undefined].flatMap((key) => involvements.get(key) ?? [])
     const parts = candidates.flatMap((involvement) => involvement(machine) ?? [])
     if (goal.kind === 'phase') return judgePhase(withInstalls(machine, parts), goal.phase)

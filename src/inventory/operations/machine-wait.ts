@@ -31,7 +31,7 @@ async function waitForDeletion(store: Store, target: Target, options: MachineWai
   return [...(await waitInStore(store, machines, { kind: 'delete' }, options)), ...gone]
 }
 
-async function waitInStore(
+export async function waitInStore(
   store: Store,
   machines: Machine[],
   goal: StoredGoal,
@@ -47,7 +47,7 @@ async function waitInStore(
     // Whoever waits for idleness goes on to use the machines, and so needs all of them at rest even after a failure.
     const hasFailed = goal.kind !== 'idle' && standings.some(({ outcome }) => outcome === 'failed')
     if (hasFailed || waiting.length === 0) return standings
-    for (const site of goal.kind === 'delete' ? [] : waiting.map(siteOf)) {
+    for (const site of waiting.filter((one) => goal.kind !== 'delete' || one.status?.node).map(siteOf)) {
       if (!servers.has(site)) servers.set(site, watchServer(store, site, options.warn))
     }
     return undefined

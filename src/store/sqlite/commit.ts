@@ -44,14 +44,16 @@ function checkPrecondition({ action, resource }: Change, current: Stored | undef
 
 /** The resource after the change, still with its old `resourceVersion`. */
 function outcome(action: Change['action'], wanted: Stored, current: Stored | undefined): Stored {
+  const now = new Date().toISOString().replace(/\.\d+/, '')
   if (!current) {
-    const creationTimestamp = new Date().toISOString().replace(/\.\d+/, '')
-    return { ...wanted, metadata: { ...wanted.metadata, uid: randomUUID(), generation: 1, creationTimestamp } }
+    const own = { uid: randomUUID(), generation: 1, creationTimestamp: now, deletionTimestamp: undefined }
+    return { ...wanted, metadata: { ...wanted.metadata, ...own } }
   }
+  if (action === 'delete') return { ...current, metadata: { deletionTimestamp: now, ...current.metadata } }
   if (action === 'update-status') return { ...current, status: wanted.status } as Stored
-  const { uid, resourceVersion, creationTimestamp, generation: before = 1 } = current.metadata
+  const { uid, resourceVersion, creationTimestamp, deletionTimestamp, generation: before = 1 } = current.metadata
   const generation = isDeepStrictEqual(wanted.spec, current.spec) ? before : before + 1
-  const metadata = { ...wanted.metadata, uid, resourceVersion, generation, creationTimestamp }
+  const metadata = { ...wanted.metadata, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp }
   return { ...wanted, metadata, status: current.status } as Stored
 }
 
@@ -83,8 +85,8 @@ export function applyChanges(database: Database, changes: Change[]): Resource[] 
     const key = keyOf(metadata)
     const current = readOne(database, kind, key)
     checkPrecondition(change, current)
-    const next = change.action === 'delete' ? undefined : outcome(change.action, asStored(change.resource), current)
-    const stored = next && asStored(next)
+    const next = outcome(change.action, asStored(change.resource), current)
+    const stored = next.metadata.deletionTimestamp && !next.metadata.finalizers?.length ? undefined : asStored(next)
     if (current && isDeepStrictEqual(stored, current)) return current
 
     revision += 1

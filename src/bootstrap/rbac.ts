@@ -1,0 +1,27 @@
+import { errorCode } from '../common/errors.ts'
+import type { Kube } from '../kube/client.ts'
+import { apiPath } from '../kube/objects.ts'
+import { NODE_GROUP } from './tokens.ts'
+
+const RBAC = 'rbac.authorization.k8s.io'
+const CSR_ROLE = 'system:certificates.k8s.io:certificatesigningrequests'
+
+/** A binding that exists is left as it is: the cluster's operator may have narrowed it. */
+export async function ensureBinding(kube: Kube, name: string, role: string, group: string): Promise<void> {
+  if (await kube.get(apiPath(`${RBAC}/v1`, 'clusterrolebindings', { name }))) return
+  const binding = {
+    metadata: { name },
+    roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name: role },
+    subjects: [{ apiGroup: RBAC, kind: 'Group', name: group }],
+  }
+  await kube.create(apiPath(`${RBAC}/v1`, 'clusterrolebindings'), binding).catch((error: unknown) => {
+    if (errorCode(error) !== 'kube-already-exists') throw error
+  })
+}
+
+/** What kubeadm would have set up, so that a token's holder gets a node certificate and can renew it. */
+export async function ensureBootstrapRbac(kube: Kube): Promise<void> {
+  await ensureBinding(kube, 'metalman:kubelet-bootstrap', 'system:node-bootstrapper', NODE_GROUP)
+  await ensureBinding(kube, 'metalman:node-autoapprove-bootstrap', `${CSR_ROLE}:nodeclient`, NODE_GROUP)
+  await ensureBinding(kube, 'metalman:node-autoapprove-rotation', `${CSR_ROLE}:selfnodeclient`, 'system:nodes')
+}

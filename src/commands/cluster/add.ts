@@ -1,0 +1,47 @@
+import { Args, Flags } from '@oclif/core'
+import { clusterSecret, createCluster, newCluster } from '../../inventory/clusters.ts'
+import { connectByKubeconfig } from '../../kube/access.ts'
+import { resolveClusterInfo } from '../../kube/cluster-info.ts'
+import { flattenedKubeconfig } from '../../kube/flatten.ts'
+import { modify } from '../../store/modify.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { FLAG_OF_FIELD, nodeFlags, nodeSpecOf } from '../../ui/cluster-spec-flags.ts'
+import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { formatOutcomes } from '../../ui/outcomes.ts'
+
+export default class ClusterAdd extends BaseCommand {
+  static override summary = 'Add an existing cluster, for machines to join'
+  static override description =
+    "One context's credential is checked and copied into the store. Run it again to renew that credential."
+  static override examples = ['<%= config.bin %> cluster add prod --kubeconfig ~/.kube/config --context prod']
+  static override args = {
+    name: Args.string({ description: 'Name of the cluster', required: true, ignoreStdin: true }),
+  }
+  static override flags = {
+    kubeconfig: Flags.string({ description: "An administrator's kubeconfig", helpValue: 'FILE', required: true }),
+    context: Flags.string({ description: 'Its context to use (default: the current one)', helpValue: 'NAME' }),
+    ...nodeFlags,
+    ...dryRunFlag,
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(ClusterAdd)
+    const kube = await connectByKubeconfig(flags.kubeconfig, flags.context)
+    const secret = clusterSecret(args.name, 'kubeconfig', { kubeconfig: await flattenedKubeconfig(kube) })
+    const kubeconfigRef = { name: secret.metadata.name, key: 'kubeconfig' }
+    const cluster = newCluster(args.name, { ...(await nodeSpecOf(flags)), kubeconfigRef }, FLAG_OF_FIELD)
+    await kube.request('GET', '/api/v1/nodes', { query: { limit: '1' } })
+    const info = await resolveClusterInfo(kube)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const written = await createCluster(store, cluster, [secret], { dryRun: flags['dry-run'] })
+    const stored = flags['dry-run']
+      ? written.resource
+      : await modify(store, { kind: 'Cluster', key: args.name, part: 'status' }, (current) => {
+          current.status = { ...current.status, info }
+        })
+    this.note(`Kubernetes ${info.version}; nodes will join ${info.server}, as its ${info.source} says`)
+    this.result(flags, stored, () => formatOutcomes([written], flags))
+  }
+}

@@ -1,0 +1,63 @@
+import { Args, Flags } from '@oclif/core'
+import { isWebUrl } from '../../api/cluster.ts'
+import type { Secret } from '../../api/secret-schema.ts'
+import { MAX_CNI_BYTES, parseObjects } from '../../bootstrap/cni.ts'
+import { readText } from '../../common/read-text.ts'
+import { clusterSecret, createCluster, newCluster } from '../../inventory/clusters.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { FLAG_OF_FIELD, ifAny, nodeFlags, nodeSpecOf } from '../../ui/cluster-spec-flags.ts'
+import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { repeatable } from '../../ui/machine-flags.ts'
+import { formatOutcomes } from '../../ui/outcomes.ts'
+
+/** A file is copied into the store, since the server must not need the operator's folder. */
+async function cniSecret(cluster: string, cni: string | undefined): Promise<Secret | undefined> {
+  if (cni === undefined || cni === 'flannel' || cni === 'none' || isWebUrl(cni)) return undefined
+  const manifest = await readText(cni, MAX_CNI_BYTES)
+  parseObjects(manifest, cni)
+  return clusterSecret(cluster, 'cni', { manifest })
+}
+
+export default class ClusterCreate extends BaseCommand {
+  static override summary = 'Describe a new cluster and make its CAs'
+  static override description = 'Nothing is contacted. The cluster comes to life when a control plane is installed.'
+  static override examples = [
+    '<%= config.bin %> cluster create prod --endpoint api.example.com:6443',
+    '<%= config.bin %> cluster create edge --binaries ./bin --image-repository 10.0.0.1:5000/k8s --cni cni.yaml',
+  ]
+  static override args = {
+    name: Args.string({ description: 'Name of the cluster', required: true, ignoreStdin: true }),
+  }
+  static override flags = {
+    endpoint: Flags.string({
+      description: "Where the API is reached (default: the first control plane's address)",
+      helpValue: 'HOST[:PORT]',
+    }),
+    san: Flags.string({ ...repeatable, delimiter: ',', description: 'Another name of the API', helpValue: 'NAME' }),
+    'pod-subnet': Flags.string({ description: 'Addresses of pods (default: 10.244.0.0/16)', helpValue: 'CIDR' }),
+    'service-subnet': Flags.string({ description: 'Addresses of Services (default: 10.96.0.0/12)', helpValue: 'CIDR' }),
+    'image-repository': Flags.string({ description: "Where Kubernetes' own images are", helpValue: 'HOST[/PATH]' }),
+    cni: Flags.string({ description: 'Manifest of the pod network (default: Flannel)', helpValue: 'FILE|URL|none' }),
+    ...nodeFlags,
+    ...dryRunFlag,
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(ClusterCreate)
+    const secret = await cniSecret(args.name, flags.cni)
+    const controlPlane = ifAny({
+      endpoint: flags.endpoint,
+      certSANs: flags.san,
+      podSubnet: flags['pod-subnet'],
+      serviceSubnet: flags['service-subnet'],
+      imageRepository: flags['image-repository'],
+      ...(secret ? { cniManifestRef: { name: secret.metadata.name, key: 'manifest' } } : { cni: flags.cni }),
+    })
+    const cluster = newCluster(args.name, { ...(await nodeSpecOf(flags)), controlPlane }, FLAG_OF_FIELD)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const written = await createCluster(store, cluster, secret ? [secret] : [], { dryRun: flags['dry-run'] })
+    this.result(flags, written.resource, () => formatOutcomes([written], flags))
+  }
+}

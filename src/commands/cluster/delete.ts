@@ -1,0 +1,29 @@
+import { Args } from '@oclif/core'
+import { isCreatedHere } from '../../api/cluster.ts'
+import { deleteCluster } from '../../inventory/clusters.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { confirm } from '../../ui/confirm.ts'
+import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { formatOutcomes } from '../../ui/outcomes.ts'
+
+export default class ClusterDelete extends BaseCommand {
+  static override summary = 'Forget a cluster, with its CAs or its kubeconfig'
+  static override description = 'Its machines must be deleted first. The cluster itself is not contacted.'
+  static override examples = ['<%= config.bin %> cluster delete staging --yes']
+  static override args = {
+    name: Args.string({ description: 'Name of the cluster', required: true, ignoreStdin: true }),
+  }
+  static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(ClusterDelete)
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const resource = await deleteCluster(store, args.name, { dryRun: true })
+    if (!flags['dry-run']) {
+      await confirm(flags, `delete cluster ${args.name} and its ${isCreatedHere(resource) ? 'CAs' : 'kubeconfig'}`)
+      await deleteCluster(store, args.name, {})
+    }
+    this.result(flags, resource, () => formatOutcomes([{ outcome: 'deleted', resource }], flags))
+  }
+}

@@ -1,0 +1,72 @@
+import { Args, Flags } from '@oclif/core'
+import { isCreatedHere } from '../../api/cluster.ts'
+import { mergeKubeconfig, usersKubeconfigPath } from '../../bootstrap/kubeconfig-merge.ts'
+import { kubeconfigFor, kubernetesYaml } from '../../bootstrap/kubeconfig.ts'
+import { checkAccessRequest, expiryOf, signThroughApi, signWithOwnCa } from '../../bootstrap/user-access.ts'
+import { checkWritable, writeAtomically } from '../../common/atomic-write.ts'
+import { parseDuration } from '../../common/duration.ts'
+import { InputError } from '../../common/errors.ts'
+import { ownCa } from '../../kube/cluster-info.ts'
+import { openStore } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { clusterFlags, openCluster } from '../../ui/cluster-flags.ts'
+import { dryRunFlag, durationFlag, stateDirOf } from '../../ui/flags.ts'
+
+export default class ClusterKubeconfig extends BaseCommand {
+  static override summary = 'Issue a short-lived kubeconfig for an administrator or a named user'
+  static override description = 'For a cluster that metalman creates, this works before any machine has booted.'
+  static override examples = [
+    '<%= config.bin %> cluster kubeconfig prod --merge',
+    '<%= config.bin %> cluster kubeconfig prod --user ci --group deployers --ttl 1h -o ci.conf',
+  ]
+  static override args = { name: Args.string({ description: 'The same as --cluster', ignoreStdin: true }) }
+  static override flags = {
+    user: Flags.string({ description: 'A user with no rights but those that RBAC gives', helpValue: 'NAME' }),
+    group: Flags.string({
+      description: 'Group of that user',
+      helpValue: 'GROUP',
+      multiple: true,
+      multipleNonGreedy: true,
+      dependsOn: ['user'],
+    }),
+    ttl: durationFlag({
+      description: 'How long it is valid; it cannot be revoked',
+      default: async () => parseDuration('24h'),
+      defaultHelp: async () => '24h',
+    }),
+    merge: Flags.boolean({ description: "Add it to kubectl's own file, or to the one that -o names" }),
+    output: Flags.string({ char: 'o', description: 'Write to this file, with mode 0600', helpValue: 'FILE' }),
+    ...dryRunFlag,
+    ...clusterFlags,
+  }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(ClusterKubeconfig)
+    if (args.name !== undefined && (flags.cluster ?? flags.kubeconfig) !== undefined) {
+      throw new InputError('bad-usage', 'the cluster is named twice', { hint: 'leave out NAME or the flag' })
+    }
+    const request = { user: flags.user, groups: flags.group ?? [], ttlMs: flags.ttl }
+    checkAccessRequest(request)
+    const path = flags.output ?? (flags.merge ? usersKubeconfigPath() : undefined)
+    if (path !== undefined && !flags.merge) await checkWritable(path)
+    const { kube, cluster } = await openCluster({ ...flags, cluster: args.name ?? flags.cluster })
+    const entry = kube.config.getCurrentCluster()
+    // The prefix keeps a merge from touching an entry that the user made.
+    const names = { cluster: `metalman-${cluster?.metadata.name ?? entry?.name}`, user: flags.user ?? 'admin' }
+    if (flags['dry-run']) {
+      this.note(`would issue a certificate for ${names.user} at ${kube.server}${path ? `, into ${path}` : ''}`)
+      return this.result(flags, { output: path, server: kube.server })
+    }
+
+    await using store = cluster && isCreatedHere(cluster) ? await openStore({ stateDir: stateDirOf(flags) }) : undefined
+    const pair = await (store && cluster ? signWithOwnCa(store, cluster, request) : signThroughApi(kube, request))
+    const address = { server: kube.server, ca: ownCa(kube), tlsServerName: entry?.tlsServerName }
+    const user = { 'client-certificate-data': btoa(pair.certificate), 'client-key-data': btoa(pair.key) }
+    const config = kubeconfigFor(address, names, user)
+    if (path === undefined) return this.result(flags, config, () => kubernetesYaml(config))
+
+    await (flags.merge ? mergeKubeconfig(path, config) : writeAtomically(path, kubernetesYaml(config)))
+    const summary = { output: path, server: kube.server, context: config['current-context'], expiresAt: expiryOf(pair) }
+    this.result(flags, summary, () => `context ${summary.context} written to ${path}, valid until ${summary.expiresAt}`)
+  }
+}

@@ -1,0 +1,66 @@
+import { Flags } from '@oclif/core'
+import { nodeApiServer } from '../../api/cluster.ts'
+import { bootstrapKubeconfig, discoveryHashes, joinCommand, kubernetesYaml } from '../../bootstrap/kubeconfig.ts'
+import { ensureBootstrapRbac } from '../../bootstrap/rbac.ts'
+import { checkTokenRequest, createToken } from '../../bootstrap/tokens.ts'
+import { formatDuration, parseDuration } from '../../common/duration.ts'
+import { resolveClusterInfo } from '../../kube/cluster-info.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { clusterFlags, openCluster } from '../../ui/cluster-flags.ts'
+import { dryRunFlag, durationFlag } from '../../ui/flags.ts'
+import { apiServerFlag } from '../../ui/network-flags.ts'
+
+export default class TokenCreate extends BaseCommand {
+  static override summary = 'Make a bootstrap token, with which a node can join a cluster'
+  static override description = 'The result is a credential, with --json too. Needs no serve-pxe.'
+  static override examples = [
+    '<%= config.bin %> token create --kubeconfig admin.conf --ttl 30m --print join-command',
+    '<%= config.bin %> token create --cluster prod --print kubeconfig > bootstrap-kubelet.conf',
+  ]
+  static override flags = {
+    ttl: durationFlag({
+      description: 'How long it is valid; 0 for ever',
+      default: async () => parseDuration('1h'),
+      defaultHelp: async () => '1h',
+    }),
+    print: Flags.option({ options: ['token', 'kubeconfig', 'join-command'] as const })({
+      description: 'What to print',
+      default: 'token',
+    }),
+    description: Flags.string({ description: 'A note for "token list"', helpValue: 'TEXT' }),
+    group: Flags.string({
+      description: "Group of its holder (default: kubeadm's for nodes)",
+      helpValue: 'GROUP',
+      multiple: true,
+    }),
+    ...apiServerFlag,
+    ...dryRunFlag,
+    ...clusterFlags,
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(TokenCreate)
+    const request = { ttlMs: flags.ttl, description: flags.description, groups: flags.group }
+    checkTokenRequest(request)
+    const { kube, cluster } = await openCluster(flags)
+    const info = await resolveClusterInfo(kube, cluster?.spec.inCluster)
+    const address = { ca: info.ca, server: nodeApiServer(cluster, flags['apiserver-url']) ?? info.server }
+    if (flags['dry-run']) {
+      this.note(`would make a token for ${address.server}, valid for ${flags.ttl ? formatDuration(flags.ttl) : 'ever'}`)
+      return this.result(flags, { server: address.server })
+    }
+    if (flags.print === 'join-command' && !(info.madeByKubeadm && info.source === 'cluster-info')) {
+      this.warning('"kubeadm join" needs the ConfigMaps that kubeadm makes, which this cluster lacks; use a kubeconfig')
+    }
+    if (!info.madeByKubeadm && !flags.group) await ensureBootstrapRbac(kube)
+    const made = await createToken(kube, request)
+    const texts = {
+      token: made.token,
+      kubeconfig: kubernetesYaml(bootstrapKubeconfig(address, made.token)),
+      'join-command': joinCommand(address, made.token),
+    }
+    const details = { server: address.server, caCertHashes: discoveryHashes(info.ca) }
+    const forms = { joinCommand: texts['join-command'], kubeconfig: texts.kubeconfig }
+    this.result(flags, { ...made, ...details, ...forms }, () => texts[flags.print])
+  }
+}

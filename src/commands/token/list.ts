@@ -1,0 +1,25 @@
+import { listTokens, summaryOf, type TokenSummary } from '../../bootstrap/tokens.ts'
+import { formatDuration } from '../../common/duration.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { clusterFlags, openCluster } from '../../ui/cluster-flags.ts'
+import { formatTable } from '../../ui/table.ts'
+
+function timeLeft({ expiresAt }: TokenSummary): string {
+  if (expiresAt === undefined) return 'forever'
+  const leftMs = Date.parse(expiresAt) - Date.now()
+  return leftMs > 0 ? formatDuration(leftMs) : 'expired'
+}
+
+export default class TokenList extends BaseCommand {
+  static override summary = "List a cluster's bootstrap tokens, without their secret halves"
+  static override examples = ['<%= config.bin %> token list --cluster prod']
+  static override flags = clusterFlags
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(TokenList)
+    const tokens = (await listTokens((await openCluster(flags)).kube)).map(summaryOf)
+    if (tokens.length === 0 && !flags.json) return this.note('the cluster has no bootstrap tokens')
+    const rows = tokens.map((one) => [one.id, timeLeft(one), one.machine, one.groups.join(','), one.description])
+    this.result(flags, tokens, () => formatTable(['ID', 'TTL', 'MACHINE', 'GROUPS', 'DESCRIPTION'], rows))
+  }
+}

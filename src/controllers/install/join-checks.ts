@@ -1,0 +1,105 @@
+// All that can be found wrong with a join before the disk is touched.
+import type { Cluster } from '../../api/cluster-schema.ts'
+import { addressesOf, clusterNameOf, CONTROL_PLANE_LABEL, hasApi, nodeNameOf, OWNER_LABEL } from '../../api/cluster.ts'
+import type { JoinStatus } from '../../api/install-status.ts'
+import type { Machine, NodeStatus } from '../../api/machine-schema.ts'
+import { readCni } from '../../bootstrap/cni.ts'
+import { planJoin, type PlanOptions } from '../../bootstrap/node/plan.ts'
+import { readPki } from '../../bootstrap/pki.ts'
+import { certificatesIn } from '../../common/certificates.ts'
+import { errorCode, InputError } from '../../common/errors.ts'
+import { requireCluster } from '../../kube/access.ts'
+import type { Kube } from '../../kube/client.ts'
+import type { KnownClusters } from '../../kube/known-clusters.ts'
+import { isNodeReady, type KubeNode, nodePath } from '../../kube/objects.ts'
+import { refreshClusterInfo } from '../../kube/refresh.ts'
+import { operatorsToken } from '../../nodes/machine-token.ts'
+import { isOwnNode } from '../../nodes/membership.ts'
+import type { Store } from '../../store/store.ts'
+import type { StageContext } from '../operations/stages.ts'
+import type { Preparer } from './preparer.ts'
+
+export interface JoinCheckOptions extends PlanOptions {
+  store: Store
+  clusters: KnownClusters
+  preparer: Preparer
+  /** Of every site, from memory. */
+  machines: () => Machine[]
+}
+
+export interface PreparedJoin {
+  join: JoinStatus
+  /** A Node of that name which the machine does not know of yet, and has to leave first. */
+  earlier?: Omit<NodeStatus, 'since'>
+}
+
+function nameInUse({ nodeName, cluster }: JoinStatus, holder: string): InputError {
+  return new InputError(
+    'node-name-in-use',
+    `the node name "${nodeName}" in cluster "${cluster}" belongs to ${holder}`,
+    {
+      hint: 'choose another with spec.kubernetes.nodeRef, or remove that node first',
+    },
+  )
+}
+
+function requireOwnName(machine: Machine, join: JoinStatus, machines: Machine[]): void {
+  const rival = machines.find((other) => {
+    const { node } = other.status ?? {}
+    const isWanted = clusterNameOf(other) === join.cluster && nodeNameOf(other) === join.nodeName
+    return (
+      other.metadata.uid !== machine.metadata.uid &&
+      (isWanted || (node?.cluster === join.cluster && node.name === join.nodeName))
+    )
+  })
+  if (rival) throw nameInUse(join, `machine "${rival.metadata.name}"`)
+}
+
+/** A Ready Node is running somewhere, and only its address or its owner label can show that it is here. */
+async function findEarlier(kube: Kube, machine: Machine, join: JoinStatus): Promise<PreparedJoin['earlier']> {
+  const node = await kube.get<KubeNode>(nodePath(join.nodeName))
+  if (!node || (machine.status?.node?.cluster === join.cluster && isOwnNode(machine, node))) return undefined
+  const { uid, labels = {} } = node.metadata ?? {}
+  const addresses =
+    node.status?.addresses?.filter(({ type }) => type.endsWith('IP')).map(({ address }) => address) ?? []
+  const isHere =
+    labels[OWNER_LABEL] === machine.metadata.uid || addresses.some((one) => addressesOf(machine).includes(one))
+  if (isNodeReady(node) && addresses.length > 0 && !isHere) throw nameInUse(join, `a Ready Node at ${addresses[0]}`)
+  const role = CONTROL_PLANE_LABEL in labels ? 'control-plane' : 'worker'
+  return { cluster: join.cluster, role, name: join.nodeName, uid, install: '' }
+}
+
+async function requireMatchingPki(store: Store, cluster: Cluster): Promise<void> {
+  const [own = ''] = certificatesIn((await readPki(store, cluster)).ca.certificate)
+  if (cluster.status?.info?.ca.includes(own) !== false) return
+  throw new InputError('bad-cluster-pki', `the CA that is stored for "${cluster.metadata.name}" is not the cluster's`, {
+    hint: `apply secret "${cluster.metadata.name}-pki" with the files of a running control plane`,
+  })
+}
+
+/** Undefined for a machine that names no cluster. */
+export async function prepareJoin(
+  { store, clusters, preparer, machines, ...planOptions }: JoinCheckOptions,
+  { machine, operation, signal, progress }: StageContext,
+): Promise<PreparedJoin | undefined> {
+  const name = clusterNameOf(machine)
+  if (name === undefined) return undefined
+  const stored = await requireCluster(store, name)
+  const forcedOn = (error: unknown): undefined => {
+    if (!operation.spec.parameters?.force || !errorCode(error)?.startsWith('kube-')) throw error
+  }
+  const live = hasApi(stored) ? await refreshClusterInfo(store, clusters, stored).catch(forcedOn) : undefined
+  const cluster = live ?? stored
+  const join = planJoin(machine, cluster, planOptions)
+  requireOwnName(machine, join, machines())
+  const kube = live && (await clusters.connect(name))
+  const earlier = kube && (await findEarlier(kube, machine, join))
+  if (join.method === 'external') return { join, earlier }
+
+  if (kube) await operatorsToken(kube, machine, cluster)
+  if (join.role === 'control-plane') await requireMatchingPki(store, cluster)
+  if (join.role === 'control-plane' && !hasApi(cluster)) await readCni(store, cluster, signal)
+  const { architecture = 'amd64' } = machine.spec.host.netboot
+  const request = { version: join.version, architecture, source: cluster.spec.binaries?.source }
+  return { join: { ...join, binaries: await preparer.binaries(request, { signal, onProgress: progress }) }, earlier }
+}

@@ -1,0 +1,78 @@
+import type { InstallStatus, PreparedSystem, Provisioner } from '../../api/install-status.ts'
+import type { Machine } from '../../api/machine-schema.ts'
+import { chooseProvisioner, firstBootFiles } from '../../bootstrap/first-boot.ts'
+import { nodeConfiguration } from '../../bootstrap/node/index.ts'
+import { InputError } from '../../common/errors.ts'
+import { setPhase } from '../../install/state.ts'
+import { issueToken } from '../../install/tokens.ts'
+import { recordNode } from '../../nodes/membership.ts'
+import { modify } from '../../store/modify.ts'
+import type { StageContext } from '../operations/stages.ts'
+import { type JoinCheckOptions, prepareJoin } from './join-checks.ts'
+
+export interface PrepareOptions extends Omit<JoinCheckOptions, 'foreignInstaller'> {
+  /** Why this server cannot install anything, if it cannot. */
+  obstacle: (install: Pick<InstallStatus, 'foreignInstaller'>) => string | undefined
+}
+
+/** Two requests that overlap get one install: the second would wipe a system that its author never saw. */
+function refuseIfOvertaken({ machine, operation }: StageContext): void {
+  const { writtenAt, updatedAt = '', operation: other } = machine.status?.install ?? {}
+  if (!writtenAt || updatedAt <= (operation.status?.queuedAt ?? '')) return
+  throw new InputError('install-overtaken', `operation "${other}" installed it while this one waited`, {
+    hint: `to wipe it again, run "metalman machine repave ${machine.metadata.name}"`,
+  })
+}
+
+/** Makes the first-boot config once for nothing, so that a fault in it shows now. */
+async function checkedProvisioner(
+  { store, apiServerUrl }: PrepareOptions,
+  machine: Machine,
+  { system, foreignInstaller, join }: { system: PreparedSystem } & Pick<InstallStatus, 'foreignInstaller' | 'join'>,
+): Promise<Provisioner> {
+  const node = join && !foreignInstaller ? await nodeConfiguration(store, machine, { join, apiServerUrl }) : undefined
+  const provisioner = await chooseProvisioner(store, machine, system, node?.externalConfigs)
+  if (provisioner === 'none' && join && join.method !== 'external') {
+    throw new InputError('cannot-join', `machine "${machine.metadata.name}" has no provisioner to make it a node`, {
+      hint: 'unset its provisioner or its cluster',
+    })
+  }
+  const trial = { ...node, system, provisioner, instanceId: 'trial', reportUrl: 'http://localhost/' }
+  if (!foreignInstaller) await firstBootFiles(store, machine, trial)
+  return provisioner
+}
+
+/** All that can be found wrong without touching the machine is found here. */
+export async function prepareInstall(options: PrepareOptions, context: StageContext): Promise<void> {
+  const { store, preparer } = options
+  const { machine, operation, signal, progress, warn } = context
+  const operationUid = operation.metadata.uid ?? ''
+  if (machine.status?.install?.operationUid === operationUid) return
+  refuseIfOvertaken(context)
+  const images = await preparer.prepare(machine, { signal, onProgress: progress, onWarning: warn })
+  const obstacle = options.obstacle(images)
+  if (obstacle) throw new InputError('cannot-install', obstacle)
+  const { join, earlier } = (await prepareJoin({ ...options, ...images }, context)) ?? {}
+  const startedAt = new Date().toISOString()
+  const install: InstallStatus = {
+    ...images,
+    provisioner: await checkedProvisioner(options, machine, { ...images, join }),
+    diskRule: machine.spec.host.netboot.targetDisk,
+    operation: operation.metadata.name,
+    operationUid,
+    stage: 'Prepared',
+    startedAt,
+    updatedAt: startedAt,
+    join,
+  }
+  // The images may have taken hours, in which the machine was deleted or moved.
+  await context.currentMachine()
+  // Expired from the start: it only fixes the cards.
+  await issueToken(store, machine, 0)
+  if (earlier && !machine.status?.node)
+    return recordNode(store, machine, earlier, (status) => (status.install = install))
+  await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'status' }, (current) => {
+    if (current.metadata.uid !== machine.metadata.uid) return
+    setPhase((current.status = { ...current.status, install }))
+  })
+}

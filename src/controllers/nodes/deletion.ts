@@ -1,0 +1,114 @@
+// Takes a deleted machine out of its cluster: drain, etcd, power, and only then its Node.
+import { HOST_FINALIZER, initializersOf } from '../../api/cluster.ts'
+import { withCondition } from '../../api/conditions.ts'
+import type { Machine } from '../../api/machine-schema.ts'
+import { FINAL_BMC_ERRORS } from '../../bmc/bmc.ts'
+import { openMachineBmc } from '../../bmc/open.ts'
+import { powerOff } from '../../bmc/power.ts'
+import { describeError, OperatorError, TimeoutError } from '../../common/errors.ts'
+import type { Report } from '../../common/report.ts'
+import { isOpen, setPhase } from '../../install/state.ts'
+import { forgetMachines } from '../../inventory/delete.ts'
+import type { KnownClusters } from '../../kube/known-clusters.ts'
+import { type Departure, removeNode, vacate } from '../../nodes/leave.ts'
+import { modify } from '../../store/modify.ts'
+import type { Store } from '../../store/store.ts'
+import { type Reconcile, TerminalError } from '../loop.ts'
+import type { OperationSettings } from '../operations/target.ts'
+
+const ROUND_MS = 2000
+/** Its disk is not wiped, and may hold volumes. */
+const SHUTDOWN_GRACE_MS = 60_000
+
+export interface DeletionOptions {
+  store: Store
+  clusters: KnownClusters
+  report: Report
+  settings: OperationSettings
+  skipEvictionAfterMs: number | undefined
+  /** Told the seconds that it took. */
+  onDeleted: (seconds: number) => void
+}
+
+async function switchOff(
+  options: DeletionOptions,
+  { machine, force, warn }: Departure,
+  stop: AbortSignal,
+): Promise<void> {
+  if (!machine.spec.host.netboot.redfish) return warn('it has no BMC: power it off, or its kubelet may register again')
+  const { pollIntervalMs: pollMs, powerActionTimeoutMs } = options.settings
+  const deadline = new AbortController()
+  const timeout = new TimeoutError('timed-out', 'it did not power off in time')
+  const timer = setTimeout(() => deadline.abort(timeout), powerActionTimeoutMs + SHUTDOWN_GRACE_MS)
+  const signal = AbortSignal.any([stop, deadline.signal])
+  try {
+    await using bmc = await openMachineBmc(options.store, machine, { signal, warn })
+    await powerOff(bmc, { signal, warn, pollMs, gracePeriodMs: SHUTDOWN_GRACE_MS })
+  } catch (error) {
+    if (stop.aborted || !(error instanceof OperatorError)) throw error
+    if (force) return warn(`forced on without powering it off: ${error.message}`)
+    // Asking again with a wrong password would lock the account.
+    throw FINAL_BMC_ERRORS.has(error.code) ? new TerminalError(error.code, error.message, { hint: error.hint }) : error
+  } finally {
+    clearTimeout(timer)
+  }
+}
+
+async function say(
+  { store, report }: DeletionOptions,
+  machine: Machine,
+  reason: string,
+  message: string,
+): Promise<void> {
+  const { name, uid } = machine.metadata
+  if (machine.status?.message !== message)
+    report({ service: 'nodes', type: 'deleting', level: 'info', message, machine: name })
+  await modify(store, { kind: 'Machine', key: name, part: 'status' }, ({ metadata, status }) => {
+    if (metadata.uid !== uid || !status) return
+    status.conditions = withCondition(status.conditions, { type: 'Deleting', status: 'True', reason, message })
+    setPhase(status)
+  })
+}
+
+async function leave(options: DeletionOptions, machine: Machine, signal: AbortSignal): ReturnType<Reconcile> {
+  const { store, report } = options
+  const { name, uid, deletionTimestamp = '', finalizers = [] } = machine.metadata
+  const warn = (message: string): void =>
+    report({ service: 'nodes', type: 'warning', level: 'warn', message, machine: name })
+  const startedAt = Date.parse(deletionTimestamp)
+  const departure = { ...options, ...machine.status?.deletion, machine, startedAt, warn }
+  const wait = async (reason: string, message: string): ReturnType<Reconcile> => {
+    await say(options, machine, reason, message)
+    return { requeueAfterMs: ROUND_MS }
+  }
+  const initializers = initializersOf(machine)
+  if (initializers.length > 0) return wait('Initializers', `held by ${initializers.join(', ')}`)
+  if (isOpen(machine.status?.install)) return wait('Installing', 'waiting for its install to stop')
+
+  if (finalizers.includes(HOST_FINALIZER)) {
+    const obstacle = await vacate(departure)
+    if (obstacle) return wait('Draining', obstacle)
+    await say(options, machine, 'PoweringOff', 'powering off')
+    await switchOff(options, departure, signal)
+    await modify(store, { kind: 'Machine', key: name, part: 'spec' }, ({ metadata }) => {
+      if (metadata.uid === uid) metadata.finalizers = metadata.finalizers?.filter((each) => each !== HOST_FINALIZER)
+    })
+  }
+  await removeNode(departure)
+  await forgetMachines(store, [machine], {})
+  options.onDeleted((Date.now() - startedAt) / 1000)
+  report({ service: 'nodes', type: 'deleted', level: 'info', message: 'it has left its cluster', machine: name })
+}
+
+export function deletionReconciler(options: DeletionOptions): Reconcile {
+  return async (name, signal) => {
+    const machine = await options.store.get('Machine', name)
+    if (!machine?.metadata.deletionTimestamp) return
+    try {
+      return await leave(options, machine, signal)
+    } catch (error) {
+      if (!signal.aborted) await say(options, machine, 'Blocked', describeError(error))
+      throw error
+    }
+  }
+}

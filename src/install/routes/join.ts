@@ -1,0 +1,153 @@
+// What a node asks and tells while it joins; see docs/joining.md.
+import { isIPv4 } from 'node:net'
+import { posix } from 'node:path'
+import { addressesOf, isCreatedHere, nodeApiServer } from '../../api/cluster.ts'
+import type { JoinStatus } from '../../api/install-status.ts'
+import { binaryPath } from '../../binaries/prepare.ts'
+import { bootstrapKubeconfig, kubernetesYaml } from '../../bootstrap/kubeconfig.ts'
+import { readPki } from '../../bootstrap/pki.ts'
+import { formatDuration } from '../../common/duration.ts'
+import { describeError, errorCode, InputError } from '../../common/errors.ts'
+import { requireCluster } from '../../kube/access.ts'
+import { sendFile, sendText } from '../../netboot/http/send.ts'
+import { releaseLock } from '../../nodes/control-plane-lock.ts'
+import { joinTokenFor } from '../../nodes/machine-token.ts'
+import { ownAddresses } from '../../nodes/membership.ts'
+import { takeTurn } from '../../nodes/turn.ts'
+import { modify } from '../../store/modify.ts'
+import { isOpen, JOIN_HEARTBEAT_MS, TURN_LIMIT_MS } from '../state.ts'
+import type { Installing } from '../tokens.ts'
+import { formatFields, parseFields } from '../wire.ts'
+import { type InstallExchange, type InstallRoute, refuse } from './context.ts'
+
+type Action = NonNullable<JoinStatus['action']>
+
+function isJoining({ install: { join, writtenAt } }: Installing): boolean {
+  return writtenAt !== undefined && join !== undefined && join.method !== 'external'
+}
+
+/** A node's word for its address ends up in its serving certificate, so it cannot be another machine's. */
+function addressOf({ machine, body, fleet, clientAddress }: InstallExchange): string {
+  const reported = parseFields(body.split('\n')).get('address') ?? ''
+  const isTaken = (): boolean =>
+    fleet
+      .everywhere()
+      .some((other) => other.metadata.uid !== machine.metadata.uid && ownAddresses(other).includes(reported))
+  return addressesOf(machine)[0] ?? (isIPv4(reported) && !isTaken() ? reported : clientAddress)
+}
+
+async function credentialsFor(exchange: InstallExchange, join: JoinStatus, action: Action): Promise<object> {
+  const { store, clusters, machine, apiServerUrl, edit } = exchange
+  const cluster = await requireCluster(store, join.cluster)
+  const { endpoint, info } = cluster.status ?? {}
+  const pki = isCreatedHere(cluster) || join.role === 'control-plane' ? await readPki(store, cluster) : undefined
+  const ca = info?.ca ?? pki?.ca.certificate ?? ''
+  // The CAs' keys go to control planes alone. kubeadm fetches a worker's CA by itself.
+  const files = join.role === 'control-plane' ? pki?.files : join.method === 'kubelet' ? { 'ca.crt': ca } : {}
+  const fields = Object.fromEntries(Object.entries(files ?? {}).map(([path, text]) => [`pki/${path}`, btoa(text)]))
+  if (action === 'init') return { endpoint, ...fields }
+  // Noted first, so that no token is made that nobody knows to revoke.
+  if (!join.hasToken) await edit((install) => install.join && (install.join.hasToken = true))
+  const token = await joinTokenFor(await clusters.connect(join.cluster), machine, cluster)
+  const server = nodeApiServer(cluster, apiServerUrl) ?? info?.server ?? `https://${endpoint}`
+  return { ...fields, 'bootstrap.conf': btoa(kubernetesYaml(bootstrapKubeconfig({ server, ca }, token))) }
+}
+
+async function grant(exchange: InstallExchange, join: JoinStatus, action: Action, address: string): Promise<void> {
+  const { response, machine, edit, log } = exchange
+  const credentials = await credentialsFor(exchange, join, action)
+  const message = join.method === 'kubelet' ? 'starting the kubelet' : `running kubeadm ${action}`
+  const stored = await edit((install, { node }) => {
+    install.message = message
+    install.join &&= { askedAt: install.updatedAt, grantedAt: install.updatedAt, ...install.join, action }
+    if (node && addressesOf(machine).length === 0) node.address = address
+  })
+  // Once an install has ended its lock is void, and another machine may have been told to initialize.
+  if (!isOpen(stored)) return sendText(response, 404)
+  log(`granted-${action}`, 'info', message)
+  sendText(response, 200, formatFields({ action, ...credentials }))
+}
+
+async function putOff({ response, install, edit, log }: InstallExchange, cause: string): Promise<void> {
+  const message = `waiting for ${cause}`
+  const { askedAt } = install.join ?? {}
+  if (Date.now() - Date.parse(askedAt ?? '') > TURN_LIMIT_MS) {
+    throw new InputError('no-turn', `gave up after ${formatDuration(TURN_LIMIT_MS)} of ${message}`)
+  }
+  if (message !== install.message) log('waiting', 'info', message)
+  if (message !== install.message || Date.now() - Date.parse(install.updatedAt) > JOIN_HEARTBEAT_MS) {
+    await edit((current) => {
+      current.message = message
+      if (current.join) current.join.askedAt ??= current.updatedAt
+    })
+  }
+  sendText(response, 202, `${message}\n`)
+}
+
+export const turn: InstallRoute = {
+  methods: ['POST'],
+  caller: 'token',
+  isOpen: (installing) => isJoining(installing) && !installing.install.join?.joinedAt && !installing.install.fault,
+  async handle(exchange) {
+    const join = exchange.install.join as JoinStatus
+    const answer = async (): Promise<void> => {
+      const address = addressOf(exchange)
+      const decision = await takeTurn({ ...exchange, machines: exchange.fleet.everywhere(), join, address })
+      await ('action' in decision
+        ? grant(exchange, join, decision.action, address)
+        : putOff(exchange, decision.waitingFor))
+    }
+    await answer()
+      .catch((error: unknown) => {
+        if (!errorCode(error)?.startsWith('kube-')) throw error
+        return putOff(exchange, `the cluster: ${describeError(error)}`)
+      })
+      .catch((error: unknown) => refuse(exchange, error))
+  },
+}
+
+export const binary: InstallRoute = {
+  methods: ['GET', 'HEAD'],
+  caller: 'token',
+  isOpen: isJoining,
+  async handle({ response, path, install, cacheDir }) {
+    const found = install.join?.binaries.find(({ sha256 }) => sha256 === posix.basename(path))
+    if (!found) return sendText(response, 404)
+    await sendFile(response, binaryPath(cacheDir, found.sha256), 'application/octet-stream')
+  },
+}
+
+/** Before the join is noted, which voids the lock: its next holder must find the cluster initialized. */
+async function markInitialized({ store, install }: InstallExchange, name: string): Promise<boolean> {
+  const { status } = await modify(store, { kind: 'Cluster', key: name, part: 'status' }, ({ status }) => {
+    if (status?.lock?.operationUid === install.operationUid) status.initializedAt ??= new Date().toISOString()
+  })
+  return status?.lock?.operationUid === install.operationUid
+}
+
+export const joinReport: InstallRoute = {
+  methods: ['POST'],
+  caller: 'token',
+  isOpen: isJoining,
+  async handle(exchange) {
+    const { store, response, body, machine, install, edit, log } = exchange
+    const { cluster, action, joinedAt } = install.join as JoinStatus
+    const fields = parseFields(body.split('\n'))
+    const [stage = '', message] = [fields.get('stage'), fields.get('message')]
+    if (!['progress', 'joined', 'finished', 'failed'].includes(stage)) return sendText(response, 400)
+    if ((stage === 'joined' && !action) || (stage === 'finished' && !joinedAt)) return sendText(response, 409)
+    const isFirstInit = stage === 'joined' && action === 'init' && !joinedAt
+    if (isFirstInit && !(await markInitialized(exchange, cluster))) return sendText(response, 409)
+    await edit((current) => {
+      const { join, updatedAt } = current
+      current.message = message ?? (stage === 'finished' ? 'waiting for its Node to be Ready' : stage)
+      if (join && stage === 'joined') join.joinedAt ??= updatedAt
+      if (join && stage === 'finished') join.finishedAt ??= updatedAt
+      if (stage !== 'failed') return
+      current.fault ??= { code: 'join-failed', message: `the join failed: ${message ?? 'no cause given'}`, final: true }
+    })
+    if (stage === 'joined') await releaseLock(store, cluster, machine)
+    log(`join-${stage}`, stage === 'failed' ? 'error' : 'info', message ?? `the node has ${stage}`)
+    sendText(response, 200, 'ok\n')
+  },
+}

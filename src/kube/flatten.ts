@@ -1,0 +1,45 @@
+import { readFile } from 'node:fs/promises'
+import { unreadable } from '../common/read-text.ts'
+import type { Kube } from './client.ts'
+
+async function embedded(data: string | undefined, file: string | undefined): Promise<string | undefined> {
+  if (data || !file) return data
+  return readFile(file, 'base64').catch((cause: unknown) => Promise.reject(unreadable(file, cause)))
+}
+
+/** A kubeconfig of the current context alone that names no file, so that no other credential is stored. */
+export async function flattenedKubeconfig({ config }: Kube): Promise<string> {
+  const [cluster, user] = [config.getCurrentCluster(), config.getCurrentUser()]
+  const name = 'metalman'
+  return JSON.stringify({
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': name,
+    contexts: [{ name, context: { cluster: name, user: name } }],
+    clusters: [
+      {
+        name,
+        cluster: {
+          server: cluster?.server,
+          'certificate-authority-data': await embedded(cluster?.caData, cluster?.caFile),
+          'insecure-skip-tls-verify': cluster?.skipTLSVerify || undefined,
+          'tls-server-name': cluster?.tlsServerName,
+          'proxy-url': cluster?.proxyUrl,
+        },
+      },
+    ],
+    users: [
+      {
+        name,
+        user: {
+          'client-certificate-data': await embedded(user?.certData, user?.certFile),
+          'client-key-data': await embedded(user?.keyData, user?.keyFile),
+          token: user?.token,
+          exec: user?.exec as unknown,
+          'auth-provider': user?.authProvider as unknown,
+          as: user?.impersonateUser,
+        },
+      },
+    ],
+  })
+}

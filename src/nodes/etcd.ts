@@ -1,0 +1,103 @@
+// The etcd that kubeadm stacks on control planes, by way of etcdctl in its pods: its ports may be out of our reach.
+import { OperatorError } from '../common/errors.ts'
+import type { Kube } from '../kube/client.ts'
+import { type ExecResult, execInPod } from '../kube/exec.ts'
+import { apiPath, type KubePod } from '../kube/objects.ts'
+
+const PKI = '/etc/kubernetes/pki/etcd'
+const ETCDCTL = [
+  'etcdctl',
+  '--endpoints=https://127.0.0.1:2379',
+  `--cacert=${PKI}/ca.crt`,
+  `--cert=${PKI}/healthcheck-client.crt`,
+  `--key=${PKI}/healthcheck-client.key`,
+]
+
+export interface EtcdMember {
+  /** In hex: as a JSON number it would lose digits. */
+  id: string
+  /** Empty until it has started. */
+  name: string
+  peerUrls: string[]
+  clientUrls: string[]
+  isLearner: boolean
+}
+
+/** A control plane, as far as etcd can tell it. */
+export interface Seat {
+  name: string
+  addresses: string[]
+}
+
+export function parseMembers(text: string): EtcdMember[] {
+  return text
+    .split('\n')
+    .filter(Boolean)
+    .map((line) => {
+      const [id = '', , name = '', peers = '', clients = '', learner] = line.trim().split(', ')
+      const [peerUrls = [], clientUrls = []] = [peers, clients].map((urls) => urls.split(',').filter(Boolean))
+      return { id, name, peerUrls, clientUrls, isLearner: learner === 'true' }
+    })
+}
+
+export function isMemberOf({ name, addresses }: Seat, member: EtcdMember): boolean {
+  return member.name ? member.name === name : member.peerUrls.some((url) => addresses.includes(new URL(url).hostname))
+}
+
+export class Etcd {
+  readonly #kube: Kube
+  readonly #pods: string[]
+
+  private constructor(kube: Kube, pods: string[]) {
+    this.#kube = kube
+    this.#pods = pods
+  }
+
+  /** Undefined if the cluster's etcd runs elsewhere. Members that are `leaving` are asked last. */
+  static async find(kube: Kube, leaving: Seat[]): Promise<Etcd | undefined> {
+    const path = apiPath('v1', 'pods', { namespace: 'kube-system' })
+    const pods = await kube.list<KubePod>(path, { labelSelector: 'component=etcd,tier=control-plane' })
+    const rank = ({ spec, status }: KubePod): number =>
+      2 * Number(leaving.some(({ name }) => name === spec?.nodeName)) +
+      Number(!status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True'))
+    const names = pods.toSorted((a, b) => rank(a) - rank(b)).map(({ metadata }) => metadata?.name ?? '')
+    return names.length > 0 ? new Etcd(kube, names) : undefined
+  }
+
+  async members(): Promise<EtcdMember[]> {
+    return parseMembers(await this.#run(['member', 'list']))
+  }
+
+  async healthy(members: EtcdMember[]): Promise<EtcdMember[]> {
+    // It fails when any member does, and reports on all of them even so.
+    const hasReport = ({ stdout }: ExecResult): boolean => stdout.startsWith('[')
+    const report = await this.#run(['endpoint', 'health', '--cluster', '--write-out=json'], hasReport)
+    const answers = JSON.parse(report) as { endpoint: string; health: boolean }[]
+    return members.filter(({ clientUrls }) =>
+      answers.some(({ endpoint, health }) => health && clientUrls.includes(endpoint)),
+    )
+  }
+
+  async remove({ id }: EtcdMember): Promise<void> {
+    await this.#run(['member', 'remove', id])
+  }
+
+  async #run(words: string[], isAnswer = ({ succeeded }: ExecResult): boolean => succeeded): Promise<string> {
+    let failure: unknown
+    for (const pod of this.#pods) {
+      try {
+        const where = { namespace: 'kube-system', pod, container: 'etcd' }
+        const result = await execInPod(this.#kube, where, [...ETCDCTL, ...words])
+        if (isAnswer(result)) return result.stdout
+        const reason = result.stderr.trim().split('\n').at(-1)
+        throw new OperatorError(
+          'kube-exec-failed',
+          `etcdctl ${words.slice(0, 2).join(' ')} failed in ${pod}: ${reason}`,
+        )
+      } catch (error) {
+        failure ??= error
+      }
+    }
+    throw failure
+  }
+}
