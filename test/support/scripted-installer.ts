@@ -32,9 +32,9 @@ export const fieldsOf = (text: string) =>
 export const diskLine = (name: string, serial: string) => `disk\tname=${name}\tbytes=${2 ** 33}\tserial=${serial}\n`
 
 /** Waits for an install's ticket, and then speaks the installer's protocol with it. */
-export async function takeTicket(serveUrl: string) {
+export async function takeTicket(serveUrl: string, localAddress?: string) {
   const answer = await until('a ticket', async () => {
-    const reply = await call(`${serveUrl}/install/ticket`)
+    const reply = await call(`${serveUrl}/install/ticket`, { localAddress })
     return reply.status === 200 && reply
   })
   const ticket = fieldsOf(answer.text)

@@ -1,0 +1,116 @@
+import { copyFile, readFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { fileURLToPath } from 'node:url'
+import { debianArchive } from './debian.ts'
+import { startDockerRegistry } from './docker-registry.ts'
+import { tempDir } from './files.ts'
+import { cachedFixture } from './fixture-cache.ts'
+import { Blobs, tarOf } from './oci.ts'
+import { mustRun } from './process.ts'
+
+export const VERSION = 'v1.34.3'
+
+const RECIPES = fileURLToPath(new URL('./images', import.meta.url))
+const COMPONENTS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kube-proxy']
+const IPTABLES = 'iptables libxtables12 libip4tc2 libip6tc2 libmnl0 libnftnl11 libnetfilter-conntrack3 libnfnetlink0'
+
+function fromCondaForge(name: string, packages: string[], programs: string[]) {
+  return cachedFixture(name, [...packages, ...programs], async (folder) => {
+    await using prefix = await tempDir()
+    const flags = ['--quiet', '--yes', '--no-deps', '--prefix', prefix.join('env'), '--channel', 'conda-forge']
+    await mustRun('micromamba', ['create', ...flags, ...packages], { timeout: 600_000 })
+    for (const program of programs) await copyFile(prefix.join('env/bin', program), join(folder, program))
+  })
+}
+
+/** A folder with kubeadm, kubelet, kubectl and the control plane's programs. */
+export function kubernetesPrograms(version = VERSION) {
+  const packages = ['server', 'node', 'client'].map((part) => `kubernetes-${part}=${version.slice(1)}`)
+  return fromCondaForge(`kubernetes-${version}`, packages, ['kubeadm', 'kubelet', 'kubectl', ...COMPONENTS])
+}
+
+/** A folder with etcd and coredns. */
+export const supportPrograms = () => fromCondaForge('kubernetes-support', ['etcd', 'coredns'], ['etcd', 'coredns'])
+
+async function programLayer(...paths: string[]) {
+  const entries = paths.map(async (path) => {
+    return { name: `usr/local/bin/${path.split('/').at(-1)}`, mode: 0o755, content: await readFile(path) }
+  })
+  return tarOf(await Promise.all(entries))
+}
+
+async function baseLayers() {
+  const names = ['container-layers.sh', 'pause', 'start-coredns']
+  const recipe = await Promise.all(names.map((name) => readFile(join(RECIPES, name), 'utf8')))
+  return cachedFixture('container-layers', recipe, async (folder) => {
+    await using archive = await debianArchive('trixie')
+    await using unpacked = await tempDir()
+    await archive.unpack(['busybox-static', 'libc6'], unpacked.join('base'))
+    await archive.unpack(IPTABLES.split(' '), unpacked.join('iptables'))
+    await archive.unpack(['etcd-server', 'etcd-client'], join(folder, 'etcd'))
+    await mustRun(join(RECIPES, 'container-layers.sh'), [unpacked.path, folder])
+  })
+}
+
+/** An OCI layout with a tag for each image that kubeadm asks for, and those images' names by tag. */
+async function imageLayout(version: string) {
+  const [programs, support, layers] = [await kubernetesPrograms(version), await supportPrograms(), await baseLayers()]
+  const flags = ['--kubernetes-version', version, '--image-repository', 'k8s']
+  const listed = (await mustRun(join(programs, 'kubeadm'), ['config', 'images', 'list', ...flags])).trim().split('\n')
+  const names = Object.fromEntries(listed.map((name) => [name.match(/\/(.*):/)![1], name]))
+  const folder = await cachedFixture(`images-${version}`, [programs, support, layers], async (to) => {
+    const [blobs, base] = [new Blobs(), await readFile(join(layers, 'base.tar'))]
+    const image = (more: Buffer[], Entrypoint?: string[]) =>
+      blobs.image([base, ...more], 'amd64', { Entrypoint, Env: ['PATH=/usr/local/bin:/usr/sbin:/usr/bin'] })
+    const tags = {
+      pause: image([], ['pause']),
+      coredns: image([await programLayer(join(support, 'coredns'))], ['start-coredns']),
+      etcd: image([await programLayer(join(layers, 'etcd/usr/bin/etcd'), join(layers, 'etcd/usr/bin/etcdctl'))]),
+    }
+    for (const name of COMPONENTS) {
+      const iptables = name === 'kube-proxy' ? [await readFile(join(layers, 'iptables.tar'))] : []
+      tags[name] = image([await programLayer(join(programs, name)), ...iptables])
+    }
+    await blobs.writeLayout(to, tags)
+  })
+  return { folder, names }
+}
+
+/** A plain-HTTP registry with Kubernetes' images under `repository`. The pause image also has a shell. */
+export async function startKubernetesRegistry(namespace: string, address: string, versions = [VERSION]) {
+  const layouts = []
+  for (const version of versions) layouts.push(await imageLayout(version))
+  const registry = await startDockerRegistry({ namespace, address })
+  try {
+    for (const { folder, names } of layouts) {
+      for (const [tag, name] of Object.entries<string>(names)) await registry.push(`oci:${folder}:${tag}`, name)
+    }
+  } catch (error) {
+    await registry[Symbol.asyncDispose]()
+    throw error
+  }
+  return { ...registry, repository: `${registry.host}/k8s`, shellImage: `${registry.host}/${layouts[0].names.pause}` }
+}
+
+/** A pod network that gives each node a bridge of its own, with no traffic between nodes. */
+export function bridgeNetwork(image: string) {
+  const ipam = { type: 'host-local', subnet: '10.244.OCTET.0/24' }
+  const plugins = [{ type: 'bridge', bridge: 'cni0', isDefaultGateway: true, ipam }]
+  const list = JSON.stringify({ cniVersion: '1.0.0', name: 'pods', plugins })
+  const container = {
+    name: 'write',
+    image,
+    command: ['sh', '-c', `echo '${list}' | sed "s/OCTET/\${HOST##*.}/" >/net.d/pods.conflist && exec pause`],
+    env: [{ name: 'HOST', valueFrom: { fieldRef: { fieldPath: 'status.hostIP' } } }],
+    volumeMounts: [{ name: 'config', mountPath: '/net.d' }],
+  }
+  const volumes = [{ name: 'config', hostPath: { path: '/etc/cni/net.d' } }]
+  const spec = { hostNetwork: true, tolerations: [{ operator: 'Exists' }], containers: [container], volumes }
+  const labels = { app: 'bridge' }
+  return JSON.stringify({
+    apiVersion: 'apps/v1',
+    kind: 'DaemonSet',
+    metadata: { name: 'bridge', namespace: 'kube-system' },
+    spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+  })
+}

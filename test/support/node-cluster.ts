@@ -1,0 +1,133 @@
+import { writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { OpenResources } from '../../src/server/resources.ts'
+import { BIN, cleanEnvironment } from './cli.ts'
+import { debianTree } from './disk-images.ts'
+import { tempDir } from './files.ts'
+import { bridgeNetwork, kubernetesPrograms, startKubernetesRegistry, VERSION } from './kubernetes-programs.ts'
+import { machine } from './machines.ts'
+import { createNetwork } from './netns.ts'
+import { bootNode, type Node, playInstaller } from './nodes.ts'
+import { smallDisk } from './scripted-installer.ts'
+import { startServePxe } from './serve.ts'
+import { until } from './wait.ts'
+
+// Root may lack the right to lower OOM scores, and the size of the conntrack table is the host's.
+const ON_SHARED_KERNEL = {
+  preCommand: `sed -i '/^sandbox_image/a restrict_oom_score_adj = true' /etc/metalman/node/containerd-1.toml`,
+  kubeadmConfig: [
+    'kind: KubeProxyConfiguration\nconntrack: {maxPerCore: 0}\noomScoreAdj: 0',
+    'kind: KubeletConfiguration\nimageGCHighThresholdPercent: 100\nevictionHard: {nodefs.available: 1Mi}',
+  ].join('\n---\n'),
+}
+
+export type Member = { role?: string; provisioner?: string; kubernetes?: object }
+type Options = { members: Record<string, Member>; versions?: string[]; node?: Record<string, any> }
+
+/** A `serve-pxe`, a registry and the manifest of cluster `lab`, on a network of their own with a host per member. */
+export async function startNodeCluster(options: Options) {
+  const resources = new OpenResources()
+  try {
+    return await build(options, resources)
+  } catch (error) {
+    await resources[Symbol.asyncDispose]()
+    throw error
+  }
+}
+
+async function build({ members, versions = [VERSION], node = {} }: Options, resources: OpenResources) {
+  await debianTree()
+  const programs = await kubernetesPrograms(versions[0])
+  const network = resources.add(await createNetwork())
+  const registry = resources.add(await startKubernetesRegistry(network.name, network.address, versions))
+  const dir = resources.add(
+    await tempDir({
+      'boot/metadata.yaml': 'dhcpBootImageName: shim.efi\ninstaller: metalman\n',
+      'boot/shim.efi': 'loader',
+      'disk.raw': smallDisk(),
+      'cni.json': bridgeNetwork(registry.shellImage),
+    }),
+  )
+  const stateDir = dir.join('state')
+  const args = ['--bind-address', network.address, '--dhcp-mode', 'off', '--tftp-port', 'off']
+  const server = resources.add(await startServePxe({ stateDir, namespace: network, args }))
+
+  const spec = {
+    version: versions[0],
+    binaries: { source: programs },
+    controlPlane: {
+      imageRepository: registry.repository,
+      cni: 'cni.json',
+      kubeadmConfig: ON_SHARED_KERNEL.kubeadmConfig,
+    },
+    node: {
+      ...node,
+      registryMirrors: [`${registry.host}=http://${registry.host}`],
+      preCommands: [ON_SHARED_KERNEL.preCommand, ...(node.preCommands ?? [])],
+    },
+  }
+  const cluster = { apiVersion: 'metalman.dev/v1alpha1', kind: 'Cluster', metadata: { name: 'lab' }, spec }
+  const [hosts, manifests] = [{}, [cluster]]
+  for (const [name, { role, provisioner = 'ignition', kubernetes }] of Object.entries(members)) {
+    const octet = 10 + manifests.length
+    const lease = { mac: `52:54:00:00:00:${octet}`, ipv4: `10.77.0.${octet}`, subnetMask: '255.255.255.0' }
+    hosts[name] = await network.addHost({ address: `${lease.ipv4}/24`, mac: lease.mac })
+    await hosts[name].ip('route', 'add', 'default', 'via', network.address)
+    const annotations = { 'metalman.dev/provision': 'true' }
+    const made = machine(name, lease, { image: './disk.raw', netbootImage: 'dir:boot' }, { annotations })
+    Object.assign(made.spec, { os: { provisioner }, kubernetes: { clusterRef: { name: 'lab' }, role, ...kubernetes } })
+    manifests.push(made)
+  }
+  await writeFile(dir.join('cluster.json'), JSON.stringify(manifests))
+
+  const env = cleanEnvironment(stateDir)
+  const nodes: Record<string, Node> = {}
+  const metalman = (...words: string[]) => network.run(process.execPath, [BIN, ...words], { env, timeout: 900_000 })
+  const kubeconfig = dir.join('admin.conf')
+  const kubectl = async (...words: string[]) =>
+    (await network.mustRun(join(programs, 'kubectl'), ['--kubeconfig', kubeconfig, ...words], { env: {} })).trim()
+
+  async function explained<T>(work: Promise<T>) {
+    return work.catch(async (error) => {
+      const logs = Object.entries(nodes).map(async ([name, one]) => `--- ${name}\n${await one.diagnosis()}`)
+      throw new Error([error.message, '--- serve-pxe', server.log(), ...(await Promise.all(logs))].join('\n'))
+    })
+  }
+
+  /** Stands in for the installer, and boots the node with what that was given. */
+  async function install(name: string) {
+    await nodes[name]?.[Symbol.asyncDispose]()
+    nodes[name] = resources.add(await bootNode(hosts[name], await playInstaller(hosts[name], server.summary.serveUrl)))
+  }
+
+  return {
+    dir,
+    network,
+    registry,
+    server,
+    nodes,
+    kubeconfig,
+    metalman,
+    kubectl,
+    install: (name: string) => explained(install(name)),
+    start: (...words: string[]) => network.start(process.execPath, [BIN, ...words], { env }),
+    /** Runs a command that must succeed. A failure shows the logs of the server and the nodes. */
+    async succeeds(command: ReturnType<typeof metalman>) {
+      const result = await command
+      if (result.status !== 0) await explained(Promise.reject(new Error(result.stdout + result.stderr)))
+      return result
+    },
+    until: <T>(what: string, probe: () => Promise<T>, timeoutMs = 180_000) =>
+      explained(until(what, () => probe().catch(() => undefined), timeoutMs, 500)),
+    /** `apply -f --wait`, with every node booted. */
+    async bringUp() {
+      const applied = metalman('apply', '-f', dir.join('cluster.json'), '--wait', '--timeout', '12m')
+      await Promise.race([this.succeeds(applied), Promise.all(Object.keys(members).map(this.install))])
+      await this.succeeds(metalman('cluster', 'kubeconfig', 'lab', '-o', kubeconfig))
+      return this.succeeds(applied)
+    },
+    [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose](),
+  }
+}
+
+export type NodeCluster = Awaited<ReturnType<typeof startNodeCluster>>

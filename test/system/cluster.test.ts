@@ -1,0 +1,109 @@
+import { writeFile } from 'node:fs/promises'
+import { type NodeCluster, startNodeCluster } from '../support/node-cluster.ts'
+
+const STEP_MS = 15 * 60_000
+
+let lab: NodeCluster
+const get = async (...words: string[]) => JSON.parse(await lab.kubectl('get', ...words, '-o', 'json'))
+const statusOf = async (name: string) => JSON.parse((await lab.metalman('machine', 'get', name, '--json')).stdout).status
+
+beforeAll(async () => {
+  lab = await startNodeCluster({
+    members: {
+      'cp-1': { role: 'control-plane' },
+      'cp-2': { role: 'control-plane', provisioner: 'cloud-init' },
+      'w-1': {
+        provisioner: 'cloud-init',
+        kubernetes: {
+          nodeLabels: { rack: '007', 'node-role.kubernetes.io/storage': '' },
+          registerWithTaints: ['disk=slow:PreferNoSchedule'],
+        },
+      },
+    },
+    node: {
+      featureGates: { RotateKubeletServerCertificate: true },
+      files: [{ path: '/etc/greeting', inline: `it's $HOME` }],
+      preCommands: ['cp /etc/greeting /root/before'],
+      postCommands: ['test -e /etc/kubernetes/kubelet.conf && echo "$KUBECONFIG" >/root/after'],
+    },
+  })
+  await lab.bringUp()
+}, STEP_MS)
+
+afterAll(() => lab?.[Symbol.asyncDispose](), 120_000)
+
+test('kubeadm initializes once, then joins a second control plane, then the worker', async () => {
+  const joins = (await Promise.all(['cp-1', 'cp-2', 'w-1'].map(statusOf))).map(({ phase, install }) => ({ phase, ...install.join }))
+
+  expect(joins).toMatchObject(['init', 'join', 'join'].map((action) => ({ phase: 'Ready', action })))
+  expect(joins[0].joinedAt <= joins[1].grantedAt && joins[1].joinedAt <= joins[2].grantedAt).toBe(true)
+  expect(await lab.kubectl('get', 'nodes', '--no-headers')).toMatch(
+    /^cp-1 +Ready +control-plane .*\ncp-2 +Ready +control-plane .*\nw-1 +Ready +storage .*v1.34.3$/,
+  )
+})
+
+test('a pod runs on the worker, whose serving certificate is approved', async () => {
+  await lab.kubectl('run', 'hello', '--image', lab.registry.shellImage, '--command', '--', 'sh', '-c', 'echo hello; exec pause')
+
+  await lab.until("the pod's log", async () => (await lab.kubectl('logs', 'hello')) === 'hello')
+
+  expect((await get('pod', 'hello')).spec.nodeName).toBe('w-1')
+}, STEP_MS)
+
+test("the nodes have the operator's settings, and keep no credential that they do not need", async () => {
+  const { metadata, spec } = await get('node', 'w-1')
+  expect(metadata.labels).toMatchObject({ rack: '007' })
+  expect(spec).toMatchObject({ providerID: expect.stringMatching(/^metalman:/), taints: [{ key: 'disk', value: 'slow' }] })
+  expect(await lab.nodes['w-1'].sh('cat /root/before; cat /var/lib/kubelet/config.yaml')).toMatch(
+    /^it's \$HOME[^]*RotateKubeletServerCertificate: true/,
+  )
+  expect(await lab.nodes['cp-2'].sh('cat /root/after')).toBe('/etc/kubernetes/admin.conf')
+
+  expect(await lab.nodes['w-1'].sh('find /etc/kubernetes/pki /etc/metalman -name "*.key" -o -name "ca.*"')).toBe(
+    '/etc/kubernetes/pki/ca.crt',
+  )
+  expect(await lab.nodes['w-1'].sh('ls /etc/metalman/node')).not.toMatch(/authorization|bootstrap/)
+  const tokens = JSON.parse((await lab.metalman('token', 'list', '--json')).stdout)
+  expect(tokens.filter(({ expiresAt }) => !(Date.parse(expiresAt) < Date.now()))).toEqual([])
+})
+
+test(
+  'a worker is drained, installed again, and joins by plain kubelet bootstrap',
+  async () => {
+    const before = await get('node', 'w-1')
+    const [cluster] = JSON.parse((await lab.metalman('cluster', 'list', '--json')).stdout)
+    const changed = { ...cluster, spec: { ...cluster.spec, bootstrap: { method: 'kubelet' } } }
+    await writeFile(lab.dir.join('changed.json'), JSON.stringify(changed))
+    await lab.succeeds(lab.metalman('apply', '-f', lab.dir.join('changed.json')))
+
+    const repave = lab.metalman('machine', 'repave', 'w-1', '--yes', '--wait')
+    await lab.until('the drain', async () => (await statusOf('w-1')).install.stage === 'Netbooting')
+    expect((await get('pods')).items).toEqual([])
+    await lab.install('w-1')
+    await lab.succeeds(repave)
+
+    const after = await get('node', 'w-1')
+    expect(after.metadata.uid).not.toBe(before.metadata.uid)
+    expect(after.spec).toMatchObject({ taints: expect.arrayContaining([expect.objectContaining({ key: 'disk' })]) })
+    expect(after.spec.unschedulable).toBeUndefined()
+    expect(await statusOf('w-1')).toMatchObject({ phase: 'Ready', install: { join: { method: 'kubelet' } } })
+  },
+  STEP_MS,
+)
+
+test(
+  "a control plane leaves with its etcd member, but not the one at the API's address nor the last",
+  async () => {
+    const refused = (reason: RegExp) => ({ status: 1, stderr: expect.stringMatching(reason) })
+    expect(await lab.metalman('machine', 'delete', 'cp-1', '--yes')).toMatchObject(refused(/at its address.*\s+.*--force/))
+
+    await lab.succeeds(lab.metalman('machine', 'delete', 'cp-2', '--yes', '--wait', '--timeout', '4m'))
+    await lab.nodes['cp-2'][Symbol.asyncDispose]()
+
+    // Without a quorum the API could not write.
+    await lab.kubectl('create', 'configmap', 'still-writable')
+    expect((await get('nodes')).items.map(({ metadata }) => metadata.name)).toEqual(['cp-1', 'w-1'])
+    expect(await lab.metalman('machine', 'repave', 'cp-1', '--yes')).toMatchObject(refused(/last control plane/))
+  },
+  STEP_MS,
+)
