@@ -39,9 +39,7 @@ function clusterFault({ resource, place, hasRun }: Manifest, current: Resource |
   // Taken for a new one, it would get new CAs and a second `kubeadm init`.
   const isRunning = resource.kind === 'Cluster' && hasRun && !current
   const faults = isRunning
-    ? [
-        `cluster "${resource.metadata.name}" is running, by its status; reach it with "cluster add"`,
-      ]
+    ? [`cluster "${resource.metadata.name}" is running, by its status; reach it with "cluster add"`]
     : clusterFaults(resource, current)
   return faults.map((fault) => `${place}: ${fault}`)
 }

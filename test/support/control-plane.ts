@@ -10,7 +10,10 @@ import { start } from './process.ts'
 import { call } from './scripted-installer.ts'
 import { until } from './wait.ts'
 
-const validity = () => ({ notBefore: new Date(Date.now() - 3_600_000), notAfter: new Date(Date.now() + 86_400_000 * 7) })
+const validity = () => ({
+  notBefore: new Date(Date.now() - 3_600_000),
+  notAfter: new Date(Date.now() + 86_400_000 * 7),
+})
 
 export const newAuthority = (commonName: string) => createAuthority({ commonName, ...validity() })
 
@@ -49,7 +52,11 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
     }),
   )
   const launch = (folder: string, program: string, flags: Record<string, string>) => {
-    const child = start(join(folder, program), Object.entries(flags).map((pair) => `--${pair.join('=')}`), { cwd: dir.path })
+    const child = start(
+      join(folder, program),
+      Object.entries(flags).map((pair) => `--${pair.join('=')}`),
+      { cwd: dir.path },
+    )
     resources.add({ [Symbol.asyncDispose]: async () => void (await child.stop('SIGKILL')) })
     return child
   }
@@ -58,8 +65,16 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
   /** `as` is a bearer token or a client certificate. */
   async function request(method: string, path: string, body?: object, as: string | KeyPair = admin) {
     const headers = { 'Content-Type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json' }
-    const identity = typeof as === 'string' ? { headers: { ...headers, Authorization: `Bearer ${as}` } } : { headers, cert: as.certificate, key: as.key }
-    const { status, text } = await call(url + path, { method, ca: trusted, body: body && JSON.stringify(body), ...identity })
+    const identity =
+      typeof as === 'string'
+        ? { headers: { ...headers, Authorization: `Bearer ${as}` } }
+        : { headers, cert: as.certificate, key: as.key }
+    const { status, text } = await call(url + path, {
+      method,
+      ca: trusted,
+      body: body && JSON.stringify(body),
+      ...identity,
+    })
     return { status, body: text.startsWith('{') ? JSON.parse(text) : text }
   }
 
@@ -73,7 +88,12 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
   /** Starts the API server, again if it runs, with a certificate from that CA. */
   async function serveWith(issuer: KeyPair) {
     await apiServer?.stop('SIGKILL')
-    const serving = await issueCertificate(issuer, { commonName: 'api', altNames: ['127.0.0.1'], usages: ['server'], ...validity() })
+    const serving = await issueCertificate(issuer, {
+      commonName: 'api',
+      altNames: ['127.0.0.1'],
+      usages: ['server'],
+      ...validity(),
+    })
     await writeTree(dir.path, { 'api.crt': serving.certificate, 'api.key': serving.key })
     trusted = issuer.certificate
     apiServer = launch(programs, 'kube-apiserver', {
@@ -114,7 +134,8 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
       'cluster-signing-cert-file': 'ca.crt',
       'cluster-signing-key-file': 'ca.key',
     })
-    const hasAccount = async () => (await request('GET', '/api/v1/namespaces/default/serviceaccounts/default')).status === 200
+    const hasAccount = async () =>
+      (await request('GET', '/api/v1/namespaces/default/serviceaccounts/default')).status === 200
     await until('the controller manager', hasAccount, 90_000, 200)
   } catch (error) {
     await resources[Symbol.asyncDispose]()
@@ -122,7 +143,9 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
   }
 
   const setReady = (name: string, status: string, message = 'as the test says') =>
-    must('PATCH', `/api/v1/nodes/${name}/status`, { status: { conditions: [{ type: 'Ready', status, reason: 'Test', message }] } })
+    must('PATCH', `/api/v1/nodes/${name}/status`, {
+      status: { conditions: [{ type: 'Ready', status, reason: 'Test', message }] },
+    })
 
   return {
     url,
@@ -145,7 +168,10 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
     },
     /** Sets kube-public/cluster-info. */
     async publish(kubeconfig: string) {
-      const [maps, map] = ['/api/v1/namespaces/kube-public/configmaps', { metadata: { name: 'cluster-info' }, data: { kubeconfig } }]
+      const [maps, map] = [
+        '/api/v1/namespaces/kube-public/configmaps',
+        { metadata: { name: 'cluster-info' }, data: { kubeconfig } },
+      ]
       if ((await request('POST', maps, map)).status === 409) await must('PATCH', `${maps}/cluster-info`, map)
     },
     [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose](),

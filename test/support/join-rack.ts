@@ -27,7 +27,8 @@ export async function startJoinRack({ args = [] as string[], env = {} } = {}) {
   )
   const stateDir = dir.join('state')
   const store = resources.add(await openStore({ stateDir }))
-  const serve = async (...ports: string[]) => resources.add(await startServePxe({ stateDir, env, args: [...args, ...ports] }))
+  const serve = async (...ports: string[]) =>
+    resources.add(await startServePxe({ stateDir, env, args: [...args, ...ports] }))
   let server = await serve()
   const metalman = (...words: string[]) => metalmanIn(stateDir)(words, { cwd: dir.path })
   const status = async (name: string) => (await store.get('Machine', name))?.status as any
@@ -83,7 +84,8 @@ export async function startJoinRack({ args = [] as string[], env = {} } = {}) {
     until: explained,
     server: () => server,
     health: (path: string) => call(`http://127.0.0.1:${server.ports.health}/${path}`),
-    phase: (name: string, phase: string) => explained(`${name} to be ${phase}`, async () => (await status(name))?.phase === phase),
+    phase: (name: string, phase: string) =>
+      explained(`${name} to be ${phase}`, async () => (await status(name))?.phase === phase),
     /** A machine's `netboot` fields for a new emulated BMC, and that BMC. */
     async addBmc(options = {}) {
       const bmc = resources.add(await startBmc({ on: true, ...options }))

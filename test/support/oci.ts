@@ -30,7 +30,12 @@ export class Blobs extends Map<string, Buffer> {
   /** An image of these tar archives, which get gzipped. */
   image(tars: Buffer[], architecture = 'amd64', runtime?: object) {
     const rootfs = { type: 'layers', diff_ids: tars.map(sha256) }
-    const config = this.add('application/vnd.oci.image.config.v1+json', { architecture, os: 'linux', rootfs, config: runtime })
+    const config = this.add('application/vnd.oci.image.config.v1+json', {
+      architecture,
+      os: 'linux',
+      rootfs,
+      config: runtime,
+    })
     const layers = tars.map((tar) =>
       this.add('application/vnd.oci.image.layer.v1.tar+gzip', gzipSync(tar, { level: 1 })),
     )

@@ -12,9 +12,12 @@ test(
     await using api = await startControlPlane()
     await using rack = await startJoinRack({ env: { METALMAN_APISERVER_URL: 'https://override.example:8443' } })
     const status = async () => (await rack.store.get('Cluster', 'c'))!.status as any
-    const reaches = (what: string, probe: (status: any) => unknown) => rack.until(what, async () => probe(await status()))
+    const reaches = (what: string, probe: (status: any) => unknown) =>
+      rack.until(what, async () => probe(await status()))
 
-    expect((await rack.metalman('cluster', 'add', 'c', '--kubeconfig', api.kubeconfig, '--binaries', 'bin')).status).toBe(0)
+    expect(
+      (await rack.metalman('cluster', 'add', 'c', '--kubeconfig', api.kubeconfig, '--binaries', 'bin')).status,
+    ).toBe(0)
     expect((await status()).info).toEqual({
       server: api.url,
       ca: api.ca.certificate,
@@ -25,7 +28,10 @@ test(
 
     const next = await newAuthority('kubernetes-next')
     await api.publish(kubeconfigOf('https://api.example:6443', api.ca.certificate + next.certificate))
-    await reaches('both CAs', ({ info }) => info.ca.includes(next.certificate) && info.server === 'https://api.example:6443')
+    await reaches(
+      'both CAs',
+      ({ info }) => info.ca.includes(next.certificate) && info.server === 'https://api.example:6443',
+    )
     // The stored kubeconfig knows only the old CA.
     await api.serveWith(next)
     await api.publish(kubeconfigOf('https://api.example:6443', next.certificate))
@@ -63,7 +69,10 @@ test(
     await writeFile(rack.dir.join('cni.yaml'), objects.map((one) => JSON.stringify(one)).join('\n---\n'))
     const spec = { binaries: { source: 'bin' }, controlPlane: { endpoint: `127.0.0.1:${port}`, cni: 'cni.yaml' } }
     const names = Array.from({ length: 10 }, (_, index) => `cp-${index}`)
-    await rack.apply([cluster('c', spec), ...names.map((name) => rack.member(name, { role: 'control-plane' }))], '--provision')
+    await rack.apply(
+      [cluster('c', spec), ...names.map((name) => rack.member(name, { role: 'control-plane' }))],
+      '--provision',
+    )
     // Before any machine has booted.
     await rack.metalman('cluster', 'kubeconfig', 'c', '-o', 'early.conf')
     let waiting = await Promise.all(names.map(rack.boot))
@@ -71,7 +80,8 @@ test(
     /** All ask at once until one is let through, and then some more. */
     async function race(action: string) {
       const granted = new Set<(typeof waiting)[0]>()
-      const round = () => Promise.all(waiting.map(async (node) => (await node.askTurn()).status === 200 && granted.add(node)))
+      const round = () =>
+        Promise.all(waiting.map(async (node) => (await node.askTurn()).status === 200 && granted.add(node)))
       await rack.until(`a turn to ${action}`, () => round().then(() => granted.size > 0))
       for (let count = 0; count < 3; count++) await round()
       expect(granted.size).toBe(1)
@@ -84,14 +94,23 @@ test(
 
     await (await race('init')).winner.report('failed', 'no disk space')
     const { winner, turn } = await race('init')
-    await using api = await startControlPlane({ port, authority: { certificate: atob(turn['pki/ca.crt']), key: atob(turn['pki/ca.key']) } })
+    await using api = await startControlPlane({
+      port,
+      authority: { certificate: atob(turn['pki/ca.crt']), key: atob(turn['pki/ca.key']) },
+    })
     await rack.restart()
     expect((await winner.report('joined')).status).toBe(200)
     while (waiting.length > 0) await (await race('join')).winner.report('joined')
 
-    await rack.until('the pod network', async () => (await api.request('GET', '/api/v1/namespaces/pods/configmaps/network')).status === 200)
+    await rack.until(
+      'the pod network',
+      async () => (await api.request('GET', '/api/v1/namespaces/pods/configmaps/network')).status === 200,
+    )
     const { users, clusters } = parse(await readFile(rack.dir.join('early.conf'), 'utf8'))
-    const early = { certificate: atob(users[0].user['client-certificate-data']), key: atob(users[0].user['client-key-data']) }
+    const early = {
+      certificate: atob(users[0].user['client-certificate-data']),
+      key: atob(users[0].user['client-key-data']),
+    }
     expect(clusters[0].cluster.server).toBe(api.url)
     const { status } = await api.must('POST', '/apis/authentication.k8s.io/v1/selfsubjectreviews', {}, early)
     expect(status.userInfo.groups).toContain('kubeadm:cluster-admins')

@@ -5,7 +5,8 @@ const STEP_MS = 15 * 60_000
 
 let lab: NodeCluster
 const get = async (...words: string[]) => JSON.parse(await lab.kubectl('get', ...words, '-o', 'json'))
-const statusOf = async (name: string) => JSON.parse((await lab.metalman('machine', 'get', name, '--json')).stdout).status
+const statusOf = async (name: string) =>
+  JSON.parse((await lab.metalman('machine', 'get', name, '--json')).stdout).status
 
 beforeAll(async () => {
   lab = await startNodeCluster({
@@ -33,7 +34,10 @@ beforeAll(async () => {
 afterAll(() => lab?.[Symbol.asyncDispose](), 120_000)
 
 test('kubeadm initializes once, then joins a second control plane, then the worker', async () => {
-  const joins = (await Promise.all(['cp-1', 'cp-2', 'w-1'].map(statusOf))).map(({ phase, install }) => ({ phase, ...install.join }))
+  const joins = (await Promise.all(['cp-1', 'cp-2', 'w-1'].map(statusOf))).map(({ phase, install }) => ({
+    phase,
+    ...install.join,
+  }))
 
   expect(joins).toMatchObject(['init', 'join', 'join'].map((action) => ({ phase: 'Ready', action })))
   expect(joins[0].joinedAt <= joins[1].grantedAt && joins[1].joinedAt <= joins[2].grantedAt).toBe(true)
@@ -42,18 +46,35 @@ test('kubeadm initializes once, then joins a second control plane, then the work
   )
 })
 
-test('a pod runs on the worker, whose serving certificate is approved', async () => {
-  await lab.kubectl('run', 'hello', '--image', lab.registry.shellImage, '--command', '--', 'sh', '-c', 'echo hello; exec pause')
+test(
+  'a pod runs on the worker, whose serving certificate is approved',
+  async () => {
+    await lab.kubectl(
+      'run',
+      'hello',
+      '--image',
+      lab.registry.shellImage,
+      '--command',
+      '--',
+      'sh',
+      '-c',
+      'echo hello; exec pause',
+    )
 
-  await lab.until("the pod's log", async () => (await lab.kubectl('logs', 'hello')) === 'hello')
+    await lab.until("the pod's log", async () => (await lab.kubectl('logs', 'hello')) === 'hello')
 
-  expect((await get('pod', 'hello')).spec.nodeName).toBe('w-1')
-}, STEP_MS)
+    expect((await get('pod', 'hello')).spec.nodeName).toBe('w-1')
+  },
+  STEP_MS,
+)
 
 test("the nodes have the operator's settings, and keep no credential that they do not need", async () => {
   const { metadata, spec } = await get('node', 'w-1')
   expect(metadata.labels).toMatchObject({ rack: '007' })
-  expect(spec).toMatchObject({ providerID: expect.stringMatching(/^metalman:/), taints: [{ key: 'disk', value: 'slow' }] })
+  expect(spec).toMatchObject({
+    providerID: expect.stringMatching(/^metalman:/),
+    taints: [{ key: 'disk', value: 'slow' }],
+  })
   expect(await lab.nodes['w-1'].sh('cat /root/before; cat /var/lib/kubelet/config.yaml')).toMatch(
     /^it's \$HOME[^]*RotateKubeletServerCertificate: true/,
   )
@@ -95,7 +116,9 @@ test(
   "a control plane leaves with its etcd member, but not the one at the API's address nor the last",
   async () => {
     const refused = (reason: RegExp) => ({ status: 1, stderr: expect.stringMatching(reason) })
-    expect(await lab.metalman('machine', 'delete', 'cp-1', '--yes')).toMatchObject(refused(/at its address.*\s+.*--force/))
+    expect(await lab.metalman('machine', 'delete', 'cp-1', '--yes')).toMatchObject(
+      refused(/at its address.*\s+.*--force/),
+    )
 
     await lab.succeeds(lab.metalman('machine', 'delete', 'cp-2', '--yes', '--wait', '--timeout', '4m'))
     await lab.nodes['cp-2'][Symbol.asyncDispose]()

@@ -22,7 +22,13 @@ const tokenOf = (turn: any) => parse(atob(turn['bootstrap.conf'])).users[0].user
 const tokensOf = async (name: string) =>
   JSON.parse((await rack.metalman('token', 'list', '--json')).stdout).filter(({ machine }) => machine === name)
 const settings = (bootstrap: object) =>
-  rack.apply([cluster('c', { kubeconfigRef: { name: 'c-kubeconfig', key: 'kubeconfig' }, binaries: { source: 'bin' }, bootstrap })])
+  rack.apply([
+    cluster('c', {
+      kubeconfigRef: { name: 'c-kubeconfig', key: 'kubeconfig' },
+      binaries: { source: 'bin' },
+      bootstrap,
+    }),
+  ])
 
 /** Does what the node's script and kubelet would. */
 async function join(name: string) {
@@ -50,7 +56,9 @@ async function addGuardedPod(name: string, nodeName: string) {
   const labels = { app: name }
   const spec = { nodeName, terminationGracePeriodSeconds: 0, containers: [{ name: 'main', image: 'none' }] }
   await api.must('POST', PODS, { metadata: { name, labels }, spec })
-  await api.must('PATCH', `${PODS}/${name}/status`, { status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] } })
+  await api.must('PATCH', `${PODS}/${name}/status`, {
+    status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] },
+  })
   await api.must('POST', BUDGETS, { metadata: { name }, spec: { minAvailable: 1, selector: { matchLabels: labels } } })
   await rack.until('the budget', async () => (await api.must('GET', `${BUDGETS}/${name}`)).status.currentHealthy === 1)
 }
@@ -70,7 +78,10 @@ test('a Node from an earlier install never counts, and the token lives from the 
   const secret = `/api/v1/namespaces/kube-system/secrets/bootstrap-token-${tokenOf(turn).split('.')[0]}`
   await api.must('PATCH', secret, { data: { expiration: btoa(new Date(Date.now() + 60_000).toISOString()) } })
   await rack.restart()
-  await rack.until('the token to be renewed', async () => Date.parse(atob((await api.must('GET', secret)).data.expiration)) > Date.now() + 3_000_000)
+  await rack.until(
+    'the token to be renewed',
+    async () => Date.parse(atob((await api.must('GET', secret)).data.expiration)) > Date.now() + 3_000_000,
+  )
 
   // The old kubelet comes back.
   await api.addNode('a', rack.addresses.get('a')!, stale.metadata.labels)
@@ -81,18 +92,26 @@ test('a Node from an earlier install never counts, and the token lives from the 
   await api.must('DELETE', '/api/v1/nodes/a')
   await register('a')
   expect(await applied).toMatchObject({ status: 0, stderr: expect.stringMatching(/a: joining[^]*a: done/) })
-  expect((await rack.status('a')).conditions).toMatchObject(['Provisioned', 'Joined', 'Ready'].map((type) => ({ type, status: 'True' })))
+  expect((await rack.status('a')).conditions).toMatchObject(
+    ['Provisioned', 'Joined', 'Ready'].map((type) => ({ type, status: 'True' })),
+  )
 })
 
 test('a Node gets its owner, provider ID, labels and taints, follows changes, and takes Ready with it', async () => {
-  await addReadyMachine('b', { nodeLabels: { 'node-role.kubernetes.io/db': '', rack: '1' }, registerWithTaints: ['db=yes:NoSchedule'] })
+  await addReadyMachine('b', {
+    nodeLabels: { 'node-role.kubernetes.io/db': '', rack: '1' },
+    registerWithTaints: ['db=yes:NoSchedule'],
+  })
   const { uid } = (await rack.store.get('Machine', 'b'))!.metadata
   expect(await api.node('b')).toMatchObject({
     metadata: {
       labels: { 'metalman.dev/owned-by': uid, 'node-role.kubernetes.io/db': '', rack: '1' },
       annotations: { 'cluster.k8s.io/machine': 'b' },
     },
-    spec: { providerID: `metalman://${uid}`, taints: expect.arrayContaining([{ key: 'db', value: 'yes', effect: 'NoSchedule' }]) },
+    spec: {
+      providerID: `metalman://${uid}`,
+      taints: expect.arrayContaining([{ key: 'db', value: 'yes', effect: 'NoSchedule' }]),
+    },
   })
 
   await api.must('PATCH', '/api/v1/nodes/b', { metadata: { labels: { theirs: 'kept' } } })
@@ -118,7 +137,12 @@ test("a serving certificate is approved only for the machine's own names", async
     const names = ['-subj', `/O=system:nodes/CN=system:node:${subject}`, '-addext', `subjectAltName=${altNames}`]
     const request = btoa(await mustRun('openssl', ['req', '-new', ...key, ...names]))
     const spec = { request, signerName: 'kubernetes.io/kubelet-serving', usages: ['digital signature', 'server auth'] }
-    await api.must('POST', CSRS, { metadata: { name }, spec }, await api.clientOf(`system:node:${node}`, 'system:nodes'))
+    await api.must(
+      'POST',
+      CSRS,
+      { metadata: { name }, spec },
+      await api.clientOf(`system:node:${node}`, 'system:nodes'),
+    )
   }
 
   await ask('stranger', 'unmanaged', 'DNS:unmanaged')
@@ -128,7 +152,14 @@ test("a serving certificate is approved only for the machine's own names", async
   await ask('own', 'd', own)
 
   await rack.until('a certificate', async () => (await api.must('GET', `${CSRS}/own`)).status.certificate)
-  await rack.until('three refusals', async () => rack.server().log().match(/not approving/g)?.length === 3)
+  await rack.until(
+    'three refusals',
+    async () =>
+      rack
+        .server()
+        .log()
+        .match(/not approving/g)?.length === 3,
+  )
   const approved = (await api.must('GET', CSRS)).items.filter(({ status }) => status.conditions)
   expect(approved.map(({ metadata }) => metadata.name)).toEqual(['own'])
 })
@@ -139,7 +170,9 @@ test('a deletion waits for a disruption budget, then powers off, and only then d
   bmc.state.powerLog.length = 0
 
   expect((await rack.metalman('machine', 'delete', 'e', '--yes')).stdout).toBe('machine/e deleting\n')
-  await rack.until('the budget to be named', async () => /guarded \(a disruption budget/.test((await rack.status('e')).message))
+  await rack.until('the budget to be named', async () =>
+    /guarded \(a disruption budget/.test((await rack.status('e')).message),
+  )
   await rack.restart()
   const waited = await rack.metalman('machine', 'wait', 'e', '--for', 'delete', '--timeout', '5s')
 
@@ -192,7 +225,10 @@ test("a Node that is never Ready times out with the kubelet's reason", async () 
   await api.setReady('h', 'False', 'container runtime is down')
   for (const stage of ['joined', 'finished']) await node.report(stage)
 
-  expect(await applied).toMatchObject({ status: 1, stderr: expect.stringContaining('(container runtime is down) after 4s') })
+  expect(await applied).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('(container runtime is down) after 4s'),
+  })
   expect(await rack.status('h')).toMatchObject({ phase: 'Failed' })
 })
 
@@ -221,7 +257,12 @@ test("a service account's token takes the place of a bootstrap token", async () 
 })
 
 test('with external data, metalman only waits for the Node', async () => {
-  const data = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'external' }, stringData: { data: '#!/bin/sh\njoin <MACHINE_NAME>\n' } }
+  const data = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: 'external' },
+    stringData: { data: '#!/bin/sh\njoin <MACHINE_NAME>\n' },
+  }
   await rack.apply([data])
   await settings({ externalDataRef: { name: 'external', key: 'data' } })
   await rack.apply([rack.member('k')], '--provision')

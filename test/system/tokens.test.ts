@@ -10,7 +10,8 @@ let dir: Awaited<ReturnType<typeof tempDir>>
 const metalman = (...words: string[]) => metalmanIn(dir.join('state'))([...words, '--kubeconfig', api.kubeconfig])
 const kubectl = (file: string, ...words: string[]) => run(api.kubectl, ['--kubeconfig', file, ...words], { env: {} })
 const whoAmI = (token: string) => api.request('POST', '/apis/authentication.k8s.io/v1/selfsubjectreviews', {}, token)
-const refused = (token: string) => until('the token to be refused', async () => (await whoAmI(token)).status === 401, 30_000, 250)
+const refused = (token: string) =>
+  until('the token to be refused', async () => (await whoAmI(token)).status === 401, 30_000, 250)
 
 beforeAll(async () => {
   ;[api, dir] = [await startControlPlane(), await tempDir()]
@@ -31,7 +32,10 @@ test('a token authenticates, is listed without its secret, and stops when it is 
   expect(listings[0]).toMatch(new RegExp(`${id} +(1h|59m).* rack 7`))
   expect(listings.join()).not.toContain(secret)
 
-  expect(await metalman('token', 'delete', id, 'zzzzzz')).toMatchObject({ status: 2, stderr: expect.stringContaining('zzzzzz') })
+  expect(await metalman('token', 'delete', id, 'zzzzzz')).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('zzzzzz'),
+  })
   expect((await metalman('token', 'delete', id, '--dry-run')).status).toBe(0)
   expect(await metalman('token', 'delete', token)).toMatchObject({ status: 0, stdout: `token/${id} deleted\n` })
   await refused(token)
@@ -67,7 +71,20 @@ test('the cluster signs a kubeconfig for an administrator or a named user, which
   await writeFile(file, await readFile(api.kubeconfig))
 
   await metalman('cluster', 'kubeconfig', '--merge', '-o', file)
-  const named = await metalman('cluster', 'kubeconfig', '--merge', '-o', file, '--user', 'ci', '--group', 'bots', '--ttl', '1h', '--json')
+  const named = await metalman(
+    'cluster',
+    'kubeconfig',
+    '--merge',
+    '-o',
+    file,
+    '--user',
+    'ci',
+    '--group',
+    'bots',
+    '--ttl',
+    '1h',
+    '--json',
+  )
 
   expect(Date.parse(JSON.parse(named.stdout).expiresAt) - Date.now()).toBeLessThanOrEqual(3_600_000)
   expect((await kubectl(file, 'config', 'current-context')).stdout).toBe('test\n')
