@@ -7,6 +7,7 @@ const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }
   ignition: () => import('./ignition.ts'),
   write: () => import('./write.ts'),
   power: () => import('./power.ts'),
+  waiting: () => import('./waiting.ts'),
 }
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)

@@ -57,7 +57,7 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
       Object.entries(flags).map((pair) => `--${pair.join('=')}`),
       { cwd: dir.path },
     )
-    resources.add({ [Symbol.asyncDispose]: async () => void (await child.stop('SIGKILL')) })
+    resources.add({ [Symbol.asyncDispose]: () => child.stop('SIGKILL').then(() => {}) })
     return child
   }
 

@@ -10,6 +10,16 @@ import { mustRun } from './process.ts'
 
 export const VERSION = 'v1.34.3'
 
+const ETCD_TAG = '3.5.16-0'
+
+/** kubeadm gives etcd flags by its tag, so that must name Debian's version. Test disks are small, or shared. */
+export const KUBEADM_SETTINGS = `kind: ClusterConfiguration
+etcd: {local: {imageTag: ${ETCD_TAG}}}
+---
+kind: KubeletConfiguration
+imageGCHighThresholdPercent: 100
+evictionHard: {nodefs.available: 1Mi}`
+
 const RECIPES = fileURLToPath(new URL('./images', import.meta.url))
 const COMPONENTS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kube-proxy']
 const IPTABLES = 'iptables libxtables12 libip4tc2 libip6tc2 libmnl0 libnftnl11 libnetfilter-conntrack3 libnfnetlink0'
@@ -58,6 +68,7 @@ async function imageLayout(version: string) {
   const flags = ['--kubernetes-version', version, '--image-repository', 'k8s']
   const listed = (await mustRun(join(programs, 'kubeadm'), ['config', 'images', 'list', ...flags])).trim().split('\n')
   const names = Object.fromEntries(listed.map((name) => [name.match(/\/(.*):/)![1], name]))
+  names.etcd = `k8s/etcd:${ETCD_TAG}`
   const folder = await cachedFixture(`images-${version}`, [programs, support, layers], async (to) => {
     const [blobs, base] = [new Blobs(), await readFile(join(layers, 'base.tar'))]
     const image = (more: Buffer[], Entrypoint?: string[]) =>
@@ -78,12 +89,12 @@ async function imageLayout(version: string) {
 
 /** A plain-HTTP registry with Kubernetes' images under `repository`. The pause image also has a shell. */
 export async function startKubernetesRegistry(namespace: string, address: string, versions = [VERSION]) {
-  const layouts = []
+  const layouts: { folder: string; names: Record<string, string> }[] = []
   for (const version of versions) layouts.push(await imageLayout(version))
   const registry = await startDockerRegistry({ namespace, address })
   try {
     for (const { folder, names } of layouts) {
-      for (const [tag, name] of Object.entries<string>(names)) await registry.push(`oci:${folder}:${tag}`, name)
+      for (const [tag, name] of Object.entries(names)) await registry.push(`oci:${folder}:${tag}`, name)
     }
   } catch (error) {
     await registry[Symbol.asyncDispose]()

@@ -4,7 +4,13 @@ import { OpenResources } from '../../src/server/resources.ts'
 import { BIN, cleanEnvironment } from './cli.ts'
 import { debianTree } from './disk-images.ts'
 import { tempDir } from './files.ts'
-import { bridgeNetwork, kubernetesPrograms, startKubernetesRegistry, VERSION } from './kubernetes-programs.ts'
+import {
+  bridgeNetwork,
+  KUBEADM_SETTINGS,
+  kubernetesPrograms,
+  startKubernetesRegistry,
+  VERSION,
+} from './kubernetes-programs.ts'
 import { machine } from './machines.ts'
 import { createNetwork } from './netns.ts'
 import { bootNode, type Node, playInstaller } from './nodes.ts'
@@ -15,10 +21,9 @@ import { until } from './wait.ts'
 // Root may lack the right to lower OOM scores, and the size of the conntrack table is the host's.
 const ON_SHARED_KERNEL = {
   preCommand: `sed -i '/^sandbox_image/a restrict_oom_score_adj = true' /etc/metalman/node/containerd-1.toml`,
-  kubeadmConfig: [
-    'kind: KubeProxyConfiguration\nconntrack: {maxPerCore: 0}\noomScoreAdj: 0',
-    'kind: KubeletConfiguration\nimageGCHighThresholdPercent: 100\nevictionHard: {nodefs.available: 1Mi}',
-  ].join('\n---\n'),
+  kubeadmConfig: [KUBEADM_SETTINGS, 'kind: KubeProxyConfiguration\nconntrack: {maxPerCore: 0}\noomScoreAdj: 0'].join(
+    '\n---\n',
+  ),
 }
 
 export type Member = { role?: string; provisioner?: string; kubernetes?: object }

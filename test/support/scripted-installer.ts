@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict'
 import { once } from 'node:events'
 import { request as httpRequest } from 'node:http'
 import { request as httpsRequest } from 'node:https'
@@ -44,10 +45,10 @@ export async function takeTicket(serveUrl: string, localAddress?: string) {
     ticket,
     ask,
     /** Plans, fetches the seed and reports `written`. Gives the URL that the first boot reports to. */
-    async install() {
-      expect((await ask('plan', diskLine('sda', 'S1'))).status).toBe(200)
+    install: async () => {
+      assert.equal((await ask('plan', diskLine('sda', 'S1'))).status, 200)
       const seed = await Promise.all(['user-data', 'vendor-data'].map((name) => ask(`config/${name}`)))
-      expect((await ask('report', 'stage=written\n')).status).toBe(200)
+      assert.equal((await ask('report', 'stage=written\n')).status, 200)
       return seed
         .map(({ text }) => text)
         .join('')

@@ -37,6 +37,16 @@ export function storeConformance(openEmpty: () => Promise<any>) {
     await expect(store.commit(all('create', node('d', 1, {}, 4)))).rejects.toThrow(/10.0.0.1 .* by machine "b"/)
   })
 
+  test('a resource with finalizers stays until the last of them is gone', async () => {
+    const held = node('a', 1)
+    held.metadata.finalizers = ['metalman.dev/host']
+    await store.commit(all('delete', ...(await store.commit(all('create', held)))))
+    const going = await store.get('Machine', 'a')
+    expect(going.metadata.deletionTimestamp).toEqual(expect.any(String))
+    await store.commit(all('update', { ...going, metadata: { ...going.metadata, finalizers: [] } }))
+    expect(await store.list('Machine')).toEqual([])
+  })
+
   test('concurrent modifications all count', async () => {
     await store.commit(all('create', node('a', 1)))
     const append = (one) => (one.status = { message: `${one.status?.message ?? ''}x` })

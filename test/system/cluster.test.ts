@@ -73,7 +73,7 @@ test("the nodes have the operator's settings, and keep no credential that they d
   expect(metadata.labels).toMatchObject({ rack: '007' })
   expect(spec).toMatchObject({
     providerID: expect.stringMatching(/^metalman:/),
-    taints: [{ key: 'disk', value: 'slow' }],
+    taints: expect.arrayContaining([{ key: 'disk', value: 'slow', effect: 'PreferNoSchedule' }]),
   })
   expect(await lab.nodes['w-1'].sh('cat /root/before; cat /var/lib/kubelet/config.yaml')).toMatch(
     /^it's \$HOME[^]*RotateKubeletServerCertificate: true/,

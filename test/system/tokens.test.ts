@@ -66,7 +66,7 @@ test("a join command is word for word kubeadm's own", async () => {
   expect(masked(ours)).toBe(masked(theirs))
 })
 
-test('the cluster signs a kubeconfig for an administrator or a named user, which kubectl reads after a merge', async () => {
+test('the cluster signs a kubeconfig for an administrator or a named user, and kubectl reads the merge', async () => {
   const file = dir.join('config')
   await writeFile(file, await readFile(api.kubeconfig))
 

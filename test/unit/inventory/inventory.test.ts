@@ -42,7 +42,7 @@ test('a machine is created, repeated, changed and deleted with its password', as
   )
   expect(resource.spec.host.netboot.dhcpLeases).toEqual([{ mac }])
   expect(resource.spec.host.netboot.netbootImage).toBe('dir:/srv/b')
-  await deleteMachines(store, [resource], {})
+  await deleteMachines(store, [resource], {}, {})
   expect([await store.list('Machine'), await store.list('Secret')]).toEqual([[], []])
 })
 

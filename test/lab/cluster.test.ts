@@ -1,0 +1,83 @@
+import { readFile, writeFile } from 'node:fs/promises'
+import { join } from 'node:path'
+import { parseAllDocuments, stringify } from 'yaml'
+import { BIN, cleanEnvironment } from '../support/cli.ts'
+import { defaultImageCache } from '../support/default-image.ts'
+import { debianDiskImage } from '../support/disk-images.ts'
+import { tempDir } from '../support/files.ts'
+import {
+  bridgeNetwork,
+  KUBEADM_SETTINGS,
+  kubernetesPrograms,
+  startKubernetesRegistry,
+} from '../support/kubernetes-programs.ts'
+import { createNamespace } from '../support/netns.ts'
+import { startServePxe } from '../support/serve.ts'
+
+const TEST_MS = 60 * 60_000
+
+/** The manifests that the README shows. */
+async function readmeManifests() {
+  const readme = await readFile(new URL('../../README.md', import.meta.url), 'utf8')
+  return parseAllDocuments(readme.match(/```yaml\n([^]*?)```/)![1]).map((document) => document.toJS())
+}
+
+test(
+  'one apply takes blank disks to a Ready control plane, by cloud-init, and a Ready worker, by Ignition',
+  async () => {
+    const programs = await kubernetesPrograms()
+    const images = [await debianDiskImage('cloud-init'), await debianDiskImage('ignition')]
+    const settings = { METALMAN_CACHE_DIR: await defaultImageCache('amd64') }
+    await using dir = await tempDir()
+    await using namespace = await createNamespace()
+    const stateDir = dir.join('state')
+    const env = cleanEnvironment(stateDir, settings)
+    const metalman = (...words: string[]) =>
+      namespace.mustRun(process.execPath, [BIN, ...words], { env, timeout: TEST_MS })
+
+    const hardware = ['--machines', '2', '--memory', '3G', '--disk-size', '6G', '--accelerator', 'tcg']
+    const lab = JSON.parse(await metalman('lab', 'up', ...hardware, '--no-server', '--no-register', '--json'))
+    await using _lab = { [Symbol.asyncDispose]: () => metalman('lab', 'down', '--yes').then(() => {}) }
+    const host = lab.machines[0].address.replace(/\d+$/, '1')
+    await using registry = await startKubernetesRegistry(namespace.name, host)
+    await using server = await startServePxe({ stateDir, namespace, env: settings, args: lab.serverArguments })
+
+    // Only what differs in the lab is changed: addresses, passwords, and where images and programs come from.
+    const manifests = await readmeManifests()
+    const ofKind = (wanted: string) => manifests.filter(({ kind }) => kind === wanted)
+    Object.assign(ofKind('Cluster')[0].spec, {
+      binaries: { source: programs },
+      controlPlane: { imageRepository: registry.repository, cni: 'cni.json', kubeadmConfig: KUBEADM_SETTINGS },
+      node: { registryMirrors: [`${registry.host}=http://${registry.host}`] },
+    })
+    for (const [index, { metadata, spec }] of ofKind('Machine').entries()) {
+      const { mac, address, bmc } = lab.machines[index]
+      const { netboot } = spec.host
+      metadata.labels = { 'metalman.dev/site': lab.site }
+      netboot.image = images[index]
+      spec.os = { provisioner: ['cloud-init', 'ignition'][index] }
+      // The host forwards nothing, but kubeadm wants a default route.
+      Object.assign(netboot.dhcpLeases[0], { mac, ipv4: address, gateway: host })
+      Object.assign(netboot.redfish, { url: bmc.url, username: bmc.username })
+      netboot.redfish.passwordRef.key = metadata.name
+      ofKind('Secret')[0].stringData[metadata.name] = (await readFile(bmc.passwordFile, 'utf8')).trim()
+    }
+    await writeFile(dir.join('cni.json'), bridgeNetwork(registry.shellImage))
+    await writeFile(dir.join('rack.yaml'), manifests.map((manifest) => stringify(manifest)).join('---\n'))
+
+    await metalman('apply', '-f', dir.join('rack.yaml'), '--wait', '--timeout', '45m').catch(async (error) => {
+      const consoles = await Promise.all(lab.machines.map(({ consoleLog }) => readFile(consoleLog, 'utf8')))
+      throw new Error([error.message, server.log(), ...consoles.map((text) => text.slice(-6000))].join('\n---\n'))
+    })
+
+    await metalman('cluster', 'kubeconfig', '-o', dir.join('admin.conf'))
+    const words = ['--kubeconfig', dir.join('admin.conf'), 'get', 'nodes', '--no-headers']
+    expect(await namespace.mustRun(join(programs, 'kubectl'), words, { env: {} })).toMatch(
+      /^cp-1 +Ready +control-plane .*v1.34.3\nworker-1 +Ready .*v1.34.3\n$/,
+    )
+    expect(JSON.parse(await metalman('machine', 'list', '--json')).map(({ status }) => status)).toMatchObject(
+      ['cloud-init', 'ignition'].map((provisioner) => ({ phase: 'Ready', install: { provisioner } })),
+    )
+  },
+  TEST_MS,
+)
