@@ -47,7 +47,7 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
     await tempDir({
       'ca.crt': ca.certificate,
       'ca.key': ca.key,
-      'sa.key': atob((await generatePki('test')).data['sa.key']),
+      'sa.key': atob((await generatePki('test')).data['sa.key']!),
       'admin.conf': kubeconfigOf(url, ca.certificate, user),
     }),
   )

@@ -26,11 +26,11 @@ export async function startDockerRegistry({ namespace, address = '127.0.0.1', lo
   })
 
   const inside = (...command: string[]): [string, string[]] =>
-    namespace ? ['ip', ['netns', 'exec', namespace, ...command]] : [command[0], command.slice(1)]
+    namespace ? ['ip', ['netns', 'exec', namespace, ...command]] : [command[0]!, command.slice(1)]
   const registry = start(...inside('docker-registry', 'serve', dir.join('config.yml')))
   const stop = () => registry.stop('SIGKILL')
   const dispose = () => stop().then(dir[Symbol.asyncDispose])
-  const [, host] = await registry.waitFor(/listening on ([\d.]+:\d+)/).catch(async (error) => {
+  const [, host = ''] = await registry.waitFor(/listening on ([\d.]+:\d+)/).catch(async (error) => {
     await dispose()
     throw error
   })

@@ -73,7 +73,7 @@ async function imageLayout(version: string) {
     const [blobs, base] = [new Blobs(), await readFile(join(layers, 'base.tar'))]
     const image = (more: Buffer[], Entrypoint?: string[]) =>
       blobs.image([base, ...more], 'amd64', { Entrypoint, Env: ['PATH=/usr/local/bin:/usr/sbin:/usr/bin'] })
-    const tags = {
+    const tags: Record<string, ReturnType<typeof image>> = {
       pause: image([], ['pause']),
       coredns: image([await programLayer(join(support, 'coredns'))], ['start-coredns']),
       etcd: image([await programLayer(join(layers, 'etcd/usr/bin/etcd'), join(layers, 'etcd/usr/bin/etcdctl'))]),
@@ -100,7 +100,7 @@ export async function startKubernetesRegistry(namespace: string, address: string
     await registry[Symbol.asyncDispose]()
     throw error
   }
-  return { ...registry, repository: `${registry.host}/k8s`, shellImage: `${registry.host}/${layouts[0].names.pause}` }
+  return { ...registry, repository: `${registry.host}/k8s`, shellImage: `${registry.host}/${layouts[0]!.names.pause}` }
 }
 
 /** A pod network that gives each node a bridge of its own, with no traffic between nodes. */

@@ -36,7 +36,7 @@ export const diskLine = (name: string, serial: string) => `disk\tname=${name}\tb
 export async function takeTicket(serveUrl: string, localAddress?: string) {
   const answer = await until('a ticket', async () => {
     const reply = await call(`${serveUrl}/install/ticket`, { localAddress })
-    return reply.status === 200 && reply
+    return reply.status === 200 ? reply : undefined
   })
   const ticket = fieldsOf(answer.text)
   const ask = (path: string, body?: string, token = ticket.token) =>

@@ -33,7 +33,7 @@ test('a new cluster has an administrator before any machine boots, and takes its
   expect([await store.list('Cluster'), await store.list('Secret')]).toEqual([[], []])
 })
 
-test("a merge keeps the user's entries, comments and current context, and leaves alone what is no kubeconfig", async () => {
+test("a merge keeps the user's entries, comments and context, and leaves alone what is no kubeconfig", async () => {
   const own = '# mine\nkind: Config\ncurrent-context: work\ncontexts:\n- name: work # at the office\n  context: {}\n'
   await writeFile(dir.join('config'), own)
   await writeFile(dir.join('notes'), 'kind: Pod\n')

@@ -103,7 +103,8 @@ test("ignition render --machine shows the node's files, and no credential", asyn
 })
 
 test('Flannel is given the pod subnet, and a manifest that kubectl would refuse is refused', () => {
-  const manifest = `{apiVersion: v1, kind: ConfigMap, metadata: {name: f}, data: {net-conf.json: '{"Network":"x","a":1}'}}`
+  const manifest = `{apiVersion: v1, kind: ConfigMap, metadata: {name: f},
+    data: {net-conf.json: '{"Network":"x","a":1}'}}`
   const [changed]: any = withFlannelSubnet(parseObjects(manifest, 'f'), '10.8.0.0/16')
 
   expect(JSON.parse(changed.data['net-conf.json'])).toEqual({ Network: '10.8.0.0/16', a: 1 })

@@ -3,7 +3,7 @@ import { cluster, startJoinRack } from '../../support/join-rack.ts'
 const PLANE = { role: 'control-plane' }
 const lab = (more = {}) => cluster('c', { binaries: { source: 'bin' }, controlPlane: { cni: 'none' }, ...more })
 
-test("the init passes on when its holder fails, workers wait for it, and only control planes get the CAs' keys", async () => {
+test('the init passes on when its holder fails, and a worker waits for it without being given a key', async () => {
   await using rack = await startJoinRack()
   await rack.apply([lab(), rack.member('cp-1', PLANE), rack.member('cp-2', PLANE), rack.member('w')], '--provision')
   const [first, second, worker] = await Promise.all(['cp-1', 'cp-2', 'w'].map(rack.boot))
