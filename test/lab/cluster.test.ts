@@ -12,9 +12,26 @@ import {
   startKubernetesRegistry,
 } from '../support/kubernetes-programs.ts'
 import { createNamespace } from '../support/netns.ts'
+import { mustRun } from '../support/process.ts'
 import { startServePxe } from '../support/serve.ts'
 
-const TEST_MS = 60 * 60_000
+const TEST_MS = 90 * 60_000
+
+/** An emulated CPU is too slow for kubeadm's patience, and for keeping a lease. */
+const SLOW = `
+kind: InitConfiguration
+timeouts: {controlPlaneComponentHealthCheck: 20m, kubeletHealthCheck: 10m, kubernetesAPICall: 10m}
+---
+kind: JoinConfiguration
+timeouts: {kubeletHealthCheck: 10m, kubernetesAPICall: 10m, discovery: 10m, tlsBootstrap: 10m}
+---
+${KUBEADM_SETTINGS.replace(
+  '\n',
+  `
+controllerManager: {extraArgs: [{name: leader-elect, value: 'false'}]}
+scheduler: {extraArgs: [{name: leader-elect, value: 'false'}]}
+`,
+)}`
 
 /** The manifests that the README shows. */
 async function readmeManifests() {
@@ -42,12 +59,21 @@ test(
     await using registry = await startKubernetesRegistry(namespace.name, host)
     await using server = await startServePxe({ stateDir, namespace, env: settings, args: lab.serverArguments })
 
+    await mustRun('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', dir.join('key')])
+    const sshAuthorizedKeys = [(await readFile(dir.join('key.pub'), 'utf8')).trim()]
+    const ssh = ['-F', 'none', '-i', dir.join('key'), '-oBatchMode=yes', '-oStrictHostKeyChecking=no']
+    const logOf = async (login: string) => {
+      const command = 'df /; sudo journalctl -u metalman-join -u kubelet -u containerd -o cat -n 80'
+      return (await namespace.run('ssh', [...ssh, '-oUserKnownHostsFile=/dev/null', login, command])).stdout
+    }
+
     // Only what differs in the lab is changed: addresses, passwords, and where images and programs come from.
     const manifests = await readmeManifests()
     const ofKind = (wanted: string) => manifests.filter(({ kind }) => kind === wanted)
     Object.assign(ofKind('Cluster')[0].spec, {
       binaries: { source: programs },
-      controlPlane: { imageRepository: registry.repository, cni: 'cni.json', kubeadmConfig: KUBEADM_SETTINGS },
+      controlPlane: { imageRepository: registry.repository, cni: 'cni.json', kubeadmConfig: SLOW },
+      bootstrap: { joinTimeout: '1h' },
       node: { registryMirrors: [`${registry.host}=http://${registry.host}`] },
     })
     for (const [index, { metadata, spec }] of ofKind('Machine').entries()) {
@@ -55,7 +81,7 @@ test(
       const { netboot } = spec.host
       metadata.labels = { 'metalman.dev/site': lab.site }
       netboot.image = images[index]
-      spec.os = { provisioner: ['cloud-init', 'ignition'][index] }
+      spec.os = { provisioner: ['cloud-init', 'ignition'][index], sshAuthorizedKeys }
       // The host forwards nothing, but kubeadm wants a default route.
       Object.assign(netboot.dhcpLeases[0], { mac, ipv4: address, gateway: host })
       Object.assign(netboot.redfish, { url: bmc.url, username: bmc.username })
@@ -65,9 +91,9 @@ test(
     await writeFile(dir.join('cni.json'), bridgeNetwork(registry.shellImage))
     await writeFile(dir.join('rack.yaml'), manifests.map((manifest) => stringify(manifest)).join('---\n'))
 
-    await metalman('apply', '-f', dir.join('rack.yaml'), '--wait', '--timeout', '45m').catch(async (error) => {
-      const consoles = await Promise.all(lab.machines.map(({ consoleLog }) => readFile(consoleLog, 'utf8')))
-      throw new Error([error.message, server.log(), ...consoles.map((text) => text.slice(-6000))].join('\n---\n'))
+    await metalman('apply', '-f', dir.join('rack.yaml'), '--wait', '--timeout', '80m').catch(async (error) => {
+      const logs = ['debian', 'core'].map((user, index) => logOf(`${user}@${lab.machines[index].address}`))
+      throw new Error([error.message, server.log(), ...(await Promise.all(logs))].join('\n---\n'))
     })
 
     await metalman('cluster', 'kubeconfig', '-o', dir.join('admin.conf'))

@@ -36,7 +36,7 @@ export async function debianTree() {
   return join(await cachedFixture('debian-tree', await recipes('debian-tree.sh'), build), 'root')
 }
 
-/** A raw disk of 1.5 GiB with `debianTree()` as its root. It boots by BIOS, UEFI or Secure Boot from a virtio disk. */
+/** A raw disk of 3 GiB with `debianTree()` as its root. It boots by BIOS, UEFI or Secure Boot from a virtio disk. */
 export async function debianDiskImage(provisioner: 'cloud-init' | 'ignition') {
   const recipe = await recipes('debian-tree.sh', 'disk.sh', 'debian-disk.sh', 'debian-init')
   const build = async (to: string) => follow('debian-disk.sh', await debianTree(), join(to, 'debian.raw'), provisioner)

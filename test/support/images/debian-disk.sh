@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname "$0")/disk.sh"
 tree=$1 disk=$2 provisioner=$3 root=$work/root
 
-DISK_MIB=1536
+DISK_MIB=3072
 BOOT_MIB=16
 ROOT_START_MIB=$((FREE_START_MIB + BOOT_MIB))
 ROOT_MIB=$((DISK_MIB - ROOT_START_MIB - 1))
