@@ -10,8 +10,26 @@ export { serializeConfig } from './ignition/spec/serialize.ts'
 export type { Cluster } from './api/cluster-schema.ts'
 export type { Lease, Machine } from './api/machine-schema.ts'
 export type { MachineOperation } from './api/operation-schema.ts'
+export type { MachinePool } from './api/pool-schema.ts'
 export type { Kind, Resource, Resources } from './api/resource.ts'
 export { applyManifests } from './inventory/apply.ts'
 export { type Manifest, readManifests } from './inventory/manifest/read.ts'
 export { openStore } from './store/open.ts'
 export type { Change, Store, WatchEvent, WatchListener } from './store/store.ts'
+
+export { type CertificateReport, checkCertificates, type NodeCertificate } from './certs/check.ts'
+export { type RenewalRequest, type RenewalResult, renewCertificates } from './certs/renew.ts'
+export { connectByKubeconfig } from './kube/access.ts'
+export type { Kube } from './kube/client.ts'
+export type { NodeReport } from './rollout/engine.ts'
+export type { InstallerOptions } from './rollout/installer-pod.ts'
+export { abortRollout, type RolloutOptions } from './rollout/session.ts'
+export {
+  applyStaticPod,
+  rollBackStaticPod,
+  type StaticPodOptions,
+  type StaticPodResult,
+} from './static-pods/rollout.ts'
+export { type StaticPodStatus, staticPodStatus } from './static-pods/status.ts'
+export { upgradeCluster, type UpgradeOptions, type UpgradeResult } from './upgrade/in-place.ts'
+export { planUpgrade, type UpgradePlan, type UpgradeRequest } from './upgrade/plan.ts'

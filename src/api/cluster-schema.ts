@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { isAltName } from '../common/certificates.ts'
+import { parseDuration } from '../common/duration.ts'
 import { binarySources } from './binaries-schema.ts'
 import {
   DEFAULT_POD_SUBNET,
@@ -11,6 +12,7 @@ import {
   parseEndpoint,
 } from './cluster.ts'
 import { parseOverlay } from './kubeadm-overlay.ts'
+import { parseLifetime } from './lifetime.ts'
 import { boolean, checked, keyReference, line, metadata, parsedBy, timeLimit } from './metadata-schema.ts'
 import { isName } from './names.ts'
 import { imageName, nodeSettings } from './node-settings-schema.ts'
@@ -73,6 +75,31 @@ const bootstrap = z.strictObject({
   joinTimeout: timeLimit.optional(),
 })
 
+/** Defaults for upgrades, renewals and static pods. */
+const rollouts = z.strictObject({
+  /** Of the installer pod. */
+  image: imageName.optional(),
+  /** YAML, laid over that pod. */
+  podPatch: z.string().max(MAX_KUBEADM_CONFIG, 'is larger than 256 KiB').optional(),
+  minReady: parsedBy(line(64), parseDuration).optional(),
+  allowOutage: boolean.optional(),
+})
+
+const lifetime = parsedBy(line(64), parseLifetime)
+
+function outlastsRenewal({ renewBefore, lifetime = '1y' }: { renewBefore: string; lifetime?: string }): boolean {
+  return parseLifetime(lifetime) >= 2 * parseLifetime(renewBefore)
+}
+
+/** Has serve-pxe renew the control planes' certificates by itself. */
+const certificates = z
+  .strictObject({ renewBefore: lifetime, lifetime: lifetime.optional() })
+  .refine(outlastsRenewal, {
+    path: ['renewBefore'],
+    error: 'is more than half the lifetime',
+    when: ({ issues }) => issues.length === 0,
+  })
+
 const specFields = z.strictObject({
   /** Of the nodes that are installed from now on. By default that of the running cluster. */
   version: checked(isKubernetesVersion, 'is not a version such as v1.34.3').optional(),
@@ -84,6 +111,8 @@ const specFields = z.strictObject({
   binaries: binarySources.optional(),
   node: nodeSettings.optional(),
   bootstrap: bootstrap.optional(),
+  rollouts: rollouts.optional(),
+  certificates: certificates.optional(),
 })
 
 function* specFaults(spec: Cluster['spec']): Generator<[path: string[], fault: string]> {

@@ -22,7 +22,7 @@ const expression = z
     error: 'In and NotIn need at least one value; Exists and DoesNotExist take none',
   })
 
-const machineSelector = z
+export const machineSelector = z
   .strictObject({
     matchLabels: labels.optional(),
     matchExpressions: z.array(expression).max(MAX_EXPRESSIONS, `has more than ${MAX_EXPRESSIONS} terms`).optional(),

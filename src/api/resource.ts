@@ -2,6 +2,7 @@
 import type { Cluster } from './cluster-schema.ts'
 import type { Machine } from './machine-schema.ts'
 import type { MachineOperation } from './operation-schema.ts'
+import type { MachinePool } from './pool-schema.ts'
 import type { ConfigMap, Secret } from './secret-schema.ts'
 import type { ServerRecord } from './server-record.ts'
 
@@ -30,6 +31,7 @@ export interface Resources {
   Cluster: Cluster
   Machine: Machine
   MachineOperation: MachineOperation
+  MachinePool: MachinePool
   Secret: Secret
   ConfigMap: ConfigMap
   Server: ServerRecord

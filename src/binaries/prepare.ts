@@ -22,6 +22,8 @@ export interface BinariesRequest {
   architecture: Architecture
   /** A mirror's URL or a folder. */
   source?: string
+  /** For a node that runs already. */
+  withoutRuntime?: boolean
 }
 
 type Job = BinariesRequest & Watcher & { cacheDir: string; workspace: Workspace }
@@ -145,7 +147,7 @@ export async function prepareBinaries(
   const fetch = source === undefined || isWebUrl(source) ? fromWeb : fromFolder
   const binaries: NodeBinary[] = []
   for (const release of kubernetesReleases(version, architecture)) binaries.push(await fetch(job, release))
-  for (const release of runtimeReleases(architecture)) {
+  for (const release of request.withoutRuntime ? [] : runtimeReleases(architecture)) {
     try {
       binaries.push(await fetch(job, release))
     } catch (error) {

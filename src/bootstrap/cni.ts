@@ -1,14 +1,14 @@
 // The pod network of a cluster that metalman creates.
 import { createHash } from 'node:crypto'
 import { isIPv6 } from 'node:net'
-import { parseAllDocuments } from 'yaml'
 import type { Cluster } from '../api/cluster-schema.ts'
 import { DEFAULT_POD_SUBNET, isWebUrl } from '../api/cluster.ts'
 import { fetchDocument, shownUrl } from '../binaries/web.ts'
 import { InputError } from '../common/errors.ts'
-import { isObject, parseObject, textField } from '../common/json.ts'
+import { parseObject } from '../common/json.ts'
 import { readText } from '../common/read-text.ts'
 import type { KubeConfigMap, KubeObject } from '../kube/objects.ts'
+import { parseObjects } from '../kube/parse.ts'
 import { readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
 
@@ -17,23 +17,6 @@ export const MAX_CNI_BYTES = 16 * 2 ** 20
 const FLANNEL = {
   url: 'https://raw.githubusercontent.com/flannel-io/flannel/v0.28.9/Documentation/kube-flannel.yml',
   sha256: 'e875824be2f552b45711dbda91af81b17eb961d00025d914d9fef18fad8f09c0',
-}
-
-/** Throws an InputError, `bad-cni`. */
-export function parseObjects(text: string, origin: string): KubeObject[] {
-  const fault = (what: string): InputError =>
-    new InputError('bad-cni', `${origin} ${what}`, { hint: 'give a manifest that "kubectl apply -f" would take' })
-  const objects = parseAllDocuments(text, { version: '1.1', logLevel: 'silent' }).flatMap((document) => {
-    const [error] = document.errors
-    if (error) throw fault(`is not YAML at line ${error.linePos?.[0].line}`)
-    const value: unknown = document.toJS({ maxAliasCount: -1 })
-    return isObject(value) && Array.isArray(value.items) ? (value.items as unknown[]) : (value ?? [])
-  })
-  const isNamed = (object: unknown): object is KubeObject =>
-    isObject(object) && [textField(object, 'apiVersion'), textField(object, 'kind')].every(Boolean)
-  if (objects.length === 0) throw fault('holds no object')
-  if (objects.every(isNamed) && objects.every(({ metadata }) => textField(metadata, 'name'))) return objects
-  throw fault('holds a document without apiVersion, kind or metadata.name')
 }
 
 /** Flannel's manifest has the pod subnet written into it. */

@@ -28,11 +28,11 @@ async function followLinks(path: string): Promise<string> {
   throw Object.assign(new Error('too many links'), { code: 'ELOOP' })
 }
 
-async function replace(path: string, data: string | Uint8Array): Promise<void> {
+async function replace(path: string, data: string | Uint8Array, mode: number): Promise<void> {
   const temporary = join(dirname(path), `.metalman-${randomUUID()}`)
   const file = await open(temporary, 'wx', 0o600)
   try {
-    await file.chmod(0o600)
+    await file.chmod(mode)
     await file.writeFile(data)
     await file.sync()
     await rename(temporary, path)
@@ -65,8 +65,8 @@ export function checkWritable(path: string): Promise<void> {
  * Writes a file of mode 0600, so that readers see the old contents or the new and never a part. A symbolic link stays
  * and its target is replaced. Devices, pipes and open descriptors cannot be replaced, and are written to as they are.
  */
-export function writeAtomically(path: string, data: string | Uint8Array): Promise<void> {
+export function writeAtomically(path: string, data: string | Uint8Array, mode = 0o600): Promise<void> {
   return atTarget(path, (target, isStream) =>
-    isStream ? writeFile(target, data, { flag: 'a' }) : replace(target, data),
+    isStream ? writeFile(target, data, { flag: 'a' }) : replace(target, data, mode),
   )
 }

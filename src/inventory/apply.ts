@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import { answersOn } from '../api/requests.ts'
 import { keyOf, type Resource } from '../api/resource.ts'
 import { errorCode, InputError, OperatorError } from '../common/errors.ts'
 import { claimsOf, describeClash } from '../store/claims.ts'
@@ -44,6 +45,11 @@ function clusterFault({ resource, place, hasRun }: Manifest, current: Resource |
   return faults.map((fault) => `${place}: ${fault}`)
 }
 
+function withAnswers(wanted: Resource, current: Resource | undefined): Resource {
+  const annotations = { ...(current && answersOn(current.metadata)), ...wanted.metadata.annotations }
+  return Object.keys(annotations).length > 0 ? { ...wanted, metadata: { ...wanted.metadata, annotations } } : wanted
+}
+
 /** Makes each resource what its manifest says, keeping its status: all of them or none. */
 export async function applyManifests(
   store: Store,
@@ -54,7 +60,8 @@ export async function applyManifests(
     return await retryOnConflict(async () => {
       const puts: Put[] = []
       for (const { resource } of manifests) {
-        puts.push({ wanted: resource, current: await store.get(resource.kind, keyOf(resource.metadata)) })
+        const current = await store.get(resource.kind, keyOf(resource.metadata))
+        puts.push({ wanted: withAnswers(resource, current), current })
       }
       const faults = manifests.flatMap((manifest, index) =>
         [operationFault, clusterFault].flatMap((check) => check(manifest, puts[index]?.current)),

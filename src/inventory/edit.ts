@@ -29,6 +29,7 @@ const FLAG_OF_FIELD = new Map<PropertyKey, string>([
 ])
 
 function flagFor(path: Path): string {
+  if (path[1] === 'annotations') return '--annotation'
   if (path[1] === 'labels') return path[2] === SITE_LABEL ? '--site' : '--label'
   const flag = path.map((step) => FLAG_OF_FIELD.get(step)).findLast(Boolean)
   return flag ? `--${flag}` : formatPath(path)

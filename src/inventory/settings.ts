@@ -79,6 +79,9 @@ export interface MachineSettings {
   /** Removals happen first. */
   unset?: Removable[]
   'remove-label'?: string[]
+  /** `KEY=VALUE` */
+  annotation?: string[]
+  'remove-annotation'?: string[]
 }
 
 function refuse(message: string, hint?: string): InputError {
@@ -133,6 +136,15 @@ function editLabels(before: Record<string, string>, settings: MachineSettings): 
   for (const text of settings.label ?? []) labels.set(...parseLabel('label', text))
   if (settings.site) labels.set(SITE_LABEL, settings.site)
   return labels.size > 0 ? Object.fromEntries(labels) : undefined
+}
+
+function editAnnotations(
+  before: Record<string, string>,
+  settings: MachineSettings,
+): Record<string, string> | undefined {
+  const kept = Object.entries(before).filter(([key]) => !settings['remove-annotation']?.includes(key))
+  const all = [...kept, ...(settings.annotation ?? []).map((text) => parseLabel('annotation', text))]
+  return all.length > 0 ? Object.fromEntries(all) : undefined
 }
 
 function editBmc(name: string, before: Netboot['redfish'], settings: MachineSettings): Netboot['redfish'] {
@@ -228,7 +240,12 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
     redfish: editBmc(metadata.name, kept.redfish, settings),
   }
   const labels = editLabels(metadata.labels ?? {}, settings)
+  const annotations = editAnnotations(metadata.annotations ?? {}, settings)
   const os = editOs(metadata.name, spec.os, settings)
   const kubernetes = editKubernetes(spec.kubernetes, settings)
-  return { ...machine, metadata: { ...metadata, labels }, spec: { host: { ...spec.host, netboot }, os, kubernetes } }
+  return {
+    ...machine,
+    metadata: { ...metadata, labels, annotations },
+    spec: { host: { ...spec.host, netboot }, os, kubernetes },
+  }
 }

@@ -1,8 +1,8 @@
-import { PassThrough } from 'node:stream'
+import { PassThrough, type Readable, type Writable } from 'node:stream'
 import { errorMessage, OperatorError } from '../common/errors.ts'
 import { type Kube, loadClientLibrary } from './client.ts'
 
-const EXEC_TIMEOUT_MS = 30_000
+const EXEC_TIMEOUT_MS = 60_000
 
 export interface ExecResult {
   succeeded: boolean
@@ -10,30 +10,53 @@ export interface ExecResult {
   stderr: string
 }
 
+export interface ExecStreams {
+  stdin?: Readable
+  /** Takes the output in place of the result. */
+  stdout?: Writable
+}
+
 /** Runs a command in a container. Fails with `kube-exec-failed` if it could not be run to its end. */
 export async function execInPod(
   kube: Kube,
   { namespace, pod, container }: Record<'namespace' | 'pod' | 'container', string>,
   command: string[],
+  { stdin, stdout }: ExecStreams = {},
 ): Promise<ExecResult> {
   const { Exec } = await loadClientLibrary()
   const output = { stdout: '', stderr: '' }
   const sink = (name: keyof typeof output): PassThrough =>
     new PassThrough({ encoding: 'utf8' }).on('data', (text: string) => (output[name] += text))
   let timer: NodeJS.Timeout | undefined
-  let opened: Promise<{ close(): void }> | undefined
+  let opened: Promise<{ close(): void; once(event: 'close', listener: () => void): unknown }> | undefined
   try {
     const succeeded = await new Promise<boolean>((resolve, reject) => {
       timer = setTimeout(() => reject(new Error(`no answer within ${EXEC_TIMEOUT_MS / 1000}s`)), EXEC_TIMEOUT_MS)
       // A turn later, when the streams have passed on what came before.
       const onEnd = ({ status }: { status?: string }): unknown => setImmediate(resolve, status === 'Success')
       const exec = new Exec(kube.config)
-      opened = exec.exec(namespace, pod, container, command, sink('stdout'), sink('stderr'), null, false, onEnd)
-      opened.catch(reject)
+      opened = exec.exec(
+        namespace,
+        pod,
+        container,
+        command,
+        stdout ?? sink('stdout'),
+        sink('stderr'),
+        stdin ?? null,
+        false,
+        onEnd,
+      )
+      const onClose = (): unknown => setImmediate(reject, new Error('the connection was closed'))
+      opened.then((socket) => socket.once('close', onClose), reject)
     })
     return { succeeded, ...output }
   } catch (cause) {
-    throw new OperatorError('kube-exec-failed', `cannot run ${command[0]} in pod ${pod}: ${errorMessage(cause)}`)
+    if (errorMessage(cause).endsWith('response: 403')) {
+      throw new OperatorError('kube-forbidden', `the API at ${kube.server} refused to run a command in pod ${pod}`, {
+        hint: 'use a kubeconfig whose user may get and create pods/exec',
+      })
+    }
+    throw new OperatorError('kube-exec-failed', `cannot run a command in pod ${pod}: ${errorMessage(cause)}`)
   } finally {
     clearTimeout(timer)
     opened?.then((socket) => socket.close()).catch(() => undefined)

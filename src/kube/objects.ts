@@ -30,3 +30,7 @@ export function readyCondition({ status }: KubeNode): Wire<Api.V1NodeCondition> 
 export function isNodeReady(node: KubeNode): boolean {
   return readyCondition(node)?.status === 'True'
 }
+
+export function isPodReady({ status }: KubePod): boolean {
+  return status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false
+}

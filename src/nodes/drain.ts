@@ -4,18 +4,29 @@ import { apiPath, isNodeReady, type KubeNode, type KubePod, nodePath } from '../
 
 /** On a Node that metalman cordoned, so that it lifts no cordon but its own. */
 export const CORDON_ANNOTATION = 'metalman.dev/cordoned'
+/** On the pod by which metalman reaches a node, which a drain leaves alone. */
+export const INSTALLER_LABEL = 'metalman.dev/installer'
 const MAX_PODS_NAMED = 3
 
-export async function cordon(kube: Kube, { metadata, spec }: KubeNode): Promise<void> {
+export async function cordon(kube: Kube, { metadata, spec }: KubeNode, reason: 'leaving' | 'upgrade'): Promise<void> {
   if (spec?.unschedulable) return
-  const patch = { metadata: { annotations: { [CORDON_ANNOTATION]: 'true' } }, spec: { unschedulable: true } }
+  const patch = { metadata: { annotations: { [CORDON_ANNOTATION]: reason } }, spec: { unschedulable: true } }
   await kube.patch(nodePath(metadata?.name ?? ''), patch)
+}
+
+/** Lifts an upgrade's cordon, and tells whether there was one. */
+export async function uncordon(kube: Kube, { metadata }: KubeNode): Promise<boolean> {
+  if (metadata?.annotations?.[CORDON_ANNOTATION] !== 'upgrade') return false
+  const patch = { metadata: { annotations: { [CORDON_ANNOTATION]: null } }, spec: { unschedulable: null } }
+  await kube.patch(nodePath(metadata.name ?? ''), patch)
+  return true
 }
 
 function mustLeave({ metadata, status }: KubePod): boolean {
   const isDaemon = metadata?.ownerReferences?.some(({ kind, controller }) => controller && kind === 'DaemonSet')
   const isMirror = metadata?.annotations?.['kubernetes.io/config.mirror'] !== undefined
-  return !isDaemon && !isMirror && status?.phase !== 'Succeeded' && status?.phase !== 'Failed'
+  const isOurs = metadata?.labels?.[INSTALLER_LABEL] !== undefined
+  return !isDaemon && !isMirror && !isOurs && status?.phase !== 'Succeeded' && status?.phase !== 'Failed'
 }
 
 /** Resolves to the reason if the API refused. */

@@ -2,7 +2,7 @@
 import { OperatorError } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
 import { type ExecResult, execInPod } from '../kube/exec.ts'
-import { apiPath, type KubePod } from '../kube/objects.ts'
+import { apiPath, isPodReady, type KubePod } from '../kube/objects.ts'
 
 const PKI = '/etc/kubernetes/pki/etcd'
 const ETCDCTL = [
@@ -57,9 +57,8 @@ export class Etcd {
   static async find(kube: Kube, leaving: Seat[]): Promise<Etcd | undefined> {
     const path = apiPath('v1', 'pods', { namespace: 'kube-system' })
     const pods = await kube.list<KubePod>(path, { labelSelector: 'component=etcd,tier=control-plane' })
-    const rank = ({ spec, status }: KubePod): number =>
-      2 * Number(leaving.some(({ name }) => name === spec?.nodeName)) +
-      Number(!status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True'))
+    const rank = (pod: KubePod): number =>
+      2 * Number(leaving.some(({ name }) => name === pod.spec?.nodeName)) + Number(!isPodReady(pod))
     const names = pods.toSorted((a, b) => rank(a) - rank(b)).map(({ metadata }) => metadata?.name ?? '')
     return names.length > 0 ? new Etcd(kube, names) : undefined
   }

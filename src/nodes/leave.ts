@@ -59,7 +59,7 @@ async function isOnlyNode(kube: Kube, { metadata }: KubeNode): Promise<boolean> 
 async function drain(departure: Departure, kube: Kube, node: KubeNode): Promise<string | undefined> {
   const { skipEvictionAfter, skipEvictionAfterMs, startedAt, force, warn } = departure
   if (SKIP_EVICTION_ANNOTATIONS.some((key) => node.metadata?.annotations?.[key] !== undefined)) return undefined
-  await cordon(kube, node)
+  await cordon(kube, node, 'leaving')
   const obstacle = await evictPods(kube, node)
   if (!obstacle || (force && (await isOnlyNode(kube, node)))) return undefined
   const limitMs = skipEvictionAfter === undefined ? skipEvictionAfterMs : parseDuration(skipEvictionAfter)

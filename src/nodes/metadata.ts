@@ -28,7 +28,7 @@ export function syncedNode(node: KubeNode, machine: Machine, cluster: Cluster): 
   if (!cluster.spec.node?.externalCloudProvider) spec.providerID ||= `metalman://${machine.metadata.uid}`
 
   const isLeaving = machine.metadata.deletionTimestamp !== undefined || isOpen(machine.status?.install)
-  if (annotations[CORDON_ANNOTATION] && !isLeaving) {
+  if (annotations[CORDON_ANNOTATION] === 'leaving' && !isLeaving) {
     delete annotations[CORDON_ANNOTATION]
     delete spec.unschedulable
   }

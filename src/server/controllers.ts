@@ -13,6 +13,7 @@ import { ANY_ADDRESS, localAddressFor } from '../netboot/interfaces.ts'
 import { follow, type ServerContext } from './context.ts'
 import type { Netboot } from './netboot.ts'
 import { startNodeControllers } from './nodes.ts'
+import { startRolloutController } from './rollouts.ts'
 
 function hostReplace(
   { store, clusters, settings }: ServerContext,
@@ -58,6 +59,7 @@ export async function startControllers(context: ServerContext, netboot: Netboot)
   for (const machine of fleet.machines()) checkInstall(machine)
 
   startNodeControllers(context, netboot, shared.metrics)
+  await startRolloutController(context, netboot, shared.metrics)
 
   const operations = resources.add(
     new OperationController({

@@ -1,5 +1,6 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client'
 import type { Machine } from '../api/machine-schema.ts'
+import { EXPIRY_ANNOTATION } from '../api/requests.ts'
 
 /** A server's self-test alone can take ten minutes, and a drain hours. */
 const BUCKETS = [30, 60, 120, 240, 420, 600, 900, 1200, 1800, 2700, 3600, 5400, 7200, 14_400, 28_800]
@@ -49,6 +50,11 @@ export function machineMetrics(registry: Registry, machines: () => Machine[], wo
       gauge.inc({ provider: 'metalman', ...(version && { kubelet_version: version }), ...(os && { os }) })
     },
   )
+  const expiryHelp = "When the first of a control plane's renewable certificates expires, in Unix seconds"
+  perMachine('certificates_expiry_seconds', expiryHelp, ['machine'], (gauge, { metadata }) => {
+    const expiry = Date.parse(metadata.annotations?.[EXPIRY_ANNOTATION] ?? '')
+    if (expiry) gauge.set({ machine: metadata.name }, expiry / 1000)
+  })
   const errors = new Counter(about('errors_total', 'Failed reconciles of clusters, nodes, certificates and deletions'))
   return {
     onError: () => errors.inc(),

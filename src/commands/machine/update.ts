@@ -17,6 +17,8 @@ const editFlags = {
     helpValue: 'SETTING',
   }),
   'remove-label': Flags.string({ ...repeatable, description: 'Label to remove', helpValue: 'KEY' }),
+  annotation: Flags.string({ ...repeatable, description: 'Annotation to set', helpValue: 'KEY=VALUE' }),
+  'remove-annotation': Flags.string({ ...repeatable, description: 'Annotation to remove', helpValue: 'KEY' }),
 }
 
 export default class MachineUpdate extends BaseCommand {

@@ -16,6 +16,7 @@ import { refreshClusterInfo } from '../../kube/refresh.ts'
 import { operatorsToken } from '../../nodes/machine-token.ts'
 import { isOwnNode } from '../../nodes/membership.ts'
 import type { Store } from '../../store/store.ts'
+import { announcedVersion } from '../../upgrade/managed.ts'
 import type { StageContext } from '../operations/stages.ts'
 import type { Preparer } from './preparer.ts'
 
@@ -77,6 +78,24 @@ async function requireMatchingPki(store: Store, cluster: Cluster): Promise<void>
   })
 }
 
+/** One that the cluster is not ready for, or has left behind, gives way to the usual one. */
+async function planAtAnnouncedVersion(
+  store: Store,
+  machine: Machine,
+  cluster: Cluster,
+  options: PlanOptions,
+): Promise<JoinStatus> {
+  const version = announcedVersion(machine, cluster, await store.list('MachinePool'))
+  const kubernetes = { ...machine.spec.kubernetes, version }
+  try {
+    if (version && hasApi(cluster))
+      return planJoin({ ...machine, spec: { ...machine.spec, kubernetes } }, cluster, options)
+  } catch (error) {
+    if (errorCode(error) !== 'cannot-join') throw error
+  }
+  return planJoin(machine, cluster, options)
+}
+
 /** Undefined for a machine that names no cluster. */
 export async function prepareJoin(
   { store, clusters, preparer, machines, ...planOptions }: JoinCheckOptions,
@@ -90,7 +109,7 @@ export async function prepareJoin(
   }
   const live = hasApi(stored) ? await refreshClusterInfo(store, clusters, stored).catch(forcedOn) : undefined
   const cluster = live ?? stored
-  const join = planJoin(machine, cluster, planOptions)
+  const join = await planAtAnnouncedVersion(store, machine, cluster, planOptions)
   requireOwnName(machine, join, machines())
   const kube = live && (await clusters.connect(name))
   const earlier = kube && (await findEarlier(kube, machine, join))

@@ -4,6 +4,7 @@ import { clusterManifest } from '../../api/cluster-schema.ts'
 import { machineManifest } from '../../api/machine-schema.ts'
 import { quoted } from '../../api/names.ts'
 import { operationManifest } from '../../api/operation-schema.ts'
+import { poolManifest } from '../../api/pool-schema.ts'
 import { API_VERSION, type Resource } from '../../api/resource.ts'
 import { configMapManifest, secretManifest } from '../../api/secret-schema.ts'
 import { isObject } from '../../common/json.ts'
@@ -24,6 +25,7 @@ const KINDS = new Map<string, { versions: string[]; schema: z.ZodType<Resource> 
   ['Cluster', { versions: [API_VERSION], schema: clusterManifest }],
   ['Machine', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: machineManifest }],
   ['MachineOperation', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: operationManifest }],
+  ['MachinePool', { versions: [API_VERSION], schema: poolManifest }],
   ['Secret', { versions: ['v1'], schema: secretManifest }],
   ['ConfigMap', { versions: ['v1'], schema: configMapManifest }],
 ])

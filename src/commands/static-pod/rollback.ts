@@ -1,0 +1,25 @@
+import { Args, Flags } from '@oclif/core'
+import { rollBackStaticPod } from '../../static-pods/rollout.ts'
+import { StaticPodCommand, staticPodFlags } from '../../ui/static-pod-command.ts'
+
+export default class StaticPodRollback extends StaticPodCommand {
+  static override summary = 'Roll out an earlier revision of a static pod, as a new one'
+  static override examples = [
+    '<%= config.bin %> static-pod rollback kube-vip',
+    '<%= config.bin %> static-pod rollback kube-vip --to 3',
+  ]
+  static override args = { name: Args.string({ description: 'Name of the pod', required: true, ignoreStdin: true }) }
+  static override flags = {
+    to: Flags.integer({
+      description: 'The revision (default: the last good one before the latest)',
+      min: 1,
+      helpValue: 'N',
+    }),
+    ...staticPodFlags,
+  }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(StaticPodRollback)
+    await this.roll(flags, (kube, options) => rollBackStaticPod(kube, args.name, flags.to, options))
+  }
+}

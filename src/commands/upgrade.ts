@@ -1,0 +1,163 @@
+import { resolve } from 'node:path'
+import { Flags, type Interfaces } from '@oclif/core'
+import type { Cluster } from '../api/cluster-schema.ts'
+import { isWebUrl } from '../api/cluster.ts'
+import { UPGRADE } from '../api/requests.ts'
+import { InputError } from '../common/errors.ts'
+import { annotate } from '../inventory/annotate.ts'
+import { requirePool } from '../inventory/pools.ts'
+import { connectByKubeconfig, connectToCluster } from '../kube/access.ts'
+import type { Kube } from '../kube/client.ts'
+import type { KubeNode } from '../kube/objects.ts'
+import { readThroughOutage } from '../rollout/session.ts'
+import { openStore } from '../store/open.ts'
+import type { Store } from '../store/store.ts'
+import { chooseCluster } from '../ui/cluster-flags.ts'
+import { confirm } from '../ui/confirm.ts'
+import { cacheDirOf, cacheFlags, stateDirOf, timeLimitFlag } from '../ui/flags.ts'
+import { nodeChoiceOf, nodeFlags, outageFlag, RolloutCommand, rolloutFlags } from '../ui/rollout-command.ts'
+import { formatTable } from '../ui/table.ts'
+import { upgradeCluster, type UpgradeOptions } from '../upgrade/in-place.ts'
+import { followVersions, nodesOfPool } from '../upgrade/managed.ts'
+import { planUpgrade, resolveMaxUnavailable, type UpgradePlan } from '../upgrade/plan.ts'
+import { planRepave, repaveCluster } from '../upgrade/repave.ts'
+import { parseTarget } from '../upgrade/versions.ts'
+
+type UpgradeFlags = Interfaces.InferredFlags<typeof Upgrade.flags> & { json: boolean }
+
+interface Target {
+  kube: Kube
+  /** Absent with --kubeconfig. */
+  managed?: { store: Store; cluster: Cluster }
+  /** Of the workers. */
+  isChosen?: (node: KubeNode) => boolean
+  maxUnavailable?: string
+}
+
+function describePlan({ steps, version }: UpgradePlan): string {
+  const rows = steps.map(({ node, role, from, to, actions }) => [node, role, from, to, actions.join(', ')])
+  return steps.length > 0
+    ? formatTable(['NODE', 'ROLE', 'FROM', 'TO', 'ACTIONS'], rows)
+    : `every chosen node is at ${version}`
+}
+
+function checkUsage({ to, abort, strategy, image, kubeconfig, 'max-unavailable': limit }: UpgradeFlags): void {
+  const refuse = (message: string): InputError =>
+    new InputError('bad-usage', message, { hint: 'see "metalman upgrade --help"' })
+  if (abort) return
+  if (to === undefined) throw refuse('give --to VERSION, or --abort')
+  parseTarget(to)
+  resolveMaxUnavailable(1, limit)
+  if ((strategy === 'repave') !== (image !== undefined)) throw refuse('--strategy repave and --image go together')
+  if (image !== undefined && kubeconfig !== undefined)
+    throw refuse('--strategy repave needs --cluster, for its machines')
+}
+
+export default class Upgrade extends RolloutCommand {
+  static override summary = "Upgrade a kubeadm cluster's nodes"
+  static override description =
+    'Control planes go one at a time, then the workers; -l, --node and --pool choose among the workers. ' +
+    'It needs no server, and resumes when it is run again.'
+  static override examples = [
+    '<%= config.bin %> upgrade --to v1.34.3 --dry-run',
+    '<%= config.bin %> upgrade --to v1.34.3 --kubeconfig admin.conf -l rack=a --max-unavailable 3',
+    '<%= config.bin %> upgrade --to v1.34.3 --strategy repave --image debian:13 --yes',
+  ]
+  static override flags = {
+    to: Flags.string({ description: 'The version of Kubernetes', helpValue: 'VERSION' }),
+    ...nodeFlags,
+    pool: Flags.string({
+      description: 'Choose the machines of a pool',
+      helpValue: 'NAME',
+      exclusive: ['selector', 'node', 'kubeconfig'],
+    }),
+    'max-unavailable': Flags.string({
+      description: "Workers that may be down at once (default: 1, or the pool's)",
+      helpValue: 'N|N%',
+    }),
+    binaries: Flags.string({
+      description: "Mirror or folder with the programs (default: the cluster's)",
+      helpValue: 'URL|DIR',
+    }),
+    strategy: Flags.option({ options: ['in-place', 'repave'] as const })({
+      description: 'With repave, machines are wiped and installed anew',
+      default: 'in-place',
+    }),
+    image: Flags.string({ description: 'The disk image to repave with', helpValue: 'REF' }),
+    'drain-timeout': timeLimitFlag('How long to wait for pods and disruption budgets', '1h'),
+    ...outageFlag,
+    ...rolloutFlags,
+    ...cacheFlags,
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(Upgrade)
+    checkUsage(flags)
+    if (flags.kubeconfig !== undefined)
+      return this.upgrade(flags, { kube: await connectByKubeconfig(flags.kubeconfig) })
+    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    const pool = flags.pool === undefined ? undefined : await requirePool(store, flags.pool)
+    const cluster = await chooseCluster(store, flags.cluster ?? pool?.spec.clusterRef.name)
+    const target = { kube: await connectToCluster(store, cluster), managed: { store, cluster } }
+    if (!pool) return await this.upgrade(flags, target)
+    if (pool.spec.clusterRef.name !== cluster.metadata.name) {
+      throw new InputError('bad-usage', `pool "${flags.pool}" is of cluster "${pool.spec.clusterRef.name}"`, {
+        hint: 'leave --cluster out',
+      })
+    }
+    const nodes = nodesOfPool(pool, await store.list('Machine'))
+    const isChosen = ({ metadata }: KubeNode): boolean => nodes.includes(metadata?.name ?? '')
+    await this.upgrade(flags, { ...target, isChosen, maxUnavailable: pool.spec.maxUnavailable })
+    if (!flags['dry-run'] && !flags.abort)
+      await annotate(store, pool, { [UPGRADE.release]: parseTarget(flags.to ?? '') })
+  }
+
+  private async agreeTo(flags: UpgradeFlags, plan: UpgradePlan): Promise<void> {
+    if (plan.steps.length === 0) return
+    this.note(describePlan(plan))
+    for (const warning of plan.warnings) this.warning(warning)
+    const wiped = plan.steps.filter(({ actions }) => actions.includes('repave')).length
+    // Only a wipe needs --yes in a script.
+    if (wiped > 0) await confirm(flags, `wipe ${wiped} of these machines and install ${flags.image}`)
+    else if (process.stdin.isTTY && process.stderr.isTTY) await confirm(flags, `upgrade these nodes to ${plan.version}`)
+  }
+
+  private async upgrade(flags: UpgradeFlags, { kube, managed, ...target }: Target): Promise<void> {
+    if (flags.abort) return this.abort(flags, kube)
+    const { to: version = '', image, binaries, 'dry-run': dryRun } = flags
+    const result = await this.following(flags, managed?.cluster, async (common): Promise<UpgradePlan> => {
+      const isPicked = target.isChosen ?? (await nodeChoiceOf(kube, flags, common)) ?? (() => true)
+      const maxUnavailable = flags['max-unavailable'] ?? target.maxUnavailable
+      const options: UpgradeOptions = {
+        ...common,
+        cacheDir: cacheDirOf(flags),
+        source:
+          binaries === undefined
+            ? managed?.cluster.spec.binaries?.source
+            : isWebUrl(binaries)
+              ? binaries
+              : resolve(binaries),
+        drainTimeoutMs: flags['drain-timeout'],
+        onPlan: (plan) => this.agreeTo(flags, plan),
+      }
+      if (managed && image !== undefined) {
+        const request = { version, maxUnavailable, image, cluster: managed.cluster, isChosen: isPicked }
+        if (!dryRun) return repaveCluster(managed.store, kube, request, options)
+        const { image: _image, chosen: _chosen, ...plan } = await planRepave(managed.store, kube, request, options)
+        return plan
+      }
+      const request = {
+        version,
+        maxUnavailable,
+        isChosen: (node: KubeNode, isControlPlane: boolean) => isControlPlane || isPicked(node),
+      }
+      if (dryRun) return planUpgrade(kube, request, options)
+      const upgraded = await upgradeCluster(kube, request, options)
+      if (managed) await readThroughOutage(options, () => followVersions(managed.store, kube, managed.cluster))
+      return upgraded
+    })
+    if (dryRun) for (const warning of result.warnings) this.warning(warning)
+    const summary = `upgraded ${[...new Set(result.steps.map(({ node }) => node))].join(', ')} to ${result.version}`
+    this.result(flags, result, () => (dryRun || result.steps.length === 0 ? describePlan(result) : summary))
+  }
+}

@@ -1,0 +1,165 @@
+// Upgrades and renews what Machines and pools ask for. One cluster's requests go one after the other.
+import type { Cluster } from '../../api/cluster-schema.ts'
+import { hasApi, isKubernetesVersion } from '../../api/cluster.ts'
+import type { Machine } from '../../api/machine-schema.ts'
+import type { MachinePool } from '../../api/pool-schema.ts'
+import { isInPool } from '../../api/pool.ts'
+import { EXPIRY_ANNOTATION, RENEWAL, UPGRADE } from '../../api/requests.ts'
+import { siteOf } from '../../api/resource.ts'
+import { renewCertificates } from '../../certs/renew.ts'
+import type { Report } from '../../common/report.ts'
+import { isOpen } from '../../install/state.ts'
+import type { KnownClusters } from '../../kube/known-clusters.ts'
+import type { KubeNode } from '../../kube/objects.ts'
+import { rolloutDefaults } from '../../rollout/defaults.ts'
+import { readThroughOutage } from '../../rollout/session.ts'
+import type { Store } from '../../store/store.ts'
+import { upgradeCluster } from '../../upgrade/in-place.ts'
+import { followVersions, machinesOf } from '../../upgrade/managed.ts'
+import { compareVersions, parseTarget, releaseIn } from '../../upgrade/versions.ts'
+import type { Reconcile } from '../loop.ts'
+import { ExpiryWatch } from './expiry.ts'
+import {
+  type Answering,
+  carryOut,
+  type Control,
+  isSpent,
+  markCancelled,
+  type Request,
+  type Subject,
+  type Topic,
+} from './requests.ts'
+
+const WAITING_MS = 30_000
+const RESTING_MS = 600_000
+
+/** Both replace the certificates, whose expiry is then read again. */
+const UPGRADES: Topic = {
+  keys: UPGRADE,
+  reason: 'InPlaceUpgrade',
+  onDone: (value) => ({ [UPGRADE.release]: parseTarget(value), [EXPIRY_ANNOTATION]: undefined }),
+}
+const RENEWALS: Topic = {
+  keys: RENEWAL,
+  reason: 'CertificatesRefresh',
+  onDone: () => ({ [EXPIRY_ANNOTATION]: undefined }),
+  retryAfterMs: 6 * 3_600_000,
+}
+
+export interface RolloutReconcilerOptions {
+  store: Store
+  clusters: KnownClusters
+  report: Report
+  site: string
+  cacheDir: string
+  /** From memory. */
+  current: (subject: Subject) => Subject | undefined
+}
+
+/** Machines that ask for the same thing share a rollout, so that its order and its stop hold for them all. */
+function machineRequests(topic: Topic, machines: Map<string, Machine>): Request[] {
+  const byValue = new Map<string, Request>()
+  for (const [node, machine] of machines) {
+    const value = machine.metadata.annotations?.[topic.keys.to]
+    if (value === undefined || isSpent(machine, topic, value)) continue
+    // A worker's renewal is refused, and must not pass for done beside a control plane's.
+    const key = topic === RENEWALS ? `${value} ${machine.status?.node?.role}` : value
+    const request: Request = byValue.get(key) ?? { topic, value, subjects: [], machines: new Map() }
+    request.subjects.push(machine)
+    request.machines.set(node, machine)
+    byValue.set(key, request)
+  }
+  return [...byValue.values()]
+}
+
+/** A pool's last release stays its goal, but only for members that are behind it. */
+function poolRequests(pool: MachinePool, all: Map<string, Machine>): Request[] {
+  const { [UPGRADE.to]: to, [UPGRADE.release]: release = '' } = pool.metadata.annotations ?? {}
+  const isBehind = ({ status }: Machine): boolean =>
+    isKubernetesVersion(release) &&
+    compareVersions(releaseIn(status?.node?.kubeletVersion) ?? 'v9', parseTarget(release)) < 0
+  const isUnderWay = ({ metadata }: Machine): boolean => metadata.annotations?.[UPGRADE.status] === 'in-progress'
+  const machines = new Map(
+    [...all].filter(([, one]) => isInPool(pool, one) && (to !== undefined || isBehind(one) || isUnderWay(one))),
+  )
+  const value = to ?? release
+  const isAsked = to !== undefined || (release !== '' && machines.size > 0)
+  return isAsked && !isSpent(pool, UPGRADES, value) ? [{ topic: UPGRADES, value, subjects: [pool], machines }] : []
+}
+
+async function perform(
+  { store, kube, signal }: Answering,
+  cluster: Cluster,
+  request: Request,
+  control: Control,
+  cacheDir: string,
+): Promise<void> {
+  const {
+    topic,
+    value,
+    subjects: [subject],
+  } = request
+  const options = { ...rolloutDefaults(cluster), signal, onProgress: control.onProgress }
+  const isChosen = ({ metadata }: KubeNode): boolean => control.isChosen(metadata?.name ?? '')
+  if (topic === RENEWALS) {
+    await renewCertificates(kube, { lifetime: value, isChosen }, options)
+    return
+  }
+  const maxUnavailable = subject?.kind === 'MachinePool' ? subject.spec.maxUnavailable : undefined
+  await upgradeCluster(
+    kube,
+    { version: value, isChosen, maxUnavailable },
+    { ...options, cacheDir, source: cluster.spec.binaries?.source },
+  )
+  await readThroughOutage({ signal }, () => followVersions(store, kube, cluster))
+}
+
+export function rolloutReconciler({
+  store,
+  clusters,
+  report,
+  site,
+  cacheDir,
+  current,
+}: RolloutReconcilerOptions): Reconcile {
+  const expiry = new ExpiryWatch()
+  return async (name, signal) => {
+    const cluster = await store.get('Cluster', name)
+    if (!cluster || !hasApi(cluster)) return
+    const members = [...machinesOf(name, await store.list('Machine'))]
+    const [, lead] = members.find(([, { status }]) => status?.node?.role === 'control-plane') ?? members[0] ?? []
+    // One server answers for a cluster that spans sites.
+    if (!lead || siteOf(lead) !== site) return
+    const machines = new Map(
+      members.filter(
+        ([, { metadata, status }]) => status?.node?.uid && !metadata.deletionTimestamp && !isOpen(status.install),
+      ),
+    )
+    const pools = (await store.list('MachinePool')).filter(({ spec }) => spec.clusterRef.name === name)
+    const answering = { store, kube: await clusters.connect(name), report, signal }
+    const requests = [
+      ...machineRequests(RENEWALS, machines),
+      ...machineRequests(UPGRADES, machines),
+      ...pools.flatMap((pool) => poolRequests(pool, machines)),
+    ]
+
+    for (const topic of [UPGRADES, RENEWALS]) {
+      const covered = new Set(
+        requests.filter((one) => one.topic === topic).flatMap((one) => [...one.subjects, ...one.machines.values()]),
+      )
+      for (const subject of [...machines.values(), ...pools]) {
+        const isStale = subject.metadata.annotations?.[topic.keys.status] === 'in-progress' && !covered.has(subject)
+        if (isStale) await markCancelled(answering, subject, topic)
+      }
+    }
+    for (const request of requests) {
+      const isWaiting = await carryOut(answering, request, current, (control) =>
+        perform(answering, cluster, request, control, cacheDir),
+      )
+      // The others are read afresh, since this one may have taken hours.
+      if (!isWaiting) return { requeueAfterMs: 1000 }
+    }
+    await expiry.tend(answering, cluster, machines)
+    return { requeueAfterMs: requests.length > 0 ? WAITING_MS : RESTING_MS }
+  }
+}

@@ -1,0 +1,159 @@
+// Carries out what annotations ask for, and answers in annotations and events.
+import { randomBytes } from 'node:crypto'
+import type { Machine } from '../../api/machine-schema.ts'
+import type { MachinePool } from '../../api/pool-schema.ts'
+import type { RENEWAL, UPGRADE } from '../../api/requests.ts'
+import { describeError, OperatorError } from '../../common/errors.ts'
+import type { Report } from '../../common/report.ts'
+import { annotate, type Annotations } from '../../inventory/annotate.ts'
+import type { Kube } from '../../kube/client.ts'
+import { isApiAway } from '../../kube/errors.ts'
+import { apiPath } from '../../kube/objects.ts'
+import type { NodeReport } from '../../rollout/engine.ts'
+import type { Store } from '../../store/store.ts'
+
+/** Nothing was tried, or someone else has the rollout now. */
+const PASSING = ['control-plane-behind', 'rollout-locked', 'rollout-unfinished', 'rollout-lost', 'unhealthy', 'gave-up']
+const MAX_MESSAGE = 1000
+
+export type Subject = Machine | MachinePool
+
+export interface Topic {
+  keys: typeof UPGRADE | typeof RENEWAL
+  /** The start of its events' reasons. */
+  reason: 'InPlaceUpgrade' | 'CertificatesRefresh'
+  /** What else a success changes. */
+  onDone: (value: string) => Annotations
+  /** Without this, a request that has failed rests until it is changed or its status is removed. */
+  retryAfterMs?: number
+}
+
+export interface Request {
+  topic: Topic
+  value: string
+  /** Those that carry it. */
+  subjects: Subject[]
+  /** Those that it covers, by Node. */
+  machines: Map<string, Machine>
+}
+
+export interface Answering {
+  store: Store
+  kube: Kube
+  report: Report
+  signal: AbortSignal
+}
+
+function isAbout({ metadata: { annotations = {} } }: Subject, { keys }: Topic, value: string, status: string): boolean {
+  return annotations[keys.status] === status && annotations[keys.changeId]?.startsWith(`${value}@`) === true
+}
+
+export function isSpent(subject: Subject, topic: Topic, value: string): boolean {
+  const failedAt = Date.parse(subject.metadata.annotations?.[topic.keys.failedAt] ?? '')
+  return isAbout(subject, topic, value, 'failed') && !(Date.now() - failedAt > (topic.retryAfterMs ?? Infinity))
+}
+
+/** In the log, and for a machine also on its Node. */
+async function announce({ kube, report }: Answering, subject: Subject, reason: string, message: string): Promise<void> {
+  const isWarning = reason.endsWith('Failed')
+  const event = { service: 'rollouts', type: reason, level: isWarning ? 'error' : 'info' } as const
+  if (subject.kind === 'MachinePool')
+    return report({ ...event, message: `pool "${subject.metadata.name}": ${message}` })
+  report({ ...event, message, machine: subject.metadata.name })
+  const { name, uid } = subject.status?.node ?? {}
+  const time = new Date().toISOString()
+  const body = {
+    metadata: { generateName: `${name}.` },
+    involvedObject: { apiVersion: 'v1', kind: 'Node', name, uid },
+    source: { component: 'metalman' },
+    type: isWarning ? 'Warning' : 'Normal',
+    firstTimestamp: time,
+    lastTimestamp: time,
+    count: 1,
+    reason,
+    message,
+  }
+  // The annotations are the record; an event that is lost to a restart of the API is no harm.
+  await kube.create(apiPath('v1', 'events', { namespace: 'default' }), body).catch(() => undefined)
+}
+
+/** For a subject that is still marked as under way, although nothing asks for it any more. */
+export async function markCancelled(answering: Answering, subject: Subject, { keys, reason }: Topic): Promise<void> {
+  await annotate(answering.store, subject, {
+    [keys.status]: undefined,
+    [keys.changeId]: undefined,
+    [keys.message]: undefined,
+  })
+  await announce(answering, subject, `${reason}Cancelled`, 'the request was withdrawn')
+}
+
+export interface Control {
+  /** False once the request is withdrawn, so that the rollout ends after the nodes that it has begun. */
+  isChosen: (node: string) => boolean
+  onProgress: (nodes: NodeReport[]) => void
+}
+
+/** Resolves to whether it has to wait for something. `current` gives a subject as it is now. */
+export async function carryOut(
+  answering: Answering,
+  { topic, value, subjects, machines }: Request,
+  current: (subject: Subject) => Subject | undefined,
+  work: (control: Control) => Promise<unknown>,
+): Promise<boolean> {
+  const { keys, reason } = topic
+  const changeId = `${value}@${randomBytes(4).toString('hex')}`
+  const marks = new Map<Subject, string>(
+    subjects.filter((one) => isAbout(one, topic, value, 'in-progress')).map((one) => [one, 'in-progress']),
+  )
+  let writing = Promise.resolve()
+
+  function mark(subject: Subject, status: 'in-progress' | 'done' | 'failed', text?: string): void {
+    if ((marks.get(subject) ?? 'in-progress') !== 'in-progress') return
+    const [isNews, message] = [marks.get(subject) !== status, text?.split('\n')[0]?.slice(0, MAX_MESSAGE)]
+    marks.set(subject, status)
+    const changes = (present: Annotations): Annotations => ({
+      [keys.status]: status,
+      [keys.message]: message,
+      ...(isNews && { [keys.changeId]: status === 'done' ? undefined : changeId }),
+      ...(status === 'failed' && { [keys.failedAt]: new Date().toISOString() }),
+      ...(status === 'done' && { ...topic.onDone(value), [keys.failedAt]: undefined }),
+      ...(status === 'done' && present[keys.to] === value && { [keys.to]: undefined }),
+    })
+    const suffix = { 'in-progress': 'InProgress', done: 'Done', failed: 'Failed' }[status]
+    writing = writing.then(async () => {
+      await annotate(answering.store, subject, changes)
+      if (isNews) await announce(answering, subject, reason + suffix, message ?? `${keys.to}=${value} is ${status}`)
+    })
+    writing.catch(() => undefined)
+  }
+
+  const stands = (subject: Subject): boolean =>
+    current(subject)?.metadata.annotations?.[keys.to] === subject.metadata.annotations?.[keys.to]
+  const isChosen = (node: string): boolean =>
+    machines.has(node) &&
+    subjects.some((one) => (one.kind === 'MachinePool' || one === machines.get(node)) && stands(one))
+  function onProgress(nodes: NodeReport[]): void {
+    for (const { node, state, retryAt, message } of nodes) {
+      const machine = machines.get(node)
+      if (!machine || state === 'pending') continue
+      if (state === 'done') mark(machine, 'done')
+      else if (state === 'failed' && retryAt === undefined) mark(machine, 'failed', message)
+      else if (!marks.has(machine)) mark(machine, 'in-progress')
+    }
+  }
+
+  for (const subject of subjects.filter((one) => !marks.has(one))) mark(subject, 'in-progress')
+  try {
+    await work({ isChosen, onProgress })
+    for (const subject of subjects.filter(stands)) mark(subject, 'done')
+    return false
+  } catch (error) {
+    answering.signal.throwIfAborted()
+    if (!(error instanceof OperatorError)) throw error
+    const isPassing = PASSING.includes(error.code) || isApiAway(error) || error.code === 'kube-exec-failed'
+    for (const subject of marks.keys()) mark(subject, isPassing ? 'in-progress' : 'failed', describeError(error))
+    return isPassing
+  } finally {
+    await writing
+  }
+}

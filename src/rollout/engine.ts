@@ -1,0 +1,253 @@
+// Takes a job through its nodes. Each change of state is saved before it is acted on, so a killed run resumes.
+import { randomBytes } from 'node:crypto'
+import { formatDuration } from '../common/duration.ts'
+import { describeError, OperatorError } from '../common/errors.ts'
+import { type Bounds, decide, pendingNodes } from './decide.ts'
+import { type Patience, patiently, pause } from './patience.ts'
+import { busyNodes, type Facts, type Journal, type NodeProgress } from './progress.ts'
+
+const TICK_MS = 2000
+const FIRST_BACKOFF_MS = 10_000
+const LONGEST_BACKOFF_MS = 600_000
+/** The record of all nodes must fit a ConfigMap. */
+const MAX_STORED_MESSAGE = 500
+
+export interface Policy extends Bounds {
+  minReadyMs: number
+  maxAttempts: number
+  /** For each step, for a node to stay Ready, and for a cluster that is not healthy enough to go on. */
+  stepTimeoutMs: number
+}
+
+export interface StepContext extends Patience {
+  node: string
+  ticket: string
+}
+
+/** Safe to repeat. */
+export interface Step {
+  name: string
+  run(context: StepContext): Promise<void>
+}
+
+export interface Job {
+  /** `isIdle` says that a control plane could be started on these facts. */
+  observe(isIdle: boolean): Promise<Facts>
+  steps: Step[]
+  /** Tidies up after an attempt, whatever came of it. */
+  after?(context: StepContext, failure: string | undefined): Promise<void>
+}
+
+/** A failure that trying again would only repeat. */
+export class FinalFailure extends OperatorError {}
+
+export interface NodeReport extends Omit<NodeProgress, 'state' | 'ticket'> {
+  node: string
+  state: NodeProgress['state'] | 'pending'
+}
+
+export interface Observer {
+  signal: AbortSignal
+  onProgress?: (nodes: NodeReport[]) => void
+  /** Something that is about no one node. */
+  onNote?: (text: string) => void
+}
+
+class Rollout {
+  readonly #job: Job
+  readonly #journal: Journal
+  readonly #policy: Policy
+  readonly #observer: Observer
+  readonly #halt = new AbortController()
+  readonly #signal: AbortSignal
+  readonly #workers = new Map<string, Promise<void>>()
+  /** Too fleeting or too long for the journal. */
+  readonly #details = new Map<string, string>()
+  readonly #settling = new Map<string, { since: number; readySince?: number }>()
+  #facts: Facts = { nodes: [] }
+
+  constructor(job: Job, journal: Journal, policy: Policy, observer: Observer) {
+    this.#job = job
+    this.#journal = journal
+    this.#policy = policy
+    this.#observer = observer
+    this.#signal = AbortSignal.any([observer.signal, this.#halt.signal])
+  }
+
+  async run(): Promise<NodeReport[]> {
+    try {
+      await this.#observe()
+      this.#reopenFailures()
+      for (const [node, { state }] of Object.entries(this.#journal.progress.nodes)) {
+        if (state === 'active') this.#launch(node)
+      }
+      return await this.#loop()
+    } finally {
+      this.#halt.abort()
+      await Promise.all(this.#workers.values())
+    }
+  }
+
+  /** Running it again is the operator's word that a failure is worth another try, unless its node is left out. */
+  #reopenFailures(): void {
+    const { nodes } = this.#journal.progress
+    for (const [name, entry] of Object.entries(nodes)) {
+      const facts = this.#facts.nodes.find((node) => node.name === name)
+      if (entry.state === 'failed' && facts?.isChosen) Object.assign(entry, { attempts: 0, retryAt: 0 })
+      else if (entry.state === 'failed' || (entry.state === 'done' && !facts?.isCurrent)) delete nodes[name]
+    }
+  }
+
+  async #loop(): Promise<NodeReport[]> {
+    const { progress } = this.#journal
+    let blocked: { since: number; reason: string } | undefined
+    for (;;) {
+      await this.#settle()
+      const decision = decide(progress, this.#facts, this.#policy, Date.now())
+      this.#show()
+      if (decision.kind === 'done') return this.#reports()
+      if (decision.kind === 'failed') throw this.#failure()
+      if (decision.kind === 'start') await this.#start(decision.node)
+      else await pause(TICK_MS, this.#signal)
+      if (decision.kind === 'blocked' && decision.reason !== blocked?.reason) this.#note(`waiting: ${decision.reason}`)
+      blocked = decision.kind === 'blocked' ? { since: blocked?.since ?? Date.now(), ...decision } : undefined
+      if (blocked && Date.now() - blocked.since > this.#policy.stepTimeoutMs) {
+        throw new OperatorError('unhealthy', `the ${progress.kind} stopped, because ${blocked.reason}`, {
+          hint: 'repair that, and run the command again',
+        })
+      }
+      await this.#observe()
+    }
+  }
+
+  #note(text: string): void {
+    this.#observer.onNote?.(text)
+  }
+
+  #patiently<T>(work: () => Promise<T>): Promise<T> {
+    const patience = { signal: this.#signal, detail: () => undefined, confirm: () => this.#journal.confirm() }
+    return patiently(patience, this.#policy.stepTimeoutMs, work)
+  }
+
+  /** Until no node has ended meanwhile: facts from before its end would show a failed node as Ready. */
+  async #observe(): Promise<void> {
+    const busy = (): string => busyNodes(this.#journal.progress).join()
+    for (let before: string | undefined; before !== busy();) {
+      const isIdle = (before = busy()) === ''
+      this.#facts = await this.#patiently(() => this.#job.observe(isIdle))
+    }
+  }
+
+  async #write(node: string, change: Partial<NodeProgress>): Promise<void> {
+    const { nodes } = this.#journal.progress
+    nodes[node] = { state: 'active', attempts: 0, ...nodes[node], ...change }
+    this.#show()
+    await this.#patiently(() => this.#journal.save())
+  }
+
+  async #start(node: string): Promise<void> {
+    const { progress } = this.#journal
+    const attempts = (progress.nodes[node]?.attempts ?? 0) + 1
+    delete progress.nodes[node]
+    await this.#write(node, { attempts, ticket: randomBytes(4).toString('hex'), startedAt: Date.now() })
+    this.#launch(node)
+  }
+
+  #contextFor(node: string): StepContext {
+    const { nodes } = this.#journal.progress
+    const detail = (text: string): void => {
+      this.#details.set(node, text)
+      this.#show()
+    }
+    const confirm = (): Promise<void> => this.#journal.confirm()
+    return { node, ticket: nodes[node]?.ticket ?? '', signal: this.#signal, detail, confirm }
+  }
+
+  #launch(node: string): void {
+    const work = this.#work(node).catch((error: unknown) => this.#halt.abort(error))
+    this.#workers.set(node, work)
+  }
+
+  async #work(node: string): Promise<void> {
+    const { steps } = this.#job
+    const context = this.#contextFor(node)
+    const resumeAt = steps.findIndex(({ name }) => name === this.#journal.progress.nodes[node]?.step)
+    try {
+      for (const step of steps.slice(Math.max(resumeAt, 0))) {
+        this.#details.delete(node)
+        await this.#write(node, { step: step.name })
+        await step.run(context)
+      }
+      await this.#job.after?.(context, undefined)
+    } catch (error) {
+      return this.#fail(node, error)
+    }
+    this.#details.delete(node)
+    await this.#write(node, { state: 'settling', step: undefined })
+  }
+
+  async #fail(node: string, error: unknown): Promise<void> {
+    this.#signal.throwIfAborted()
+    if (!(error instanceof OperatorError) || error.code.startsWith('rollout-')) throw error
+    const text = describeError(error)
+    const message = text.split('\n')[0]?.slice(0, MAX_STORED_MESSAGE)
+    await this.#job.after?.(this.#contextFor(node), message).catch((cause: unknown) => {
+      this.#signal.throwIfAborted()
+      this.#note(`could not tidy up on ${node}: ${describeError(cause)}`)
+    })
+    const { attempts = 1 } = this.#journal.progress.nodes[node] ?? {}
+    const isFinal = error instanceof FinalFailure || attempts >= this.#policy.maxAttempts
+    const retryAt = Date.now() + Math.min(FIRST_BACKOFF_MS * 1.5 ** attempts, LONGEST_BACKOFF_MS)
+    this.#details.set(node, text)
+    await this.#write(node, { state: 'failed', message, retryAt: isFinal ? undefined : retryAt, endedAt: Date.now() })
+  }
+
+  /** By our own clock, since a node's may be wrong. */
+  async #settle(): Promise<void> {
+    const { minReadyMs, stepTimeoutMs } = this.#policy
+    const busyBefore = busyNodes(this.#journal.progress).length
+    for (const [name, { state }] of Object.entries(this.#journal.progress.nodes)) {
+      if (state !== 'settling') continue
+      // The facts at hand may be older than its last step.
+      const watch = this.#settling.get(name)
+      if (!watch) this.#settling.set(name, { since: Date.now() })
+      if (!watch) continue
+      const isReady = this.#facts.nodes.some((node) => node.name === name && node.isReady)
+      watch.readySince = isReady ? (watch.readySince ?? Date.now()) : undefined
+      if (Date.now() - (watch.readySince ?? Infinity) >= minReadyMs) {
+        await this.#write(name, { state: 'done', ticket: undefined, endedAt: Date.now() })
+      } else if (Date.now() - watch.since > stepTimeoutMs + minReadyMs) {
+        await this.#fail(name, new FinalFailure('not-ready', `it did not stay Ready for ${formatDuration(minReadyMs)}`))
+      }
+    }
+    if (busyNodes(this.#journal.progress).length < busyBefore) await this.#observe()
+  }
+
+  #reports(): NodeReport[] {
+    const { progress } = this.#journal
+    const begun = Object.entries(progress.nodes).map(([node, { ticket: _, ...entry }]): NodeReport => {
+      return { node, ...entry, message: this.#details.get(node)?.split('\n')[0] ?? entry.message }
+    })
+    const ahead = pendingNodes(progress, this.#facts).filter(({ name }) => !progress.nodes[name])
+    return [...begun, ...ahead.map(({ name }): NodeReport => ({ node: name, state: 'pending', attempts: 0 }))]
+  }
+
+  #show(): void {
+    this.#observer.onProgress?.(this.#reports())
+  }
+
+  #failure(): OperatorError {
+    const { kind, nodes } = this.#journal.progress
+    const causes = Object.entries(nodes)
+      .filter(([, { state }]) => state === 'failed')
+      .map(([name, { message }]) => `${name}: ${this.#details.get(name) ?? message}`)
+    return new OperatorError('rollout-failed', `the ${kind} stopped at ${causes.join('\nand at ')}`, {
+      hint: 'remove the cause, and run the command again',
+    })
+  }
+}
+
+/** Resolves once every chosen node is done. Fails with `rollout-failed`, `unhealthy`, or the signal's reason. */
+export function runRollout(job: Job, journal: Journal, policy: Policy, observer: Observer): Promise<NodeReport[]> {
+  return new Rollout(job, journal, policy, observer).run()
+}

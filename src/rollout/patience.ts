@@ -1,0 +1,56 @@
+import { formatDuration } from '../common/duration.ts'
+import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
+import { isApiAway } from '../kube/errors.ts'
+
+const POLL_MS = 1000
+
+export interface Patience {
+  signal: AbortSignal
+  /** Told what is being waited for. */
+  detail: (text: string) => void
+  /** Called before each try. */
+  confirm?: () => Promise<void>
+}
+
+/** Ends early, and without an error, when the signal aborts. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const end = (): void => {
+      clearTimeout(timer)
+      signal.removeEventListener('abort', end)
+      resolve()
+    }
+    const timer = setTimeout(end, signal.aborted ? 0 : ms)
+    signal.addEventListener('abort', end)
+  })
+}
+
+/** Repeats `attempt` while it names something to wait for, and through restarts of the API and of kubelets. */
+export async function persevere(
+  { signal, detail, confirm }: Patience,
+  limitMs: number,
+  attempt: () => Promise<string | void>,
+): Promise<void> {
+  for (const deadline = Date.now() + limitMs; ; await pause(POLL_MS, signal)) {
+    signal.throwIfAborted()
+    let obstacle: string | void
+    try {
+      await confirm?.()
+      obstacle = await attempt()
+    } catch (error) {
+      if (!isApiAway(error) && errorCode(error) !== 'kube-exec-failed') throw error
+      obstacle = errorMessage(error)
+    }
+    if (!obstacle) return
+    detail(obstacle)
+    if (Date.now() > deadline)
+      throw new OperatorError('gave-up', `gave up after ${formatDuration(limitMs)}: ${obstacle}`)
+  }
+}
+
+/** The result of `read`, as soon as the API gives it. */
+export async function patiently<T>(patience: Patience, limitMs: number, read: () => Promise<T>): Promise<T> {
+  let result: T | undefined
+  await persevere(patience, limitMs, async () => void (result = await read()))
+  return result as T
+}

@@ -1,0 +1,59 @@
+// What a rollout keeps in the cluster, and what it sees there.
+
+export interface NodeProgress {
+  /** `settling` is the minimum ready time, after the last step. */
+  state: 'active' | 'settling' | 'done' | 'failed'
+  step?: string
+  attempts: number
+  /** New with each attempt. It names that attempt's tasks, so that a resumed one finds them again. */
+  ticket?: string
+  /** Why it failed. */
+  message?: string
+  /** Times are milliseconds since 1970. A failure without `retryAt` is final. */
+  retryAt?: number
+  startedAt?: number
+  endedAt?: number
+}
+
+export interface Progress {
+  id: string
+  /** Such as `upgrade`. Only a rollout of the same kind and goal resumes this one. */
+  kind: string
+  goal: string
+  nodes: Record<string, NodeProgress>
+}
+
+/** Both methods fail with `rollout-lost` or `rollout-aborted` once the rollout is no longer ours. */
+export interface Journal {
+  readonly progress: Progress
+  save(): Promise<void>
+  /** Makes sure of the lock before an action. */
+  confirm(): Promise<void>
+}
+
+export interface NodeFacts {
+  name: string
+  isControlPlane: boolean
+  isChosen: boolean
+  /** It has what the rollout brings. */
+  isCurrent: boolean
+  isReady: boolean
+  /** Its kubelet is heard from, so it can be given a task. */
+  isReachable: boolean
+  /** Lower goes first. */
+  age: number
+}
+
+export interface Facts {
+  nodes: NodeFacts[]
+  /** Voting members by node name, where the rollout restarts them. */
+  etcd?: { members: string[]; healthy: string[] }
+}
+
+export function isBusy(entry: NodeProgress | undefined): boolean {
+  return entry?.state === 'active' || entry?.state === 'settling'
+}
+
+export function busyNodes({ nodes }: Pick<Progress, 'nodes'>): string[] {
+  return Object.keys(nodes).filter((name) => isBusy(nodes[name]))
+}

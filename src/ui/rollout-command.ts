@@ -1,0 +1,160 @@
+import { Flags, type Interfaces } from '@oclif/core'
+import type { Cluster } from '../api/cluster-schema.ts'
+import { parseSelector } from '../api/selector.ts'
+import { InputError } from '../common/errors.ts'
+import { readText } from '../common/read-text.ts'
+import type { Kube } from '../kube/client.ts'
+import { type KubeNode, NODES } from '../kube/objects.ts'
+import { parsePodPatch, rolloutDefaults } from '../rollout/defaults.ts'
+import type { NodeReport } from '../rollout/engine.ts'
+import { abortRollout, readThroughOutage, type RolloutOptions } from '../rollout/session.ts'
+import { BaseCommand } from './base-command.ts'
+import { clusterFlags } from './cluster-flags.ts'
+import { dryRunFlag, durationFlag, timeLimitFlag, yesFlag } from './flags.ts'
+import type { StageRow } from './stage-rows.ts'
+import { openStageView, type StageView } from './stage-view.ts'
+import { startWaiting } from './waiting.ts'
+
+const MAX_PATCH_BYTES = 256 * 1024
+
+export const installerFlags = {
+  'installer-image': Flags.string({
+    description: 'Image of the installer pod (default: one that the node has)',
+    helpValue: 'REF',
+  }),
+  'installer-patch': Flags.string({ description: 'YAML to lay over the installer pod', helpValue: 'FILE' }),
+  ...clusterFlags,
+}
+
+export const nodeFlags = {
+  selector: Flags.string({
+    char: 'l',
+    description: 'Choose Nodes by their labels',
+    helpValue: 'SELECTOR',
+    exclusive: ['node'],
+  }),
+  node: Flags.string({
+    description: 'Choose a Node by name',
+    helpValue: 'NAME',
+    multiple: true,
+    multipleNonGreedy: true,
+  }),
+}
+
+export const outageFlag = {
+  'allow-outage': Flags.boolean({
+    description: 'Restart the members of a two-member etcd, which stops the API briefly',
+  }),
+}
+
+export const rolloutFlags = {
+  'min-ready': durationFlag({ description: 'How long a node must stay Ready before the next goes (default: 10s)' }),
+  'max-attempts': Flags.integer({
+    description: 'Attempts for each node',
+    default: 3,
+    min: 1,
+    max: 100,
+    helpValue: 'N',
+  }),
+  'step-timeout': timeLimitFlag('How long each step on a node may take', '15m'),
+  timeout: timeLimitFlag('How long to follow the rollout', '24h'),
+  abort: Flags.boolean({ description: "Stop the cluster's rollout, and lift its cordons", exclusive: ['dry-run'] }),
+  ...yesFlag,
+  ...dryRunFlag,
+  ...installerFlags,
+}
+
+type RolloutFlags = Interfaces.InferredFlags<typeof rolloutFlags> & { json: boolean; 'allow-outage'?: boolean }
+
+export async function installerOf(
+  flags: Interfaces.InferredFlags<typeof installerFlags>,
+  cluster: Cluster | undefined,
+): Promise<RolloutOptions['installer']> {
+  const { image, patchPod } = rolloutDefaults(cluster).installer ?? {}
+  const file = flags['installer-patch']
+  return {
+    image: flags['installer-image'] ?? image,
+    patchPod: file === undefined ? patchPod : parsePodPatch(await readText(file, MAX_PATCH_BYTES), file),
+  }
+}
+
+/** Undefined if the flags choose nothing. A name or a selector that finds no Node is refused. */
+export async function nodeChoiceOf(
+  kube: Kube,
+  { selector, node: names }: { selector?: string; node?: string[] },
+  options: RolloutOptions = {},
+): Promise<((node: KubeNode) => boolean) | undefined> {
+  if (selector === undefined && names === undefined) return undefined
+  const matches = selector === undefined ? undefined : parseSelector(selector)
+  const isChosen = ({ metadata }: KubeNode): boolean =>
+    matches?.(metadata?.labels) ?? names?.includes(metadata?.name ?? '') ?? false
+  const found = (await readThroughOutage(options, () => kube.list<KubeNode>(NODES))).filter(isChosen)
+  const unknown = names?.find((name) => !found.some(({ metadata }) => metadata?.name === name))
+  if (found.length > 0 && unknown === undefined) return isChosen
+  throw new InputError(
+    'no-such-node',
+    unknown === undefined ? `no Node matches ${selector}` : `there is no Node "${unknown}"`,
+    {
+      hint: 'see "kubectl get nodes --show-labels"',
+    },
+  )
+}
+
+const STATES = {
+  pending: 'Pending',
+  active: 'InProgress',
+  settling: 'InProgress',
+  done: 'Complete',
+  failed: 'Failed',
+} as const
+
+function rowOf({ node, state, step, attempts, message = '', retryAt, startedAt, endedAt }: NodeReport): StageRow {
+  const words = {
+    pending: 'waiting for its turn',
+    active: step ?? 'starting',
+    settling: 'staying Ready',
+    done: 'done',
+    failed: retryAt === undefined ? 'failed' : 'to be tried again',
+  }
+  const stage = words[state] + (state === 'active' && attempts > 1 ? ` (attempt ${attempts})` : '')
+  return { machine: node, state: STATES[state], stage, detail: message, startedAt, endedAt }
+}
+
+export abstract class RolloutCommand extends BaseCommand {
+  /** Runs `work` with the flags' settings, showing each node's step. */
+  protected async following<T>(
+    flags: RolloutFlags,
+    cluster: Cluster | undefined,
+    work: (options: RolloutOptions) => Promise<T>,
+  ): Promise<T> {
+    const defaults = rolloutDefaults(cluster)
+    const installer = await installerOf(flags, cluster)
+    using waiting = startWaiting(flags.timeout, (message) => this.warning(message))
+    // Not before the first progress, so that a question can still be asked.
+    let view: Promise<StageView> | undefined
+    try {
+      return await work({
+        installer,
+        signal: waiting.signal,
+        minReadyMs: flags['min-ready'] ?? defaults.minReadyMs,
+        allowOutage: flags['allow-outage'] ?? defaults.allowOutage,
+        maxAttempts: flags['max-attempts'],
+        stepTimeoutMs: flags['step-timeout'],
+        onProgress: (nodes) => void (view ??= openStageView()).then((open) => open.show(nodes.map(rowOf))),
+        onNote: (text) => void (view?.then((open) => open.print(text)) ?? this.note(text)),
+      })
+    } finally {
+      await (await view)?.[Symbol.asyncDispose]()
+    }
+  }
+
+  protected async abort(flags: RolloutFlags, kube: Kube): Promise<void> {
+    const aborted = await this.following(flags, undefined, (options) => abortRollout(kube, options))
+    const { kind, goal, uncordoned } = aborted
+    const lines = [
+      kind ? `aborted the ${kind} ${goal}` : 'no rollout was under way',
+      ...uncordoned.map((node) => `uncordoned ${node}`),
+    ]
+    this.result(flags, aborted, () => lines.join('\n'))
+  }
+}

@@ -1,0 +1,31 @@
+import type { Interfaces } from '@oclif/core'
+import type { Kube } from '../kube/client.ts'
+import type { StaticPodOptions, StaticPodResult } from '../static-pods/rollout.ts'
+import { openCluster } from './cluster-flags.ts'
+import { timeLimitFlag } from './flags.ts'
+import { RolloutCommand, rolloutFlags } from './rollout-command.ts'
+
+export const staticPodFlags = {
+  'startup-timeout': timeLimitFlag('How long the pod has to run well before its node falls back', '5m'),
+  ...rolloutFlags,
+}
+
+function describe({ name, revision, isNewRevision, nodes }: StaticPodResult, dryRun: boolean): string {
+  const reach = nodes.length > 0 ? `${dryRun ? 'would update' : 'updated'} ${nodes.join(', ')}` : 'no node needs it'
+  return `static pod ${name}: ${isNewRevision ? 'new revision' : 'still revision'} ${revision}; ${reach}`
+}
+
+export abstract class StaticPodCommand extends RolloutCommand {
+  protected async roll(
+    flags: Interfaces.InferredFlags<typeof staticPodFlags> & { json: boolean },
+    work: (kube: Kube, options: StaticPodOptions) => Promise<StaticPodResult>,
+  ): Promise<void> {
+    const { kube, cluster } = await openCluster(flags)
+    if (flags.abort) return this.abort(flags, kube)
+    const { 'dry-run': dryRun, 'startup-timeout': startupTimeoutMs } = flags
+    const result = await this.following(flags, cluster, (options) =>
+      work(kube, { ...options, dryRun, startupTimeoutMs }),
+    )
+    this.result(flags, result, () => describe(result, dryRun))
+  }
+}
