@@ -42,8 +42,10 @@ function obstacleTo(node: NodeFacts, { nodes: entries }: Entries, facts: Facts, 
     (other) =>
       other !== node && other.isControlPlane === node.isControlPlane && (other.isChosen || other.isControlPlane),
   )
+  // A failed node may be down although it still shows as Ready. Two of them must not wait for each other, though.
+  const hasFailed = (name: string): boolean => entries[name]?.state === 'failed'
   const down = peers.filter(
-    ({ name, isReady }) => !isReady || isBusy(entries[name]) || entries[name]?.state === 'failed',
+    ({ name, isReady }) => !isReady || isBusy(entries[name]) || (hasFailed(name) && !hasFailed(node.name)),
   )
   const limit = node.isControlPlane ? 1 : bounds.maxUnavailable
   if (node.isReady && down.length >= limit) {
