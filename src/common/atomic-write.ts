@@ -62,8 +62,8 @@ export function checkWritable(path: string): Promise<void> {
 }
 
 /**
- * Writes a file of mode 0600, so that readers see the old contents or the new and never a part. A symbolic link stays
- * and its target is replaced. Devices, pipes and open descriptors cannot be replaced, and are written to as they are.
+ * Writes a file, by default private, so that readers see the old contents or the new and never a part. A symbolic link
+ * stays and its target is replaced. Devices, pipes and open descriptors cannot be replaced, so are written as they are.
  */
 export function writeAtomically(path: string, data: string | Uint8Array, mode = 0o600): Promise<void> {
   return atTarget(path, (target, isStream) =>
