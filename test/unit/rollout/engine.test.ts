@@ -13,9 +13,14 @@ afterEach(() => void jest.useRealTimers())
 
 /** A cluster whose nodes go on with a task when the command dies, and whose API is slow and sometimes away. */
 function simulate(specs: Spec[], policy = {}, lags = [0]) {
+  const usual = { isControlPlane: false, isChosen: true, isCurrent: false, isReady: true, isReachable: true }
   const nodes = specs.map(({ fates = [], ...spec }, index) => ({
-    ...{ name: `n${index}`, isControlPlane: false, isChosen: true, isCurrent: false, isReady: true, isReachable: true },
-    ...{ age: 0, takesMs: 3000, fates: [...fates], ...spec },
+    ...usual,
+    name: `n${index}`,
+    age: 0,
+    takesMs: 3000,
+    fates: [...fates],
+    ...spec,
   }))
   const tasks = new Map<string, { fate: Fate; endsAt: number }>()
   const starts: { node: string; at: number; wasReady: boolean; down: string[]; busy: string[] }[] = []
