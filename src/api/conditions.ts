@@ -10,3 +10,6 @@ export function withCondition(
   const after = { ...wanted, lastTransitionTime }
   return before ? conditions.map((condition) => (condition === before ? after : condition)) : [...conditions, after]
 }
+
+/** On a Machine only while it is false: its spec is invalid, or it clashes with an earlier machine. */
+export const ACCEPTED = 'Accepted'

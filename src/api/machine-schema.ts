@@ -24,13 +24,16 @@ const mac = checked((text) => normalizeMac(text) !== undefined, 'is not a MAC ad
   .refine((text) => !/^.[13579bdf](:..){5}$|^(00:){5}00$/.test(text), {
     error: ({ input }) => `${String(input)} is a multicast or all-zero MAC, which no network card has`,
   })
+  .meta({ pattern: '^[0-9A-Fa-f][0-9A-Fa-f:.-]{10,16}$' })
 
 function isHostAddress(text: string): boolean {
   const first = Number.parseInt(text)
   return isIPv4(text) && first !== 0 && first < 224
 }
 
-const hostAddress = checked(isHostAddress, 'is not the IPv4 address of a host, such as 10.0.0.5')
+const hostAddress = checked(isHostAddress, 'is not the IPv4 address of a host, such as 10.0.0.5').meta({
+  format: 'ipv4',
+})
 
 const isMask = (text: string): boolean => isIPv4(text) && Boolean(maskToPrefix(text))
 
@@ -38,7 +41,7 @@ const leaseFields = z.strictObject({
   mac,
   /** Absent behind another DHCP server; `subnetMask` is present exactly when this is. */
   ipv4: hostAddress.optional(),
-  subnetMask: checked(isMask, 'is not a subnet mask such as 255.255.255.0').optional(),
+  subnetMask: checked(isMask, 'is not a subnet mask such as 255.255.255.0').meta({ format: 'ipv4' }).optional(),
   gateway: hostAddress.optional(),
   dns: z
     .array(checked((text) => isIP(text) !== 0 && !text.includes('%'), 'is not an IP address'))

@@ -1,6 +1,6 @@
 // What can be told from a MachineOperation, without zod so that light commands can use it.
 import type { Machine } from './machine-schema.ts'
-import type { MachineOperation } from './operation-schema.ts'
+import type { MachineOperation, OperationStatus } from './operation-schema.ts'
 import { SITE_LABEL, siteOf } from './resource.ts'
 import { formatLabelSelector, matchesLabelSelector } from './selector.ts'
 
@@ -33,4 +33,19 @@ export function selectsMachine(operation: MachineOperation, machine: Machine): b
 /** The machine's name, or the selector as `-l` takes it. */
 export function describeScope({ spec }: MachineOperation): string {
   return spec.machineRef ?? formatLabelSelector(spec.machineSelector ?? {})
+}
+
+export function finish(
+  status: OperationStatus,
+  reason: string,
+  message: string,
+  completedAt = new Date().toISOString(),
+): void {
+  const succeeded = reason === 'Succeeded'
+  status.phase = succeeded ? 'Complete' : 'Failed'
+  status.message = message
+  status.completedAt = completedAt
+  status.conditions = [
+    { type: 'Completed', status: succeeded ? 'True' : 'False', reason, message, lastTransitionTime: completedAt },
+  ]
 }

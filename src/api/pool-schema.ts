@@ -4,7 +4,7 @@ import { machineSelector } from './operation-schema.ts'
 import { isMaxUnavailable } from './pool.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 
-const poolSpec = z.strictObject({
+export const poolSpec = z.strictObject({
   clusterRef: z.strictObject({ name }),
   /** Over the labels of that cluster's Machines. */
   selector: machineSelector,
@@ -13,6 +13,7 @@ const poolSpec = z.strictObject({
       (value) => (typeof value === 'number' ? String(value) : value),
       checked(isMaxUnavailable, 'is not 1 to 9999, or 1% to 100%'),
     )
+    .meta({ 'x-kubernetes-int-or-string': true })
     .optional(),
 })
 

@@ -25,6 +25,8 @@ export interface ObjectMeta {
   /** Rises when `spec` changes. */
   generation?: number
   creationTimestamp?: string
+  /** What is wrong with a spec that was written past metalman, as by kubectl. Nothing acts on such a resource. */
+  invalid?: string
 }
 
 export interface Resources {

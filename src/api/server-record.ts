@@ -19,6 +19,8 @@ export interface ServerRecord {
     holderIdentity: string
     renewTime: string
     leaseDurationSeconds: number
+    /** Lets another process of the same host see at once that the holder is dead. Only the local store keeps it. */
+    process?: string
     /** The holder stopped in good order. */
     released?: boolean
   }

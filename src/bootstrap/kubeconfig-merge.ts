@@ -7,7 +7,7 @@ import { type Document, isMap, isSeq, parseDocument } from 'yaml'
 import { writeAtomically } from '../common/atomic-write.ts'
 import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
 import { readText } from '../common/read-text.ts'
-import { MAX_KUBECONFIG_BYTES } from '../kube/access.ts'
+import { MAX_KUBECONFIG_BYTES } from '../kube-api/kubeconfig.ts'
 import { type Kubeconfig, kubernetesYaml } from './kubeconfig.ts'
 
 const LOCK_WAIT_MS = 5000

@@ -1,6 +1,6 @@
 import { errorCode } from '../common/errors.ts'
-import type { Kube } from '../kube/client.ts'
-import { apiPath } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { apiPath } from '../kube-api/objects.ts'
 import { NODE_GROUP } from './tokens.ts'
 
 const RBAC = 'rbac.authorization.k8s.io'

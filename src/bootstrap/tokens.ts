@@ -3,8 +3,8 @@ import { randomInt } from 'node:crypto'
 import { quoted } from '../api/names.ts'
 import { decodedText, secretData } from '../api/secret-data.ts'
 import { errorCode, InputError } from '../common/errors.ts'
-import type { Kube } from '../kube/client.ts'
-import { apiPath, type KubeSecret } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { apiPath, type KubeSecret } from '../kube-api/objects.ts'
 
 /** kubeadm's own, so that its tokens and ours are interchangeable. */
 export const NODE_GROUP = 'system:bootstrappers:kubeadm:default-node-token'

@@ -3,7 +3,7 @@ import { randomBytes, X509Certificate } from 'node:crypto'
 import pLimit from 'p-limit'
 import { describeError, OperatorError } from '../common/errors.ts'
 import { type JsonObject, textField } from '../common/json.ts'
-import type { Kube } from '../kube/client.ts'
+import type { Kube } from '../kube-api/client.ts'
 import { factsOf, kubeadmSettings, listMembers, type Member, type NodeChoice } from '../rollout/facts.ts'
 import { Host } from '../rollout/host.ts'
 import type { Patience } from '../rollout/patience.ts'
@@ -94,7 +94,7 @@ export async function checkCertificates(
 
 /** For a textfile collector. */
 export async function certificateMetrics({ certificates, unread }: CertificateReport): Promise<string> {
-  const { Gauge, Registry } = await import('prom-client')
+  const { Gauge, Registry } = (await import('prom-client')).default
   const registers = [new Registry()] as const
   const gauge = (name: string, help: string, labelNames: string[]): InstanceType<typeof Gauge> =>
     new Gauge({ name: `metalman_${name}`, help, labelNames, registers: [...registers] })

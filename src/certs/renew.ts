@@ -8,7 +8,7 @@ import { kubernetesYaml } from '../bootstrap/kubeconfig.ts'
 import { formatDuration } from '../common/duration.ts'
 import { InputError } from '../common/errors.ts'
 import type { JsonObject } from '../common/json.ts'
-import type { Kube } from '../kube/client.ts'
+import type { Kube } from '../kube-api/client.ts'
 import { FinalFailure, type Job, type Policy, type Step } from '../rollout/engine.ts'
 import {
   componentOf,

@@ -5,12 +5,12 @@ import { applyManifests } from '../inventory/apply.ts'
 import { readManifests } from '../inventory/manifest/read.ts'
 import { machinesToProvision, provisionAll } from '../inventory/operations/provision-all.ts'
 import { operationWarnings } from '../inventory/operations/warnings.ts'
-import { openStore } from '../store/open.ts'
 import { BaseCommand } from '../ui/base-command.ts'
 import { machinesInWords } from '../ui/confirm.ts'
-import { dryRunFlag, stateDirOf, stateFlags } from '../ui/flags.ts'
+import { dryRunFlag, stateFlags } from '../ui/flags.ts'
 import { installWaitFlags } from '../ui/install-command.ts'
 import { formatOutcomes } from '../ui/outcomes.ts'
+import { openStoreOf } from '../ui/store.ts'
 import { printable } from '../ui/table.ts'
 import { followOperations } from '../ui/waiting.ts'
 
@@ -42,7 +42,7 @@ export default class Apply extends BaseCommand {
     const { flags } = await this.parse(Apply)
     const { manifests, warnings } = await readManifests(flags.filename)
     for (const warning of warnings) this.warning(printable(warning))
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const dryRun = flags['dry-run']
     const machines = await machinesToProvision(store, manifests, flags.provision)
     const written = await applyManifests(store, manifests, { dryRun })

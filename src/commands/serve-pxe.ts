@@ -2,11 +2,11 @@ import { once } from 'node:events'
 import { startServer } from '../server/serve.ts'
 import { openStore } from '../store/open.ts'
 import { BaseCommand } from '../ui/base-command.ts'
-import { stateDirOf } from '../ui/flags.ts'
 import { serverFlags, serverSettingsFrom } from '../ui/server-flags.ts'
 import { ServerLog } from '../ui/server-log.ts'
 import { formatServerSummary } from '../ui/server-summary.ts'
 import { interruptSignal } from '../ui/signals.ts'
+import { placeOf } from '../ui/store.ts'
 
 export default class ServePxe extends BaseCommand {
   static override summary = 'Netboot the registered machines: DHCP, TFTP, HTTP and HTTPS in one process'
@@ -21,16 +21,17 @@ export default class ServePxe extends BaseCommand {
   async run(): Promise<void> {
     const { flags } = await this.parse(ServePxe)
     const settings = serverSettingsFrom(flags)
-    const stateDir = stateDirOf(flags)
     const stopped = once(interruptSignal(), 'abort')
     const write = (text: string): boolean => process.stderr.write(text)
     const log = new ServerLog({ format: flags['log-format'], level: flags['log-level'], write })
 
-    await using store = await openStore({ stateDir })
+    await using store = await openStore(placeOf(flags), (fault) => {
+      throw fault
+    })
     await using server = await startServer(store, settings, log.report)
     log.flush()
     this.result(flags, server.summary)
-    const shown = { state: stateDir, cache: settings.cacheDir, 'netboot image': settings.defaultImage?.reference }
+    const shown = { state: store.location, cache: settings.cacheDir, 'netboot image': settings.defaultImage?.reference }
     this.note(formatServerSummary(flags['log-format'], server.summary, shown))
     await stopped
     log.report({ service: 'server', type: 'stopping', level: 'info', message: 'shutting down' })

@@ -6,15 +6,15 @@ import { UPGRADE } from '../api/requests.ts'
 import { InputError } from '../common/errors.ts'
 import { annotate } from '../inventory/annotate.ts'
 import { requirePool } from '../inventory/pools.ts'
-import { connectByKubeconfig, connectToCluster } from '../kube/access.ts'
-import type { Kube } from '../kube/client.ts'
-import type { KubeNode } from '../kube/objects.ts'
+import { connectToCluster } from '../kube/access.ts'
+import { connectByKubeconfig } from '../kube-api/kubeconfig.ts'
+import type { Kube } from '../kube-api/client.ts'
+import type { KubeNode } from '../kube-api/objects.ts'
 import { readThroughOutage } from '../rollout/session.ts'
-import { openStore } from '../store/open.ts'
 import type { Store } from '../store/store.ts'
 import { chooseCluster } from '../ui/cluster-flags.ts'
 import { confirm } from '../ui/confirm.ts'
-import { cacheDirOf, cacheFlags, stateDirOf, timeLimitFlag } from '../ui/flags.ts'
+import { cacheDirOf, cacheFlags, timeLimitFlag } from '../ui/flags.ts'
 import { nodeChoiceOf, nodeFlags, outageFlag, RolloutCommand, rolloutFlags } from '../ui/rollout-command.ts'
 import { formatTable } from '../ui/table.ts'
 import { upgradeCluster, type UpgradeOptions } from '../upgrade/in-place.ts'
@@ -22,6 +22,7 @@ import { followVersions, nodesOfPool } from '../upgrade/managed.ts'
 import { planUpgrade, resolveMaxUnavailable, type UpgradePlan } from '../upgrade/plan.ts'
 import { planRepave, repaveCluster } from '../upgrade/repave.ts'
 import { parseTarget } from '../upgrade/versions.ts'
+import { openStoreOf } from '../ui/store.ts'
 
 type UpgradeFlags = Interfaces.InferredFlags<typeof Upgrade.flags> & { json: boolean }
 
@@ -95,7 +96,7 @@ export default class Upgrade extends RolloutCommand {
     checkUsage(flags)
     if (flags.kubeconfig !== undefined)
       return this.upgrade(flags, { kube: await connectByKubeconfig(flags.kubeconfig) })
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const pool = flags.pool === undefined ? undefined : await requirePool(store, flags.pool)
     const cluster = await chooseCluster(store, flags.cluster ?? pool?.spec.clusterRef.name)
     const target = { kube: await connectToCluster(store, cluster), managed: { store, cluster } }

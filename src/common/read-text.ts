@@ -31,8 +31,8 @@ export function decode(bytes: Uint8Array): string | undefined {
   }
 }
 
-/** Reads a file, or standard input for `-`, as editors save it: UTF-8 or UTF-16, any BOM, any line ending. */
-export async function readText(path: string, maxBytes: number): Promise<string> {
+/** Reads a file, or standard input for `-`. */
+export async function readBytes(path: string, maxBytes: number): Promise<Buffer> {
   const chunks: Buffer[] = []
   let size = 0
   try {
@@ -49,7 +49,12 @@ export async function readText(path: string, maxBytes: number): Promise<string> 
     const limit = maxBytes % 2 ** 20 === 0 ? `${maxBytes / 2 ** 20} MiB` : `${maxBytes} bytes`
     throw new InputError('file-too-large', `${sourceName(path)} is larger than the limit of ${limit}`)
   }
-  const text = decode(Buffer.concat(chunks))
+  return Buffer.concat(chunks)
+}
+
+/** As editors save it: UTF-8 or UTF-16, any BOM, any line ending. */
+export async function readText(path: string, maxBytes: number): Promise<string> {
+  const text = decode(await readBytes(path, maxBytes))
   if (text === undefined || text.includes('\0')) {
     throw new InputError('not-text', `${sourceName(path)} is not UTF-8 or UTF-16 text`, { hint: 'save it as UTF-8' })
   }

@@ -92,18 +92,17 @@ export async function editInstall(
 }
 
 /** Says what became of the disk, which is the operator's first question. */
+export function failInstall(install: InstallStatus, cause: string): void {
+  const isBegun = install.disk || install.stage === 'Writing'
+  const disk = install.writtenAt ? 'is written' : isBegun ? 'may be partly written' : 'was not touched'
+  Object.assign(install, { stage: 'Failed', message: `${cause} (the disk ${disk})`, progress: undefined })
+}
+
 export async function closeInstall(
   store: Store,
   machine: Machine,
   { operationUid }: InstallStatus,
   cause: string,
 ): Promise<void> {
-  await editInstall(store, machine.metadata.name, operationUid, (install) => {
-    const disk = install.writtenAt
-      ? 'is written'
-      : install.disk || install.stage === 'Writing'
-        ? 'may be partly written'
-        : 'was not touched'
-    Object.assign(install, { stage: 'Failed', message: `${cause} (the disk ${disk})`, progress: undefined })
-  })
+  await editInstall(store, machine.metadata.name, operationUid, (install) => failInstall(install, cause))
 }

@@ -57,6 +57,14 @@ export async function missingPki(store: Store, puts: Put[]): Promise<Put[]> {
   return made
 }
 
+/** For a cluster that was written past metalman and has never run. */
+export function ensurePki(store: Store, cluster: Cluster): Promise<void> {
+  return retryOnConflict(async () => {
+    const [made] = await missingPki(store, [{ wanted: cluster, current: undefined }])
+    if (made) await store.commit([{ action: 'create', resource: made.wanted }])
+  })
+}
+
 /** The cluster that the spec describes, checked but not stored. `flagOf` names a field as the user gave it. */
 export function newCluster(name: string, spec: object, flagOf: Record<string, string>): Cluster {
   const manifest = { apiVersion: API_VERSION, kind: 'Cluster', metadata: { name }, spec }

@@ -19,11 +19,12 @@ function deletionOf(machine: Machine, leaving: Leaving | undefined): Change[] {
   if (!mustLeaveFirst(machine)) return [{ action: 'delete', resource: machine }]
   const metadata = { ...machine.metadata, resourceVersion: undefined }
   if (!leaving) {
-    const released = { ...machine, metadata: { ...metadata, finalizers: undefined } }
-    return [
-      { action: 'delete', resource: machine },
-      { action: 'update', resource: released },
-    ]
+    // In this order, since a marked machine that still has its finalizers would be drained and powered off.
+    const release: Change = {
+      action: 'update',
+      resource: { ...machine, metadata: { ...machine.metadata, finalizers: undefined } },
+    }
+    return metadata.deletionTimestamp ? [release] : [release, { action: 'delete', resource: { ...machine, metadata } }]
   }
   const waiting = { type: 'Deleting', status: 'True', reason: 'Requested', message: 'waiting for serve-pxe' } as const
   const { conditions, deletion } = machine.status ?? {}

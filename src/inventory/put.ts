@@ -20,7 +20,9 @@ export interface Written<R extends Resource = Resource> {
 function authored(resource: Resource): unknown {
   const { status, metadata, ...content } = resource as Resource & { status?: unknown }
   const { name, namespace, labels = {}, annotations = {} } = metadata
-  return JSON.parse(JSON.stringify({ ...content, metadata: { name, namespace, labels, annotations } }))
+  // Kubernetes gives that type to a Secret that has none.
+  const type = resource.kind === 'Secret' ? (resource.type ?? 'Opaque') : undefined
+  return JSON.parse(JSON.stringify({ ...content, type, metadata: { name, namespace, labels, annotations } }))
 }
 
 export function outcomeOf({ wanted, current }: Put): Outcome {

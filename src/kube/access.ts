@@ -1,26 +1,26 @@
-// The ways to a cluster's API: a kubeconfig file, or a Cluster of the store.
-import { dirname, resolve } from 'node:path'
+// The way to the API of a Cluster of the store.
 import type * as Api from '@kubernetes/client-node'
 import type { Cluster, ClusterInfo } from '../api/cluster-schema.ts'
 import { endpointOf } from '../api/cluster.ts'
-import { quoted } from '../api/names.ts'
 import { readPki } from '../bootstrap/pki.ts'
 import { certificatesIn, issueCertificate } from '../common/certificates.ts'
 import { InputError } from '../common/errors.ts'
-import { readText } from '../common/read-text.ts'
 import { suggest } from '../common/suggest.ts'
 import { readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
-import { Kube, loadClientLibrary } from './client.ts'
+import { Kube, loadClientLibrary } from '../kube-api/client.ts'
+import { parseKubeconfig } from '../kube-api/kubeconfig.ts'
 import { ownCa } from './cluster-info.ts'
 
 const HOUR_MS = 3_600_000
 /** Longer than any command runs. The key never leaves this process. */
 const OWN_CERTIFICATE_MS = 7 * 24 * HOUR_MS
-export const MAX_KUBECONFIG_BYTES = 16 * 2 ** 20
 
 export async function requireCluster(store: Store, name: string): Promise<Cluster> {
   const cluster = await store.get('Cluster', name)
+  if (cluster?.metadata.invalid) {
+    throw new InputError('invalid-cluster', `cluster "${name}" is invalid: ${cluster.metadata.invalid}`)
+  }
   if (cluster) return cluster
   const near = suggest(
     name,
@@ -29,30 +29,6 @@ export async function requireCluster(store: Store, name: string): Promise<Cluste
   throw new InputError('no-such-cluster', `there is no cluster "${name}"`, {
     hint: near ? `did you mean "${near}"?` : 'see "metalman cluster list", "cluster create" and "cluster add"',
   })
-}
-
-async function parseKubeconfig(text: string, origin: string): Promise<Api.KubeConfig> {
-  const { KubeConfig } = await loadClientLibrary()
-  const config = new KubeConfig()
-  try {
-    config.loadFromString(text, { onInvalidEntry: 'filter' })
-  } catch {
-    // The parser's message quotes the text, which holds credentials.
-    throw new InputError('bad-kubeconfig', `${origin} is not a kubeconfig`, { hint: 'check that kubectl can read it' })
-  }
-  return config
-}
-
-export async function connectByKubeconfig(path: string, context?: string): Promise<Kube> {
-  const config = await parseKubeconfig(await readText(path, MAX_KUBECONFIG_BYTES), path)
-  if (context !== undefined && !config.getContextObject(context)) {
-    throw new InputError('bad-kubeconfig', `${path} has no context ${quoted(context)}`, {
-      hint: `its contexts are: ${config.contexts.map(({ name }) => name).join(', ') || 'none'}`,
-    })
-  }
-  if (context !== undefined) config.setCurrentContext(context)
-  config.makePathsAbsolute(dirname(resolve(path)))
-  return new Kube(config)
 }
 
 async function ownConfig(store: Store, cluster: Cluster): Promise<Api.KubeConfig> {

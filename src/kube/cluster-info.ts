@@ -8,8 +8,8 @@ import { isApiUrl } from '../api/cluster.ts'
 import { certificatesIn } from '../common/certificates.ts'
 import { errorCode, OperatorError } from '../common/errors.ts'
 import { isObject, type JsonObject, textField } from '../common/json.ts'
-import type { Kube } from './client.ts'
-import { apiPath, type KubeConfigMap, type Wire } from './objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { apiPath, type KubeConfigMap, type Wire } from '../kube-api/objects.ts'
 
 type Address = Pick<ClusterInfo, 'server' | 'ca' | 'source'>
 

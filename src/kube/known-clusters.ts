@@ -1,7 +1,7 @@
 import type { Cluster } from '../api/cluster-schema.ts'
 import type { Store, WatchEvent } from '../store/store.ts'
 import { ClusterConnections } from './access.ts'
-import type { Kube } from './client.ts'
+import type { Kube } from '../kube-api/client.ts'
 
 /** The store's Clusters as a server last saw them, and its connections to them. */
 export class KnownClusters {

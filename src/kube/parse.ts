@@ -1,7 +1,7 @@
 import { parseAllDocuments, type Tags } from 'yaml'
 import { InputError } from '../common/errors.ts'
 import { isObject, textField } from '../common/json.ts'
-import type { KubeObject } from './objects.ts'
+import type { KubeObject } from '../kube-api/objects.ts'
 
 const MAX_ALIASES = 10_000
 

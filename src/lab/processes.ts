@@ -1,31 +1,11 @@
 // Processes that outlive the command that started them, each remembered in a file.
-import { readFileSync, writeFileSync } from 'node:fs'
+import { writeFileSync } from 'node:fs'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { errorCode, OperatorError } from '../common/errors.ts'
+import { identityOf, readIfThere } from '../common/process-identity.ts'
 
 const STOP_GRACE_MS = 10_000
 const POLL_MS = 25
-
-function readIfThere(path: string): string | undefined {
-  try {
-    return readFileSync(path, 'utf8')
-  } catch (error) {
-    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ESRCH') return undefined
-    throw error
-  }
-}
-
-/** Process ids are reused; with the start time and the host's boot they name one process only. */
-function identityOf(pid: number): string | undefined {
-  const stat = readIfThere(`/proc/${pid}/stat`)
-  if (!stat) return undefined
-  // The program's name comes first, in brackets, and may itself hold spaces and brackets.
-  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ')
-  const [state, threads, startTime] = [fields[0], fields[17], fields[19]]
-  // The first thread can be a zombie while others still hold the process's files.
-  if (state === 'Z' && Number(threads) <= 1) return undefined
-  return `${pid} ${startTime} ${readFileSync('/proc/sys/kernel/random/boot_id', 'utf8')}`
-}
 
 /** Synchronous, so that nothing comes between starting a process and remembering it. */
 export function recordProcess(file: string, pid: number | undefined): void {

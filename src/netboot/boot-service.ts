@@ -28,6 +28,7 @@ export class BootService implements DhcpDirectory {
   readonly #options: BootServiceOptions
   /** Machines that declare no architecture and whose firmware said arm64. */
   readonly #seenAsArm64 = new Set<string>()
+  readonly #substitutes = new Map<string, string>()
 
   constructor(options: BootServiceOptions) {
     this.#options = options
@@ -41,11 +42,17 @@ export class BootService implements DhcpDirectory {
     this.#options.fleet.learnAddress(host, address)
   }
 
+  /** Serves `ours` to the installs that name `theirs`, a path on the server that prepared them. */
+  substitute(theirs: string, ours: string): void {
+    this.#substitutes.set(theirs, ours)
+  }
+
   imageWantedBy(machine: Machine): ImageWant | undefined {
     const { netbootImage, netbootPullSecretRef, architecture: declared } = machine.spec.host.netboot
     const architecture: Architecture = declared ?? (this.#seenAsArm64.has(machine.metadata.name) ? 'arm64' : 'amd64')
     const install = machine.status?.install
-    if (isOpen(install)) return { reference: install.netbootImage, architecture }
+    if (isOpen(install))
+      return { reference: this.#substitutes.get(install.netbootImage) ?? install.netbootImage, architecture }
     if (netbootImage) return { reference: netbootImage, pullSecretRef: netbootPullSecretRef, architecture }
     return this.#options.defaultImage && { ...this.#options.defaultImage, architecture }
   }

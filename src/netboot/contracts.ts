@@ -27,7 +27,7 @@ export type BootOffer =
 /** Answered from memory, once per packet. */
 export interface DhcpDirectory {
   /** The NIC with this MAC, or why it is not ours to answer. */
-  findByMac(mac: string): Host | { type: 'unknown-mac' | 'other-site'; reason: string }
+  findByMac(mac: string): Host | { type: 'unknown-mac' | 'not-accepted' | 'other-site'; reason: string }
   bootOffer(host: Host, client: BootClient, serverAddress: string): BootOffer
   /** Notes an address that another DHCP server gave to this NIC, so that its file requests can be recognised. */
   learnAddress(host: Host, address: string): void

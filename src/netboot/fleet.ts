@@ -1,5 +1,6 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { siteOf } from '../api/resource.ts'
+import { Admission, type Refusal } from './admission.ts'
 import type { DhcpDirectory, Host } from './contracts.ts'
 
 export interface FleetOptions {
@@ -15,6 +16,7 @@ export class Fleet {
   readonly #options: FleetOptions
   /** Other sites' machines too, so that silence towards them has a reason. */
   readonly #byName = new Map<string, Machine>()
+  readonly #admission = new Admission()
   readonly #byMac = new Map<string, Host>()
   readonly #byAddress = new Map<string, Host>()
   readonly #learnedMacByAddress = new Map<string, string>()
@@ -24,25 +26,17 @@ export class Fleet {
     this.#options = options
   }
 
-  put(machine: Machine): void {
-    this.remove(machine.metadata.name)
-    this.#byName.set(machine.metadata.name, machine)
-    for (const lease of machine.spec.host.netboot.dhcpLeases) {
-      const host = { machine, lease }
-      this.#byMac.set(lease.mac, host)
-      if (lease.ipv4 && this.#isOurs(machine)) this.#byAddress.set(lease.ipv4, host)
-    }
+  /** Gives the other machines that are served from now on, since this one let go of what they wanted. */
+  put(machine: Machine): Machine[] {
+    return this.#update(machine.metadata.name, machine)
   }
 
-  remove(name: string): void {
-    const machine = this.#byName.get(name)
-    if (!machine) return
-    this.#byName.delete(name)
-    // When two machines swap, the other one may hold these entries already.
-    for (const { mac, ipv4 } of machine.spec.host.netboot.dhcpLeases) {
-      if (this.#byMac.get(mac)?.machine === machine) this.#byMac.delete(mac)
-      if (ipv4 && this.#byAddress.get(ipv4)?.machine === machine) this.#byAddress.delete(ipv4)
-    }
+  remove(name: string): Machine[] {
+    return this.#update(name, undefined)
+  }
+
+  refusalOf(name: string): Refusal | undefined {
+    return this.#admission.refusalOf(name)
   }
 
   /** This site's machines. */
@@ -61,7 +55,7 @@ export class Fleet {
 
   findByMac(mac: string): ReturnType<DhcpDirectory['findByMac']> {
     const host = this.#byMac.get(mac)
-    if (!host) return { type: 'unknown-mac', reason: 'no machine has this MAC' }
+    if (!host) return this.#whyUnknown(mac)
     if (this.#isOurs(host.machine)) return host
     const [theirs, ours] = [siteOf(host.machine), this.#options.site].map((site) => (site ? `site ${site}` : 'no site'))
     const reason = `machine ${host.machine.metadata.name} belongs to ${theirs}, and this server to ${ours}`
@@ -83,6 +77,32 @@ export class Fleet {
     if (formerMac) this.#learnedAddressByMac.delete(formerMac)
     this.#learnedMacByAddress.set(address, mac)
     this.#learnedAddressByMac.set(mac, address)
+  }
+
+  #update(name: string, machine: Machine | undefined): Machine[] {
+    const before = this.#byName.get(name)
+    for (const { mac, ipv4 } of before?.spec.host.netboot.dhcpLeases ?? []) {
+      if (this.#byMac.get(mac)?.machine === before) this.#byMac.delete(mac)
+      if (ipv4 && this.#byAddress.get(ipv4)?.machine === before) this.#byAddress.delete(ipv4)
+    }
+    if (machine) this.#byName.set(name, machine)
+    else this.#byName.delete(name)
+    const admitted = this.#admission.update(name, machine)
+    for (const one of machine && !this.refusalOf(name) ? [machine, ...admitted] : admitted) {
+      for (const lease of one.spec.host.netboot.dhcpLeases) {
+        const host = { machine: one, lease }
+        this.#byMac.set(lease.mac, host)
+        if (lease.ipv4 && this.#isOurs(one)) this.#byAddress.set(lease.ipv4, host)
+      }
+    }
+    return admitted
+  }
+
+  #whyUnknown(mac: string): ReturnType<DhcpDirectory['findByMac']> {
+    const hasIt = ({ spec }: Machine): boolean => spec.host.netboot.dhcpLeases.some((lease) => lease.mac === mac)
+    const name = this.#admission.refused().find(hasIt)?.metadata.name
+    if (name === undefined) return { type: 'unknown-mac', reason: 'no machine has this MAC' }
+    return { type: 'not-accepted', reason: `machine ${name} is not served: ${this.refusalOf(name)?.message}` }
   }
 
   #ourHost(mac: string | undefined): Host | undefined {

@@ -1,6 +1,6 @@
 import { errorCode, errorMessage } from '../common/errors.ts'
-import type { Kube } from '../kube/client.ts'
-import { apiPath, isNodeReady, type KubeNode, type KubePod, nodePath } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { apiPath, isNodeReady, type KubeNode, type KubePod, nodePath } from '../kube-api/objects.ts'
 
 /** On a Node that metalman cordoned, so that it lifts no cordon but its own. */
 export const CORDON_ANNOTATION = 'metalman.dev/cordoned'

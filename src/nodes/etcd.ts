@@ -1,8 +1,8 @@
 // The etcd that kubeadm stacks on control planes, by way of etcdctl in its pods: its ports may be out of our reach.
 import { OperatorError } from '../common/errors.ts'
-import type { Kube } from '../kube/client.ts'
+import type { Kube } from '../kube-api/client.ts'
 import { type ExecResult, execInPod } from '../kube/exec.ts'
-import { apiPath, isPodReady, type KubePod } from '../kube/objects.ts'
+import { apiPath, isPodReady, type KubePod } from '../kube-api/objects.ts'
 
 const PKI = '/etc/kubernetes/pki/etcd'
 const ETCDCTL = [

@@ -7,8 +7,8 @@ import { parseKey } from '../api/resource.ts'
 import { ensureBootstrapRbac } from '../bootstrap/rbac.ts'
 import { createToken, deleteToken, extendToken, listTokens, parseTokenId, requireToken } from '../bootstrap/tokens.ts'
 import { errorCode, InputError } from '../common/errors.ts'
-import type { Kube } from '../kube/client.ts'
-import { apiPath } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { apiPath } from '../kube-api/objects.ts'
 
 const LIFETIME_MS = 3_600_000
 

@@ -3,8 +3,8 @@ import { addressesOf, HOST_FINALIZER, INSTALL_LABEL, NODE_FINALIZER, OWNER_LABEL
 import type { Machine, NodeStatus } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
 import { setPhase } from '../install/state.ts'
-import type { Kube } from '../kube/client.ts'
-import { type KubeNode, nodePath } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { type KubeNode, nodePath } from '../kube-api/objects.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 
@@ -47,14 +47,12 @@ export function recordNode(
     setPhase(status)
     const others = (machine.metadata.finalizers ?? []).filter((each) => !FINALIZERS.includes(each))
     const finalizers = [...others, ...(node ? FINALIZERS : [])]
-    const metadata = {
-      ...machine.metadata,
-      resourceVersion: undefined,
-      finalizers: finalizers[0] ? finalizers : undefined,
-    }
+    const metadata = { ...machine.metadata, finalizers: finalizers[0] ? finalizers : undefined }
+    // Where a commit can be cut short, a record must never be left without its finalizers.
+    const [first, second] = node ? (['update', 'update-status'] as const) : (['update-status', 'update'] as const)
     await store.commit([
-      { action: 'update-status', resource: { ...machine, status } },
-      { action: 'update', resource: { ...machine, metadata } },
+      { action: first, resource: { ...machine, metadata, status } },
+      { action: second, resource: { ...machine, metadata: { ...metadata, resourceVersion: undefined }, status } },
     ])
   })
 }

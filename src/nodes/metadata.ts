@@ -4,7 +4,7 @@ import { nodeLabelsFor, nodeTaintsFor, OWNER_LABEL, taintId } from '../api/clust
 import type { Machine } from '../api/machine-schema.ts'
 import { parseObject } from '../common/json.ts'
 import { isOpen } from '../install/state.ts'
-import type { KubeNode } from '../kube/objects.ts'
+import type { KubeNode } from '../kube-api/objects.ts'
 import { CORDON_ANNOTATION } from './drain.ts'
 
 const AUTOSCALER_ANNOTATION = 'cluster.k8s.io/machine'

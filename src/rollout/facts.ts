@@ -3,7 +3,7 @@ import { parse } from 'yaml'
 import { CONTROL_PLANE_LABEL } from '../api/cluster.ts'
 import { InputError } from '../common/errors.ts'
 import { isObject, type JsonObject } from '../common/json.ts'
-import type { Kube } from '../kube/client.ts'
+import type { Kube } from '../kube-api/client.ts'
 import {
   apiPath,
   isNodeReady,
@@ -14,7 +14,7 @@ import {
   nodePath,
   NODES,
   readyCondition,
-} from '../kube/objects.ts'
+} from '../kube-api/objects.ts'
 import { Etcd } from '../nodes/etcd.ts'
 import { FinalFailure } from './engine.ts'
 import type { Facts, NodeFacts } from './progress.ts'

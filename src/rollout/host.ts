@@ -7,9 +7,9 @@ import { pack } from 'tar-stream'
 import { shellWord } from '../bootstrap/kubeconfig.ts'
 import { errorCode, OperatorError } from '../common/errors.ts'
 import { packagePath } from '../common/package-files.ts'
-import type { Kube } from '../kube/client.ts'
+import type { Kube } from '../kube-api/client.ts'
 import { execInPod, type ExecStreams } from '../kube/exec.ts'
-import { apiPath, type KubeNode, type KubePod, nodePath } from '../kube/objects.ts'
+import { apiPath, type KubeNode, type KubePod, nodePath } from '../kube-api/objects.ts'
 import { FinalFailure } from './engine.ts'
 import {
   INSTALLER_CONTAINER,

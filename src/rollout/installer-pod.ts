@@ -1,7 +1,7 @@
 // The pod by which metalman reaches a node. It runs the host's own programs, so any image will do.
 import { createHash } from 'node:crypto'
 import { isObject } from '../common/json.ts'
-import type { KubeNode, KubePod } from '../kube/objects.ts'
+import type { KubeNode, KubePod } from '../kube-api/objects.ts'
 import { INSTALLER_LABEL } from '../nodes/drain.ts'
 
 export const INSTALLER_NAMESPACE = 'kube-system'

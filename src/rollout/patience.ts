@@ -1,6 +1,6 @@
 import { formatDuration } from '../common/duration.ts'
 import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
-import { isApiAway } from '../kube/errors.ts'
+import { isApiAway } from '../kube-api/errors.ts'
 
 const POLL_MS = 1000
 

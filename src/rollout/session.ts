@@ -1,7 +1,7 @@
 // What upgrades, renewals and static pods share around the engine: settings, the lock, hosts, and the way out.
 import { OperatorError } from '../common/errors.ts'
-import type { Kube } from '../kube/client.ts'
-import { apiPath, type KubeNode, type KubePod, NODES } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { apiPath, type KubeNode, type KubePod, NODES } from '../kube-api/objects.ts'
 import { INSTALLER_LABEL, uncordon } from '../nodes/drain.ts'
 import { plannedOrder } from './decide.ts'
 import { type Job, type NodeReport, type Observer, type Policy, runRollout, type StepContext } from './engine.ts'

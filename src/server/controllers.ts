@@ -1,25 +1,35 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { isFinished } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
+import { acceptanceReconciler, recordedRefusal } from '../controllers/acceptance.ts'
 import { closeIfAbandoned } from '../controllers/install/abandoned.ts'
-import { Preparer } from '../controllers/install/preparer.ts'
+import type { Preparer } from '../controllers/install/preparer.ts'
 import { replaceProcedure } from '../controllers/install/replace.ts'
-import { LoopMetrics, ReconcileLoop } from '../controllers/loop.ts'
+import { type LoopMetrics, ReconcileLoop } from '../controllers/loop.ts'
 import { MachineChanges } from '../controllers/machine-changes.ts'
 import { OperationController } from '../controllers/operations/controller.ts'
 import { POWER_PROCEDURES, type Procedure } from '../controllers/operations/stages.ts'
 import { isOpen } from '../install/state.ts'
 import { ANY_ADDRESS, localAddressFor } from '../netboot/interfaces.ts'
 import { follow, type ServerContext } from './context.ts'
+import type { MachineMetrics } from './machine-metrics.ts'
 import type { Netboot } from './netboot.ts'
 import { startNodeControllers } from './nodes.ts'
 import { startRolloutController } from './rollouts.ts'
 
+/** What outlives a term as leader. */
+export interface Lasting {
+  preparer: Preparer
+  loopMetrics: LoopMetrics
+  machineMetrics: MachineMetrics
+}
+
 function hostReplace(
   { store, clusters, settings }: ServerContext,
-  { fleet, images, boot, listeners }: Netboot,
+  { fleet, boot, listeners }: Netboot,
+  preparer: Preparer,
 ): Procedure {
-  const { cacheDir, defaultImage, install, bindAddress, http, https } = settings
+  const { install, bindAddress, http, https } = settings
   const changes = new MachineChanges()
   listeners.push(({ metadata }) => changes.notify(metadata.name))
   return replaceProcedure({
@@ -29,7 +39,7 @@ function hostReplace(
     changes,
     apiServerUrl: settings.apiServerUrl,
     machines: () => fleet.everywhere(),
-    preparer: new Preparer({ ...install, store, images, cacheDir, defaultImage }),
+    preparer,
     obstacle({ foreignInstaller }) {
       const off = http.port === 'off' ? '--http-port' : https.port === 'off' && !foreignInstaller ? '--https-port' : ''
       return off ? `this server cannot install anything while its ${off} is off` : undefined
@@ -43,10 +53,20 @@ function hostReplace(
 }
 
 /** Everything that acts on machines. Started last, once all that it may send a machine to is being served. */
-export async function startControllers(context: ServerContext, netboot: Netboot): Promise<void> {
+export async function startControllers(context: ServerContext, netboot: Netboot, lasting: Lasting): Promise<void> {
   const { store, settings, report, resources } = context
   const { fleet, listeners } = netboot
-  const shared = { store, site: settings.site, report, metrics: new LoopMetrics(context.metrics.registry) }
+  const shared = { store, site: settings.site, report, metrics: lasting.loopMetrics }
+
+  const reconcile = acceptanceReconciler(store, (name) => fleet.refusalOf(name), report)
+  const acceptance = resources.add(new ReconcileLoop({ ...shared, name: 'acceptance', workers: 4, reconcile }))
+  const checkAcceptance = (machine: Machine): void => {
+    const { name } = machine.metadata
+    const isOutdated = recordedRefusal(machine) !== fleet.refusalOf(name)?.message
+    if (isOutdated && siteOf(machine) === settings.site) acceptance.enqueue(name)
+  }
+  listeners.push(checkAcceptance)
+  fleet.machines().forEach(checkAcceptance)
 
   const installs = resources.add(
     new ReconcileLoop({ ...shared, name: 'installs', workers: 4, reconcile: (name) => closeIfAbandoned(store, name) }),
@@ -58,15 +78,16 @@ export async function startControllers(context: ServerContext, netboot: Netboot)
   listeners.push(checkInstall)
   for (const machine of fleet.machines()) checkInstall(machine)
 
-  startNodeControllers(context, netboot, shared.metrics)
+  startNodeControllers(context, netboot, shared.metrics, lasting.machineMetrics)
   await startRolloutController(context, netboot, shared.metrics)
 
   const operations = resources.add(
     new OperationController({
       ...shared,
       settings: settings.operations,
-      procedures: { ...POWER_PROCEDURES, HostReplace: hostReplace(context, netboot) },
+      procedures: { ...POWER_PROCEDURES, HostReplace: hostReplace(context, netboot, lasting.preparer) },
       machineNamed: (name) => fleet.named(name),
+      refusalOf: (name) => fleet.refusalOf(name)?.message,
     }),
   )
   await follow(context, 'MachineOperation', (event) => {

@@ -47,9 +47,8 @@ export async function openNetboot(context: ServerContext, serveUrl: (address: st
   readinessChecks.push(() => wantedImages.problem())
   metrics.gauge('metalman_machines', "This site's machines", () => fleet.machines().length)
   await follow(context, 'Machine', ({ type, resource }) => {
-    if (type === 'put') fleet.put(resource)
-    else fleet.remove(resource.metadata.name)
-    for (const listener of listeners) listener(resource)
+    const admitted = type === 'put' ? fleet.put(resource) : fleet.remove(resource.metadata.name)
+    for (const machine of [resource, ...admitted]) for (const listener of listeners) listener(machine)
   })
   await wantedImages.load()
   return { fleet, boot, images, listeners }

@@ -1,8 +1,9 @@
 // The controllers that work on clusters and their nodes.
+import { NODE_FINALIZER } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { siteOf } from '../api/resource.ts'
 import type { Report } from '../common/report.ts'
-import { clusterInfoProblem, clusterReconciler } from '../controllers/clusters/controller.ts'
+import { clusterReconciler } from '../controllers/clusters/controller.ts'
 import { ClusterWatches } from '../controllers/clusters/watches.ts'
 import { type LoopMetrics, type Reconcile, ReconcileLoop } from '../controllers/loop.ts'
 import { csrApprover } from '../controllers/nodes/approver.ts'
@@ -10,10 +11,11 @@ import { nodeReconciler } from '../controllers/nodes/controller.ts'
 import { deletionReconciler } from '../controllers/nodes/deletion.ts'
 import { requestingNode } from '../nodes/serving-csr.ts'
 import type { ServerContext } from './context.ts'
-import { machineMetrics } from './machine-metrics.ts'
+import type { MachineMetrics } from './machine-metrics.ts'
 import type { Netboot } from './netboot.ts'
 
-const WORKERS = { clusters: 8, nodes: 16, csrs: 4, deletions: 256 }
+export const NODE_WORKERS = 16
+const WORKERS = { clusters: 8, nodes: NODE_WORKERS, csrs: 4, deletions: 256 }
 
 /** The parts of a machine that each controller acts on. Their own notes are left out, or they would never rest. */
 function concerns({ metadata, spec, status = {} }: Machine): Record<'nodes' | 'deletions', string> {
@@ -25,10 +27,14 @@ function concerns({ metadata, spec, status = {} }: Machine): Record<'nodes' | 'd
   }
 }
 
-export function startNodeControllers(context: ServerContext, netboot: Netboot, loopMetrics: LoopMetrics): void {
-  const { store, clusters, settings, resources, readinessChecks } = context
+export function startNodeControllers(
+  context: ServerContext,
+  netboot: Netboot,
+  loopMetrics: LoopMetrics,
+  metrics: MachineMetrics,
+): void {
+  const { store, clusters, settings, resources } = context
   const { fleet, listeners } = netboot
-  const metrics = machineMetrics(context.metrics.registry, () => fleet.machines(), WORKERS.nodes)
   const report: Report = (event) => {
     if (event.type.startsWith('reconcile-')) metrics.onError()
     context.report(event)
@@ -55,6 +61,9 @@ export function startNodeControllers(context: ServerContext, netboot: Netboot, l
     const record = machine?.status?.node
     if (!machine || !record || siteOf(machine) !== settings.site) {
       if (seen.delete(name)) loops.deletions.cancel(name)
+      // A commit that was cut short can leave finalizers on a machine that is no node.
+      const hasOurs = machine?.metadata.finalizers?.includes(NODE_FINALIZER) && siteOf(machine) === settings.site
+      if (hasOurs && machine?.metadata.deletionTimestamp) loops.deletions.enqueue(name)
       return
     }
     const now = concerns(machine)
@@ -66,7 +75,13 @@ export function startNodeControllers(context: ServerContext, netboot: Netboot, l
   listeners.push(onMachine)
   fleet.machines().forEach(onMachine)
 
-  readinessChecks.push(() => clusterInfoProblem(clusters))
+  // One that kubectl applied has no CAs yet.
+  const checkNew = (name: string): void => {
+    if (!clusters.named(name)?.status) loops.clusters.enqueue(name)
+  }
+  clusters.listeners.push(checkNew)
+  for (const { metadata } of clusters.all()) checkNew(metadata.name)
+
   resources.add(
     new ClusterWatches(clusters, {
       onCluster: (name) => loops.clusters.enqueue(name),

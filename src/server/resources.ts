@@ -7,6 +7,15 @@ export class OpenResources implements AsyncDisposable {
     return resource
   }
 
+  /** For controllers: one that is slow to end must not leave the others running. */
+  async closeAtOnce(): Promise<void> {
+    await Promise.all(
+      this.#opened.splice(0).map(async (resource) => {
+        await using _closing = resource
+      }),
+    )
+  }
+
   async [Symbol.asyncDispose](): Promise<void> {
     const last = this.#opened.pop()
     if (!last) return

@@ -43,6 +43,9 @@ export async function startRolloutController(
   await follow(context, 'MachinePool', ({ type, resource }) => {
     if (type === 'put') pools.set(resource.metadata.name, resource)
     else pools.delete(resource.metadata.name)
+    const { name, invalid } = resource.metadata
+    const message = `pool "${name}" is ignored, since its spec is invalid: ${invalid}`
+    if (type === 'put' && invalid) report({ service: 'rollouts', type: 'invalid-pool', level: 'warn', message })
     loop.enqueue(resource.spec.clusterRef.name)
   })
   listeners.push(onMachine)

@@ -1,6 +1,7 @@
 // The one place where `serve-pxe` is put together.
 import type { ServerEndpoints } from '../api/server-record.ts'
 import type { Report } from '../common/report.ts'
+import { clusterInfoProblem } from '../controllers/clusters/controller.ts'
 import { IGNITION_PATH, ignitionHandler } from '../ignition/payloads/handler.ts'
 import { installRoutes } from '../install/routes/index.ts'
 import { KnownClusters } from '../kube/known-clusters.ts'
@@ -12,15 +13,15 @@ import { type HttpServerOptions, startHttpServer } from '../netboot/http/server.
 import { startTftpServer } from '../netboot/tftp/server.ts'
 import { readServerAuthority } from '../store/server-authority.ts'
 import type { Store } from '../store/store.ts'
+import { clusterEvents } from './cluster-events.ts'
 import { follow, type ServerContext } from './context.ts'
-import { startControllers } from './controllers.ts'
 import { httpsUrl, tlsNames } from './endpoints.ts'
 import { healthHandler } from './health.ts'
+import { prepareElection } from './leadership/term.ts'
 import { Metrics } from './metrics.ts'
 import { openNetboot } from './netboot.ts'
 import { followOwnAddress, ownAddress } from './own-address.ts'
 import { openPublishedPayloads } from './payloads.ts'
-import { announcePresence } from './presence.ts'
 import { OpenResources } from './resources.ts'
 import type { ServerSettings, ServerSummary } from './settings.ts'
 import { TlsIdentity } from './tls-identity.ts'
@@ -33,8 +34,10 @@ export interface RunningServer extends AsyncDisposable {
 export async function startServer(store: Store, settings: ServerSettings, log: Report): Promise<RunningServer> {
   const resources = new OpenResources()
   const metrics = new Metrics()
+  const toCluster = clusterEvents(store, log)
   const report: Report = (event) => {
     metrics.count(event)
+    toCluster(event)
     log(event)
   }
   try {
@@ -69,6 +72,8 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
   }
 
   await follow(context, 'Cluster', (event) => clusters.onEvent(event))
+  readinessChecks.push(() => clusterInfoProblem(clusters))
+  let isLeading = (): boolean => false
   const netboot = await openNetboot(context, serveUrl)
   const { fleet, boot } = netboot
   const secureUrl = (address: string): string | undefined =>
@@ -106,7 +111,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
   }
   if (dhcp.port !== 'off') {
     const options = { mode: dhcp.mode, port: dhcp.port, interfaceName, bindAddress, advertiseAddress, report }
-    const server = resources.add(await startDhcpServer({ ...options, directory: boot }))
+    const server = resources.add(await startDhcpServer({ ...options, directory: boot, isLeading: () => isLeading() }))
     const reach = interfaceName ? `on ${interfaceName}` : 'relays only (--dhcp-interface serves a link)'
     services.dhcp = { address: bindAddress, port: server.port, detail: `${dhcp.mode}, ${reach}` }
     readinessChecks.push(() => server.problem())
@@ -125,8 +130,16 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
       tlsNames: services.https && tlsNames(settings),
     }
   }
-  resources.add(await announcePresence(store, { site, endpoints, report }))
-  await startControllers(context, netboot)
+  const election = prepareElection(context, netboot, endpoints)
+  isLeading = () => election.isLeading()
+  await election.start()
   const urls = endpoints()
-  return { site, machines: fleet.machines().length, serveUrl: urls.httpUrl, httpsUrl: urls.httpsUrl, services }
+  return {
+    site,
+    machines: fleet.machines().length,
+    serveUrl: urls.httpUrl,
+    httpsUrl: urls.httpsUrl,
+    services,
+    leader: isLeading(),
+  }
 }

@@ -1,6 +1,7 @@
 import type { InstallSettings } from '../controllers/install/replace.ts'
 import type { OperationSettings } from '../controllers/operations/target.ts'
 import type { ImageWant } from '../images/keeper.ts'
+import type { ElectionTiming } from './leadership/election.ts'
 
 /** 0 picks a free port. */
 export type Port = number | 'off'
@@ -12,6 +13,9 @@ export interface ServerSettings {
   bindAddress: string
   /** Our address as machines see it, where that is not an address of this host. */
   advertiseAddress?: string
+  /** Held on the DHCP interface by whichever server leads. It is also the `advertiseAddress`. */
+  floatingAddress?: string
+  election: ElectionTiming
   serveUrl?: string
   /** For nodes of existing clusters, in place of the published URL. */
   apiServerUrl?: string
@@ -51,5 +55,7 @@ export interface ServerSummary {
   /** Absent when this host has several addresses and nothing says which one machines will use. */
   serveUrl?: string
   httpsUrl?: string
+  /** False while it stands by. */
+  leader: boolean
   services: Record<string, Listener>
 }

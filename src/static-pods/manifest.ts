@@ -4,7 +4,7 @@ import type * as Api from '@kubernetes/client-node'
 import { quoted } from '../api/names.ts'
 import { errorCode, errorMessage, InputError } from '../common/errors.ts'
 import { isObject } from '../common/json.ts'
-import type { Kube } from '../kube/client.ts'
+import type { Kube } from '../kube-api/client.ts'
 import {
   apiPath,
   type KubeConfigMap,
@@ -12,7 +12,7 @@ import {
   type KubePod,
   type KubeSecret,
   type Wire,
-} from '../kube/objects.ts'
+} from '../kube-api/objects.ts'
 
 export const REVISION_LABEL = 'metalman.dev/revision'
 export const NAME_LABEL = 'metalman.dev/static-pod'

@@ -2,8 +2,8 @@
 import { gunzipSync, gzipSync } from 'node:zlib'
 import { errorCode, InputError, OperatorError } from '../common/errors.ts'
 import { parseObject } from '../common/json.ts'
-import type { Kube } from '../kube/client.ts'
-import { apiPath, type KubeConfigMap, type KubeSecret } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { apiPath, type KubeConfigMap, type KubeSecret } from '../kube-api/objects.ts'
 import { isStaticPodName, NAME_LABEL, type Revision, REVISION_LABEL } from './manifest.ts'
 
 const FORMAT = 1

@@ -1,8 +1,8 @@
 // Rolls a static pod's latest revision across its nodes, one at a time.
 import { parseSelector } from '../api/selector.ts'
 import { InputError } from '../common/errors.ts'
-import type { Kube } from '../kube/client.ts'
-import { isNodeReady, isPodReady, type KubeObject } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { isNodeReady, isPodReady, type KubeObject } from '../kube-api/objects.ts'
 import type { Job, Policy, StepContext } from '../rollout/engine.ts'
 import { factsOf, listMembers, type Member, requireMember } from '../rollout/facts.ts'
 import { patiently, persevere } from '../rollout/patience.ts'

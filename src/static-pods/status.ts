@@ -1,5 +1,5 @@
-import type { Kube } from '../kube/client.ts'
-import { apiPath, isPodReady, type KubePod } from '../kube/objects.ts'
+import type { Kube } from '../kube-api/client.ts'
+import { apiPath, isPodReady, type KubePod } from '../kube-api/objects.ts'
 import { NAME_LABEL, REVISION_LABEL } from './manifest.ts'
 import { listStates, type NodeRevisions, requireState, storedRevisions } from './revisions.ts'
 

@@ -1,6 +1,6 @@
 // What a node is handed for one revision; see templates/tasks/static-pod.sh.
 import type * as Api from '@kubernetes/client-node'
-import type { KubeNode, Wire } from '../kube/objects.ts'
+import type { KubeNode, Wire } from '../kube-api/objects.ts'
 import type { Task, TaskFile } from '../rollout/host.ts'
 import { digestOf, manifestOf, nameOf, type StaticPod, type Volumes } from './manifest.ts'
 import { REVISIONS_KEPT } from './revisions.ts'

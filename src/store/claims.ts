@@ -1,4 +1,5 @@
 import { type Resource, siteOf } from '../api/resource.ts'
+import { OperatorError } from '../common/errors.ts'
 
 /** Something that only one machine may hold. */
 export interface Claim {
@@ -19,4 +20,10 @@ export function claimsOf(resource: Resource): Claim[] {
 
 export function describeClash(claim: Claim, wantedBy: string, holder: string): string {
   return `${claim.description} is in use by machine "${holder}", so machine "${wantedBy}" cannot have it`
+}
+
+export function inUse(claim: Claim, wantedBy: string, holder: string): OperatorError {
+  return new OperatorError('in-use', describeClash(claim, wantedBy, holder), {
+    hint: `choose another, or see "metalman machine get ${holder}"`,
+  })
 }

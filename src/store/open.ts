@@ -1,7 +1,33 @@
+import type { OperatorError } from '../common/errors.ts'
+import { handoverFault, readHandover } from './handover.ts'
+import type { StorePlace } from './place.ts'
 import { SqliteStore } from './sqlite/sqlite-store.ts'
-import type { Store } from './store.ts'
+import { guardWrites, type Store } from './store.ts'
 
-/** Opens the local store, making it if there is none. Any number of processes may do so at once. */
-export function openStore({ stateDir }: { stateDir: string }): Promise<Store> {
-  return SqliteStore.open(stateDir)
+/** As it is, even if its state has moved. `install` first gives a cluster the namespace and the CRDs. */
+export async function openBackEnd(place: StorePlace, { install = false } = {}): Promise<Store> {
+  if ('stateDir' in place) return SqliteStore.open(place.stateDir)
+  const api = await (await import('./kubernetes/connect.ts')).findApi(place.kubernetes)
+  if (install) await (await import('./kubernetes/install.ts')).installStore(api)
+  return (await import('./kubernetes/kubernetes-store.ts')).KubernetesStore.open(api)
+}
+
+/**
+ * Opens a store, making a local one if there is none. Any number of processes may do so at once.
+ * One whose state has moved can still be read, and `onStale` is told why it takes no writes.
+ */
+export async function openStore(place: StorePlace, onStale?: (fault: OperatorError) => void): Promise<Store> {
+  const store = await openBackEnd(place)
+  try {
+    const handover = await readHandover(store)
+    if (!handover) return store
+    const fault = handoverFault(store, handover)
+    onStale?.(fault)
+    return guardWrites(store, () => {
+      throw fault
+    })
+  } catch (error) {
+    await store[Symbol.asyncDispose]()
+    throw error
+  }
 }

@@ -17,8 +17,9 @@ export async function getReferenced<K extends 'Secret' | 'ConfigMap'>(
   { name, namespace }: Reference,
 ): Promise<Resources[K] | undefined> {
   const exact = await store.get(kind, keyOf({ name, namespace }))
-  if (exact || (namespace && namespace !== 'default')) return exact
-  return store.get(kind, namespace ? name : `default/${name}`)
+  if (exact) return exact
+  if (!namespace) return store.get(kind, `default/${name}`)
+  return (namespace === 'default' ? await store.get(kind, name) : undefined) ?? store.borrow?.(kind, namespace, name)
 }
 
 function missing(kind: 'secret' | 'configmap', reference: KeyReference, keys: string[] | undefined): OperatorError {

@@ -1,11 +1,12 @@
 import { Flags } from '@oclif/core'
 import type { Cluster } from '../api/cluster-schema.ts'
 import { InputError } from '../common/errors.ts'
-import { connectByKubeconfig, connectToCluster, requireCluster } from '../kube/access.ts'
-import type { Kube } from '../kube/client.ts'
-import { openStore } from '../store/open.ts'
+import { connectToCluster, requireCluster } from '../kube/access.ts'
+import { connectByKubeconfig } from '../kube-api/kubeconfig.ts'
+import type { Kube } from '../kube-api/client.ts'
 import type { Store } from '../store/store.ts'
-import { stateDirOf, stateFlags } from './flags.ts'
+import { type StateFlags, stateFlags } from './flags.ts'
+import { openStoreOf } from './store.ts'
 
 export const clusterFlags = {
   cluster: Flags.string({
@@ -28,13 +29,11 @@ export async function chooseCluster(store: Store, name: string | undefined): Pro
 }
 
 /** With `--kubeconfig` there is no `cluster`, and the store is not opened. */
-export async function openCluster(flags: {
-  cluster?: string
-  kubeconfig?: string
-  'state-dir'?: string
-}): Promise<{ kube: Kube; cluster?: Cluster }> {
+export async function openCluster(
+  flags: StateFlags & { cluster?: string; kubeconfig?: string },
+): Promise<{ kube: Kube; cluster?: Cluster }> {
   if (flags.kubeconfig !== undefined) return { kube: await connectByKubeconfig(flags.kubeconfig) }
-  await using store = await openStore({ stateDir: stateDirOf(flags) })
+  await using store = await openStoreOf(flags)
   const cluster = await chooseCluster(store, flags.cluster)
   return { cluster, kube: await connectToCluster(store, cluster) }
 }

@@ -1,8 +1,10 @@
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
 import { Flags, type Interfaces } from '@oclif/core'
+import { quoted } from '../api/names.ts'
 import { parseDuration } from '../common/duration.ts'
 import { InputError } from '../common/errors.ts'
+import { DEFAULT_NAMESPACE } from '../store/place.ts'
 
 /** An unset variable in a script must not send a command to the default folder. */
 const folderFlag = Flags.custom<string>({
@@ -19,13 +21,31 @@ export const stateFlags = {
     description: 'Folder of the local store (default: ~/.local/state/metalman)',
     env: 'METALMAN_STATE_DIR',
   }),
-  store: Flags.option({ options: ['local'] as const })({
-    description: 'Where state is kept',
-    default: 'local',
+  store: Flags.option({ options: ['local', 'kubernetes'] as const })({
+    description: 'Where state is kept (default: local, and kubernetes in a pod)',
     env: 'METALMAN_STORE',
     helpGroup: 'GLOBAL',
   }),
+  'store-kubeconfig': Flags.string({
+    helpGroup: 'GLOBAL',
+    description: "The way to the Kubernetes store (default: $KUBECONFIG, the pod's account, or ~/.kube/config)",
+    helpValue: 'FILE',
+    env: 'METALMAN_STORE_KUBECONFIG',
+  }),
+  'store-namespace': Flags.string({
+    description: `Namespace of the Kubernetes store (default: the pod's, or ${DEFAULT_NAMESPACE})`,
+    helpValue: 'NAME',
+    env: 'METALMAN_STORE_NAMESPACE',
+    helpGroup: 'GLOBAL',
+    parse: async (text: string): Promise<string> => {
+      if (/^[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?$/.test(text)) return text
+      const hint = 'use at most 63 lower-case letters, digits and "-"'
+      throw new InputError('bad-usage', `${quoted(text)} is not a namespace`, { hint })
+    },
+  }),
 }
+
+export type StateFlags = Partial<Omit<Interfaces.InferredFlags<typeof stateFlags>, 'json'>>
 
 export const cacheFlags = {
   'cache-dir': folderFlag({

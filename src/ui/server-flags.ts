@@ -33,6 +33,11 @@ export const serverFlags = withVariables({
   }),
   'bind-address': addressFlag({ description: 'Listen on this address', default: '0.0.0.0' }),
   'advertise-ip': addressFlag({ description: 'The address to tell machines, where they reach this host through NAT' }),
+  'floating-ip': addressFlag({
+    description: "A spare address on --dhcp-interface that the site's leader holds, and that machines are told",
+    dependsOn: ['dhcp-interface'],
+    exclusive: ['advertise-ip'],
+  }),
   'dhcp-port': portFlag({ description: 'DHCP port', default: 67 }),
   'tftp-port': portFlag({ description: 'TFTP port, or "off"', default: 69 }),
   'http-port': portFlag({ description: 'HTTP port for boot files, or "off"', default: 8880 }),
@@ -85,6 +90,9 @@ export const serverFlags = withVariables({
   'skip-eviction-after': durationFlag({ description: 'Stop waiting for a drain after this long (default: never)' }),
   ...apiServerFlag,
   'cluster-refresh-interval': timeLimitFlag("Time between two readings of each cluster's URL and CA", '5m'),
+  'leader-elect-lease-duration': timeLimitFlag('Time that a standby waits for a silent leader', '15s'),
+  'leader-elect-renew-deadline': timeLimitFlag('Time that a leader goes on without renewing its lease', '10s'),
+  'leader-elect-retry-period': timeLimitFlag('Time between two tries to take or renew the lease', '2s'),
   'debian-mirror': baseUrlFlag({
     description: "Mirror to build the default netboot image from (default: this host's)",
   }),
@@ -109,11 +117,16 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
   if (flags.site && !isLabelValue(flags.site)) {
     throw new InputError('bad-flag', `--site: ${quoted(flags.site)} is not a site's name`, { hint: LABEL_RULE })
   }
+  if (flags['floating-ip'] && flags['bind-address'] !== '0.0.0.0') {
+    throw new InputError('bad-flag', '--floating-ip cannot be served with --bind-address', { hint: 'leave that out' })
+  }
   return {
     site: flags.site ?? '',
     cacheDir: cacheDirOf(flags),
     bindAddress: flags['bind-address'],
-    advertiseAddress: flags['advertise-ip'],
+    advertiseAddress: flags['floating-ip'] ?? flags['advertise-ip'],
+    floatingAddress: flags['floating-ip'],
+    election: electionFrom(flags),
     serveUrl: flags['serve-url'],
     apiServerUrl: flags['apiserver-url'],
     clusterRefreshMs: flags['cluster-refresh-interval'],
@@ -148,6 +161,18 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
       powerActionTimeoutMs: flags['operation-power-action-timeout'],
     },
   }
+}
+
+function electionFrom(flags: Interfaces.InferredFlags<typeof serverFlags>): ServerSettings['election'] {
+  const leaseDurationMs = flags['leader-elect-lease-duration']
+  const renewDeadlineMs = flags['leader-elect-renew-deadline']
+  const retryPeriodMs = flags['leader-elect-retry-period']
+  if (retryPeriodMs < renewDeadlineMs && renewDeadlineMs < leaseDurationMs) {
+    return { leaseDurationMs, renewDeadlineMs, retryPeriodMs }
+  }
+  throw new InputError('bad-flag', 'with these --leader-elect-* times, two servers could lead at once, or none', {
+    hint: 'keep the retry period below the renew deadline, and that below the lease duration',
+  })
 }
 
 /** From a variable, oclif gives one string in place of a list. */

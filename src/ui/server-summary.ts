@@ -18,6 +18,7 @@ export function formatServerSummary(
   }
   const rows = {
     site: summary.site,
+    role: summary.leader ? 'leader' : 'standby',
     machines: String(summary.machines),
     'serve URL': summary.serveUrl,
     'HTTPS URL': summary.httpsUrl,

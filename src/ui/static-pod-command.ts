@@ -1,5 +1,5 @@
 import type { Interfaces } from '@oclif/core'
-import type { Kube } from '../kube/client.ts'
+import type { Kube } from '../kube-api/client.ts'
 import type { StaticPodOptions, StaticPodResult } from '../static-pods/rollout.ts'
 import { openCluster } from './cluster-flags.ts'
 import { timeLimitFlag } from './flags.ts'

@@ -2,7 +2,7 @@
 import type { Architecture } from '../api/machine-schema.ts'
 import { isMaxUnavailable } from '../api/pool.ts'
 import { InputError } from '../common/errors.ts'
-import type { Kube } from '../kube/client.ts'
+import type { Kube } from '../kube-api/client.ts'
 import type { Policy } from '../rollout/engine.ts'
 import { factsOf, kubeadmSettings, listMembers, type Member, type NodeChoice, withEtcd } from '../rollout/facts.ts'
 import type { Facts } from '../rollout/progress.ts'

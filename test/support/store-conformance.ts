@@ -54,6 +54,36 @@ export function storeConformance(openEmpty: () => Promise<any>) {
     expect((await store.get('Machine', 'a')).status.message).toBe('xxx')
   })
 
+  test('a resource can be created with its status, and a write that changes nothing keeps its version', async () => {
+    const [a] = await store.commit(all('create', { ...node('a', 1), status: { phase: 'Ready' } }))
+    expect(a.status).toEqual({ phase: 'Ready' })
+    expect(await store.commit([...all('update', a), ...all('update-status', a)])).toEqual([a, a])
+    expect(await store.list('Machine')).toEqual([a])
+  })
+
+  test('a restored resource takes the place of another, and keeps its identity through later writes', async () => {
+    const identity = { uid: '6f1d0d0e-0000-4000-8000-000000000001', creationTimestamp: '2020-01-02T03:04:05Z' }
+    const restored = node('a', 2)
+    Object.assign(restored.metadata, identity)
+    await store.commit(all('create', { ...node('a', 1), metadata: { name: 'a', finalizers: ['metalman.dev/host'] } }))
+    await store.commit(all('restore', restored))
+    await store.commit(all('update-status', { ...node('a', 2), status: { phase: 'Ready' } }))
+    await store.commit(all('update', node('a', 3)))
+    const { metadata, status } = await store.get('Machine', 'a')
+    expect([metadata, status]).toEqual([expect.objectContaining(identity), { phase: 'Ready' }])
+  })
+
+  test('secrets of one name stay apart by their namespace, and a snapshot has every kind', async () => {
+    const secret = (namespace, text) => {
+      return { apiVersion: 'v1', kind: 'Secret', metadata: { name: 's', namespace }, data: { key: btoa(text) } }
+    }
+    await store.commit(all('create', secret(undefined, 'none'), secret('far', 'far'), node('a', 1)))
+    expect(await store.get('Secret', 'far/s')).toMatchObject(secret('far', 'far'))
+    expect(await store.get('Secret', 'other/s')).toBeUndefined()
+    expect(await store.snapshot()).toEqual([...(await store.list('Secret')), ...(await store.list('Machine'))])
+    expect((await store.list('Secret')).map(({ data }) => atob(data.key))).toEqual(['far', 'none'])
+  })
+
   test('a watch opens with the present state, then follows changes', async () => {
     const [a] = await store.commit(all('create', node('a', 1)))
     const seen: string[] = []

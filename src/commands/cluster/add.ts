@@ -1,14 +1,14 @@
 import { Args, Flags } from '@oclif/core'
 import { clusterSecret, createCluster, newCluster } from '../../inventory/clusters.ts'
-import { connectByKubeconfig } from '../../kube/access.ts'
+import { connectByKubeconfig } from '../../kube-api/kubeconfig.ts'
 import { resolveClusterInfo } from '../../kube/cluster-info.ts'
 import { flattenedKubeconfig } from '../../kube/flatten.ts'
 import { modify } from '../../store/modify.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { FLAG_OF_FIELD, nodeFlags, nodeSpecOf } from '../../ui/cluster-spec-flags.ts'
-import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class ClusterAdd extends BaseCommand {
   static override summary = 'Add an existing cluster, for machines to join'
@@ -34,7 +34,7 @@ export default class ClusterAdd extends BaseCommand {
     const cluster = newCluster(args.name, { ...(await nodeSpecOf(flags)), kubeconfigRef }, FLAG_OF_FIELD)
     await kube.request('GET', '/api/v1/nodes', { query: { limit: '1' } })
     const info = await resolveClusterInfo(kube)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const written = await createCluster(store, cluster, [secret], { dryRun: flags['dry-run'] })
     const stored = flags['dry-run']
       ? written.resource

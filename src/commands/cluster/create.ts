@@ -5,12 +5,12 @@ import { MAX_CNI_BYTES } from '../../bootstrap/cni.ts'
 import { readText } from '../../common/read-text.ts'
 import { clusterSecret, createCluster, newCluster } from '../../inventory/clusters.ts'
 import { parseObjects } from '../../kube/parse.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { FLAG_OF_FIELD, ifAny, nodeFlags, nodeSpecOf } from '../../ui/cluster-spec-flags.ts'
-import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
 import { repeatable } from '../../ui/machine-flags.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 /** A file is copied into the store, since the server must not need the operator's folder. */
 async function cniSecret(cluster: string, cni: string | undefined): Promise<Secret | undefined> {
@@ -57,7 +57,7 @@ export default class ClusterCreate extends BaseCommand {
       ...(secret ? { cniManifestRef: { name: secret.metadata.name, key: 'manifest' } } : { cni: flags.cni }),
     })
     const cluster = newCluster(args.name, { ...(await nodeSpecOf(flags)), controlPlane }, FLAG_OF_FIELD)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const written = await createCluster(store, cluster, secret ? [secret] : [], { dryRun: flags['dry-run'] })
     this.result(flags, written.resource, () => formatOutcomes([written], flags))
   }

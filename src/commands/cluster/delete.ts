@@ -1,11 +1,11 @@
 import { Args } from '@oclif/core'
 import { isCreatedHere } from '../../api/cluster.ts'
 import { deleteCluster } from '../../inventory/clusters.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class ClusterDelete extends BaseCommand {
   static override summary = 'Forget a cluster, with its CAs or its kubeconfig'
@@ -18,7 +18,7 @@ export default class ClusterDelete extends BaseCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(ClusterDelete)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const resource = await deleteCluster(store, args.name, { dryRun: true })
     if (!flags['dry-run']) {
       await confirm(flags, `delete cluster ${args.name} and its ${isCreatedHere(resource) ? 'CAs' : 'kubeconfig'}`)

@@ -7,10 +7,10 @@ import { checkWritable, writeAtomically } from '../../common/atomic-write.ts'
 import { parseDuration } from '../../common/duration.ts'
 import { InputError } from '../../common/errors.ts'
 import { ownCa } from '../../kube/cluster-info.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { clusterFlags, openCluster } from '../../ui/cluster-flags.ts'
-import { dryRunFlag, durationFlag, stateDirOf } from '../../ui/flags.ts'
+import { dryRunFlag, durationFlag } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class ClusterKubeconfig extends BaseCommand {
   static override summary = 'Issue a short-lived kubeconfig for an administrator or a named user'
@@ -58,7 +58,7 @@ export default class ClusterKubeconfig extends BaseCommand {
       return this.result(flags, { output: path, server: kube.server })
     }
 
-    await using store = cluster && isCreatedHere(cluster) ? await openStore({ stateDir: stateDirOf(flags) }) : undefined
+    await using store = cluster && isCreatedHere(cluster) ? await openStoreOf(flags) : undefined
     const pair = await (store && cluster ? signWithOwnCa(store, cluster, request) : signThroughApi(kube, request))
     const address = { server: kube.server, ca: ownCa(kube), tlsServerName: entry?.tlsServerName }
     const user = { 'client-certificate-data': btoa(pair.certificate), 'client-key-data': btoa(pair.key) }

@@ -1,9 +1,9 @@
 import type { Cluster } from '../../api/cluster-schema.ts'
 import { clusterNameOf, endpointOf, hasApi, isCreatedHere, versionFor } from '../../api/cluster.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { formatTable } from '../../ui/table.ts'
 
 function stateOf(cluster: Cluster): string {
@@ -34,9 +34,9 @@ export default class ClusterList extends BaseCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(ClusterList)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const [clusters, machines] = [await store.list('Cluster'), await store.list('Machine')]
-    if (clusters.length === 0 && !flags.json) return this.note(`no clusters found in ${stateDirOf(flags)}`)
+    if (clusters.length === 0 && !flags.json) return this.note(`no clusters found in ${store.location}`)
     const rows = clusters.map((cluster) => rowOf(cluster, machines))
     this.result(flags, clusters, () => formatTable(['NAME', 'ORIGIN', 'STATE', 'VERSION', 'API', 'READY'], rows))
   }

@@ -1,8 +1,8 @@
 import { Flags } from '@oclif/core'
 import { listPayloads, type PayloadSummary } from '../../ignition/payloads/inventory.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { formatTable, printable } from '../../ui/table.ts'
 
 const toTheSecond = (time: string | undefined): string | undefined => time?.replace(/\.\d+/, '')
@@ -29,9 +29,9 @@ export default class IgnitionList extends BaseCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(IgnitionList)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const payloads = await listPayloads(store, flags)
-    if (payloads.length === 0 && !flags.json) return this.note(`no payloads found in ${stateDirOf(flags)}`)
+    if (payloads.length === 0 && !flags.json) return this.note(`no payloads found in ${store.location}`)
     const rows = payloads.map((payload) => Object.values(COLUMNS).map((cell) => cell(payload)))
     this.result(flags, payloads, () => formatTable(Object.keys(COLUMNS), rows))
     for (const { name, message } of payloads) {

@@ -5,10 +5,10 @@ import { outputFile } from '../../ignition/output.ts'
 import { type Published, publishPayload } from '../../ignition/payloads/publish.ts'
 import { readSources } from '../../ignition/sources.ts'
 import { serializeConfig } from '../../ignition/spec/serialize.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { cacheDirOf, cacheFlags, dryRunFlag, durationFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { cacheDirOf, cacheFlags, dryRunFlag, durationFlag, stateFlags } from '../../ui/flags.ts'
 import { baseUrlFlag } from '../../ui/network-flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { printable } from '../../ui/table.ts'
 
 function describe({ outcome, summary, url, tokenReplaced }: Published, dryRun: boolean): string {
@@ -73,7 +73,7 @@ export default class IgnitionPublish extends BaseCommand {
     // Before anything is stored, so that a mistyped path does not cost a rotation.
     const output = await outputFile(flags.output, files)
 
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const published = await publishPayload(store, {
       name,
       sources,

@@ -9,7 +9,7 @@ import { readSources, renderSources } from '../../ignition/render.ts'
 import { serializeConfig } from '../../ignition/spec/serialize.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { formatExplanation } from '../../ui/explanation.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { type StateFlags, stateFlags } from '../../ui/flags.ts'
 import { printable } from '../../ui/table.ts'
 
 export default class IgnitionRender extends BaseCommand {
@@ -52,7 +52,7 @@ export default class IgnitionRender extends BaseCommand {
     })
     const output = await outputFile(flags.output, paths)
     const note = (message: string): void => this.note(message)
-    const base = flags.machine === undefined ? [] : await inputsOfMachine(flags.machine, stateDirOf(flags), note)
+    const base = flags.machine === undefined ? [] : await inputsOfMachine(flags.machine, flags, note)
     const rendered = renderSources([...base, ...sources], { strict: flags.strict, specVersion: flags['spec-version'] })
     for (const warning of rendered.warnings) this.warning(formatDiagnostic(warning))
     const text = serializeConfig(rendered.config, { pretty: flags.pretty })
@@ -69,15 +69,15 @@ export default class IgnitionRender extends BaseCommand {
 
 async function inputsOfMachine(
   name: string,
-  stateDir: string,
+  flags: StateFlags,
   note: (message: string) => void,
 ): Promise<(Input | Source)[]> {
   // A render without --machine needs neither the store nor the templates.
-  const [{ openStore }, { requireMachine }, { ignitionInputsOf }] = await Promise.all([
-    import('../../store/open.ts'),
+  const [{ openStoreOf }, { requireMachine }, { ignitionInputsOf }] = await Promise.all([
+    import('../../ui/store.ts'),
     import('../../inventory/select.ts'),
     import('../../bootstrap/ignition.ts'),
   ])
-  await using store = await openStore({ stateDir })
+  await using store = await openStoreOf(flags)
   return await ignitionInputsOf(store, await requireMachine(store, name), note)
 }

@@ -1,9 +1,9 @@
 import { Args } from '@oclif/core'
 import { revokePayloads } from '../../ignition/payloads/inventory.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class IgnitionRevoke extends BaseCommand {
   static override summary = 'Delete published payloads, so that their tokens stop working at once'
@@ -17,7 +17,7 @@ export default class IgnitionRevoke extends BaseCommand {
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(IgnitionRevoke)
     const names = argv.map(String)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     let revoked = await revokePayloads(store, names, { dryRun: true })
     if (!flags['dry-run']) {
       await confirm(flags, `revoke ${names.join(', ')}`)

@@ -1,9 +1,9 @@
 import { ImageCache } from '../../images/cache.ts'
 import { listImages, shownImages } from '../../images/inventory.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { cacheDirOf, cacheFlags, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { cacheDirOf, cacheFlags, stateFlags } from '../../ui/flags.ts'
 import { formatImageTable } from '../../ui/image-table.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class ImageList extends BaseCommand {
   static override summary = 'Show the images in the cache, and who uses them'
@@ -15,7 +15,7 @@ export default class ImageList extends BaseCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(ImageList)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     await using cache = new ImageCache(cacheDirOf(flags))
     await using disks = new ImageCache(cacheDirOf(flags), 'disk')
     const machines = await store.list('Machine')

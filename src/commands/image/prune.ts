@@ -2,11 +2,11 @@ import { Flags } from '@oclif/core'
 import { ImageCache } from '../../images/cache.ts'
 import { pruneCaches, type PruneResult } from '../../images/inventory.ts'
 import { formatBytes } from '../../images/wording.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { cacheDirOf, cacheFlags, dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { cacheDirOf, cacheFlags, dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
 import { formatImageTable } from '../../ui/image-table.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class ImagePrune extends BaseCommand {
   static override summary = 'Remove cached images that nothing uses'
@@ -30,7 +30,7 @@ export default class ImagePrune extends BaseCommand {
     const { flags } = await this.parse(ImagePrune)
     const keep = [flags.keep ?? [], process.env.METALMAN_DEFAULT_NETBOOT_IMAGE || []].flat()
     const dryRun = flags['dry-run'] === true
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     await using cache = new ImageCache(cacheDirOf(flags))
     await using disks = new ImageCache(cacheDirOf(flags), 'disk')
     const approve = async (plan: PruneResult): Promise<boolean> => {

@@ -15,7 +15,7 @@ import {
 import { formatBytes, shortDigest } from '../../images/wording.ts'
 import { getReferenced } from '../../store/secrets.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { architecturesFlag, cacheDirOf, cacheFlags, dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { architecturesFlag, cacheDirOf, cacheFlags, dryRunFlag, type StateFlags, stateFlags } from '../../ui/flags.ts'
 import { ProgressLine } from '../../ui/progress.ts'
 import { printable } from '../../ui/table.ts'
 
@@ -30,9 +30,9 @@ function describe({ reference, architecture, outcome, digest, size, version }: F
   return `${reference} ${OUTCOMES[outcome]} (${facts.join(', ')})`
 }
 
-async function readSecret(stateDir: string, key: string): Promise<Secret[]> {
-  const { openStore } = await import('../../store/open.ts')
-  await using store = await openStore({ stateDir })
+async function readSecret(flags: StateFlags, key: string): Promise<Secret[]> {
+  const { openStoreOf } = await import('../../ui/store.ts')
+  await using store = await openStoreOf(flags)
   const slash = key.indexOf('/')
   const ref = slash < 0 ? { name: key } : { namespace: key.slice(0, slash), name: key.slice(slash + 1) }
   return await readPullSecrets([ref], (each) => getReferenced(store, 'Secret', each))
@@ -85,7 +85,7 @@ export default class ImagePull extends BaseCommand {
       throw new InputError('invalid-checksum', '--checksum is of one image', { hint: 'pull them one at a time' })
     }
     const mirrors = parseImageMirrors(flags['image-mirror'])
-    const secrets = flags['pull-secret'] ? await readSecret(stateDirOf(flags), flags['pull-secret']) : []
+    const secrets = flags['pull-secret'] ? await readSecret(flags, flags['pull-secret']) : []
     const wanted = sources.flatMap((source) => {
       const reference = showSystemReference(formatSystemReference(source))
       return [...new Set(flags.arch)].map((architecture) => ({ source, reference, architecture }))

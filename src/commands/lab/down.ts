@@ -1,8 +1,8 @@
 import { labDown, machinesOfLab } from '../../lab/down.ts'
 import { findLab } from '../../lab/record.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class LabDown extends BaseCommand {
   static override summary = 'Remove the virtual rack: its processes, network, disks and registered machines'
@@ -15,7 +15,7 @@ export default class LabDown extends BaseCommand {
     const stateDir = stateDirOf(flags)
     const lab = await findLab(stateDir)
     if (!lab) return this.result(flags, { machines: [] }, () => `there is no lab in ${stateDir}`)
-    await using store = await openStore({ stateDir })
+    await using store = await openStoreOf(flags)
     const machines = (await machinesOfLab(store, lab)).map(({ metadata }) => metadata.name)
     if (!flags['dry-run']) await labDown(store, stateDir, lab)
     const what = `the lab${machines.length > 0 ? `, with ${machines.join(', ')}` : ''}`

@@ -2,12 +2,12 @@ import type { Hardware } from '../../lab/record.ts'
 import { findToolchain } from '../../lab/requirements.ts'
 import { labStatus } from '../../lab/status.ts'
 import { labUp } from '../../lab/up.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { cacheDirOf, cacheFlags, dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
 import { labFlags } from '../../ui/lab-flags.ts'
 import { formatLab } from '../../ui/lab-view.ts'
 import { interruptSignal } from '../../ui/signals.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class LabUp extends BaseCommand {
   static override summary = 'Start a virtual rack: QEMU machines with blank disks, each behind a Redfish BMC'
@@ -31,7 +31,7 @@ export default class LabUp extends BaseCommand {
     }
     const toolchain = findToolchain(hardware)
     const stateDir = stateDirOf(flags)
-    await using store = await openStore({ stateDir })
+    await using store = await openStoreOf(flags)
     const lab = await labUp(store, {
       stateDir,
       cacheDir: cacheDirOf(flags),

@@ -2,10 +2,10 @@ import { Args, Flags } from '@oclif/core'
 import type { BootDevice, BootOverride } from '../../bmc/bmc.ts'
 import { InputError } from '../../common/errors.ts'
 import { selectMachines } from '../../inventory/select.ts'
-import { openStore } from '../../store/open.ts'
 import { BmcCommand, bmcFlags, lastWord } from '../../ui/bmc-command.ts'
-import { dryRunFlag, stateDirOf } from '../../ui/flags.ts'
+import { dryRunFlag } from '../../ui/flags.ts'
 import { targetOf } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 const DEVICES = ['pxe', 'http', 'disk', 'none'] as const
 const MAX_URL_LENGTH = 2048
@@ -54,7 +54,7 @@ export default class MachineBootDevice extends BmcCommand {
     checkFlags(device, flags)
     const wanted = { device, persistent: Boolean(flags.persistent) }
     const target = targetOf(names, flags)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const run = { store, target, machines: await selectMachines(store, target), flags }
     if (flags['dry-run']) return await this.rehearse(run, wanted, inWords(wanted))
     await this.onEachBmc(

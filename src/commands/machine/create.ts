@@ -6,14 +6,14 @@ import { provisionOnce } from '../../inventory/operations/install.ts'
 import { assertSucceeded } from '../../inventory/operations/wait.ts'
 import type { Written } from '../../inventory/put.ts'
 import type { MachineSettings } from '../../inventory/settings.ts'
-import { openStore } from '../../store/open.ts'
 import type { Store } from '../../store/store.ts'
-import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
 import { formatChosenCards } from '../../ui/hardware.ts'
 import { InstallCommand, installWaitFlags } from '../../ui/install-command.ts'
 import { machineFlags, settingsOf } from '../../ui/machine-flags.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
 import { interruptSignal } from '../../ui/signals.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class MachineCreate extends InstallCommand {
   static override summary = 'Register a machine, and install it if asked'
@@ -48,7 +48,7 @@ export default class MachineCreate extends InstallCommand {
       throw new InputError('no-disk-image', '--provision needs an --image to install')
     if (flags.wait && !flags.provision) throw new InputError('bad-usage', '--wait needs --provision')
     const settings = await settingsOf(flags, (message) => this.warning(message))
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     if (flags.provision && flags.cluster)
       await (await import('../../kube/access.ts')).requireCluster(store, flags.cluster)
     const options = { baseDir: process.cwd(), dryRun: flags['dry-run'] }

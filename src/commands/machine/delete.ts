@@ -6,15 +6,15 @@ import type { Standing } from '../../inventory/operations/machine-goal.ts'
 import { assertAllMet, waitInStore } from '../../inventory/operations/machine-wait.ts'
 import { noServerWarning } from '../../inventory/operations/warnings.ts'
 import { selectMachines } from '../../inventory/select.ts'
-import { openStore } from '../../store/open.ts'
 import { findServer } from '../../store/servers.ts'
 import type { Store } from '../../store/store.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
-import { dryRunFlag, stateDirOf, stateFlags, timeLimitFlag, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags, timeLimitFlag, yesFlag } from '../../ui/flags.ts'
 import { leavingFlags, leavingOf } from '../../ui/leaving-flags.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { printable } from '../../ui/table.ts'
 import { startWaiting } from '../../ui/waiting.ts'
 
@@ -46,7 +46,7 @@ export default class MachineDelete extends BaseCommand {
     const { argv, flags } = await this.parse(MachineDelete)
     const target = targetOf(argv, flags)
     const options = { dryRun: flags['dry-run'] }
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const machines = await selectMachines(store, target)
     const nodes = flags.forget ? [] : machines.filter(mustLeaveFirst)
     const leaving = await leavingOf(store, nodes, 'together', flags)

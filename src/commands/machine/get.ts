@@ -1,9 +1,9 @@
 import { stringify } from 'yaml'
 import { selectMachines } from '../../inventory/select.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 // Also quotes what a YAML 1.1 reader, such as kubectl, would take for a number or a boolean.
 const YAML_STYLE = { compat: 'yaml-1.1', lineWidth: 0 }
@@ -21,7 +21,7 @@ export default class MachineGet extends BaseCommand {
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(MachineGet)
     const target = targetOf(argv, flags)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const machines = await selectMachines(store, target)
     this.result(flags, oneOrMany(target, machines), () =>
       machines.map((one) => stringify(one, YAML_STYLE)).join('---\n'),

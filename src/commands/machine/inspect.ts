@@ -1,9 +1,8 @@
 import { selectMachines } from '../../inventory/select.ts'
-import { openStore } from '../../store/open.ts'
 import { BmcCommand, bmcFlags } from '../../ui/bmc-command.ts'
-import { stateDirOf } from '../../ui/flags.ts'
 import { formatHardware } from '../../ui/hardware.ts'
 import { targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class MachineInspect extends BmcCommand {
   static override summary = "Read machines' hardware from their BMCs"
@@ -21,7 +20,7 @@ export default class MachineInspect extends BmcCommand {
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(MachineInspect)
     const target = targetOf(argv, flags)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     let shown = 0
     await this.onEachBmc(
       { store, target, machines: await selectMachines(store, target), flags },

@@ -3,10 +3,10 @@ import { clusterNameOf, roleOf } from '../../api/cluster.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { SITE_LABEL, siteOf } from '../../api/resource.ts'
 import { listMachines } from '../../inventory/select.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
 import { selectorFlag } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { formatTable } from '../../ui/table.ts'
 
 type Columns = Record<string, (machine: Machine) => string | undefined>
@@ -45,9 +45,9 @@ export default class MachineList extends BaseCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(MachineList)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const machines = await listMachines(store, flags)
-    if (machines.length === 0 && !flags.json) return this.note(`no machines found in ${stateDirOf(flags)}`)
+    if (machines.length === 0 && !flags.json) return this.note(`no machines found in ${store.location}`)
     const columns = flags.wide ? WIDE_COLUMNS : COLUMNS
     const row = (machine: Machine): (string | undefined)[] => Object.values(columns).map((cell) => cell(machine))
     this.result(flags, machines, () => formatTable(Object.keys(columns), machines.map(row)))

@@ -3,11 +3,11 @@ import type { BmcAction } from '../../bmc/each.ts'
 import { powerOff, powerOn } from '../../bmc/power.ts'
 import { InputError } from '../../common/errors.ts'
 import { selectMachines } from '../../inventory/select.ts'
-import { openStore } from '../../store/open.ts'
 import { BmcCommand, bmcFlags, DEFAULT_BMC_TIMEOUT_MS, lastWord } from '../../ui/bmc-command.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
-import { dryRunFlag, durationFlag, stateDirOf, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, durationFlag, yesFlag } from '../../ui/flags.ts'
 import { targetOf } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { printable } from '../../ui/table.ts'
 
 const ACTIONS = ['on', 'off', 'cycle', 'status'] as const
@@ -62,7 +62,7 @@ export default class MachinePower extends BmcCommand {
     const { names, word: action } = lastWord(argv, ACTIONS)
     const { grace, timeout } = timesOf(flags)
     const target = targetOf(names, flags)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const run = { store, target, machines: await selectMachines(store, target), flags: { ...flags, timeout } }
     if (action !== 'status' && flags['dry-run']) return await this.rehearse(run, { action }, WORDING[action])
     if (target.selector !== undefined && (action === 'off' || action === 'cycle')) {

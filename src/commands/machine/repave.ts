@@ -4,13 +4,13 @@ import { updateMachines } from '../../inventory/edit.ts'
 import { createOperation, planOperation } from '../../inventory/operations/create.ts'
 import { refuseSecondInstall, requireImage } from '../../inventory/operations/install.ts'
 import { assertSucceeded } from '../../inventory/operations/wait.ts'
-import { openStore } from '../../store/open.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
-import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
 import { installWaitFlags, InstallCommand } from '../../ui/install-command.ts'
 import { leavingFlags, leavingOf } from '../../ui/leaving-flags.ts'
 import { settingsOf, systemFlags } from '../../ui/machine-flags.ts'
 import { selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class MachineRepave extends InstallCommand {
   static override summary = "Wipe machines' disks and install their image again"
@@ -37,7 +37,7 @@ export default class MachineRepave extends InstallCommand {
     const { argv, flags } = await this.parse(MachineRepave)
     const { site, grace, 'dry-run': dryRun, ...changes } = flags
     const settings = await settingsOf(changes, (message) => this.warning(message))
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const parameters = grace === undefined ? undefined : { gracePeriod: grace }
     const plan = await planOperation(store, { kind: 'HostReplace', target: targetOf(argv, flags), site, parameters })
     const chosen = { names: plan.machines.map(({ metadata }) => metadata.name) }

@@ -5,10 +5,10 @@ import { currentFingerprint, pinnableOrigin } from '../../bmc/open.ts'
 import { pinnedFingerprint, repin } from '../../bmc/pin.ts'
 import { InputError } from '../../common/errors.ts'
 import { requireMachine } from '../../inventory/select.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 function parseFingerprint(text: string): string {
   const fingerprint = normalizeFingerprint(text)
@@ -40,7 +40,7 @@ export default class MachineRepin extends BaseCommand {
     const { args, flags } = await this.parse(MachineRepin)
     const { name } = args
     const given = flags.fingerprint === undefined ? undefined : parseFingerprint(flags.fingerprint)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const machine = await requireMachine(store, name)
     const origin = pinnableOrigin(machine)
     const previous = pinnedFingerprint(machine, origin) ?? null

@@ -2,12 +2,12 @@ import { Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import { REMOVABLE } from '../../inventory/settings.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
 import { machineFlags, repeatable, settingsOf } from '../../ui/machine-flags.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 const editFlags = {
   ...machineFlags,
@@ -39,7 +39,7 @@ export default class MachineUpdate extends BaseCommand {
     }
     const target = targetOf(argv, flags)
     const settings = await settingsOf(flags, (message) => this.warning(message))
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const written = await updateMachines(store, target, settings, { baseDir: process.cwd(), dryRun: flags['dry-run'] })
     const machines = written.map(({ resource }) => resource)
     this.result(flags, oneOrMany(target, machines), () => formatOutcomes(written, flags))

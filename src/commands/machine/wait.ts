@@ -1,10 +1,10 @@
 import { Flags } from '@oclif/core'
 import { parseGoal, type Standing } from '../../inventory/operations/machine-goal.ts'
 import { assertAllMet, waitForMachines } from '../../inventory/operations/machine-wait.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { startWaiting, waitTimeoutFlag } from '../../ui/waiting.ts'
 
 function thoseMet(standings: Standing[]): Standing[] {
@@ -35,7 +35,7 @@ export default class MachineWait extends BaseCommand {
     const { argv, flags } = await this.parse(MachineWait)
     const target = targetOf(argv, flags)
     const goal = parseGoal(flags.for)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     using waiting = startWaiting(flags.timeout, (message) => this.warning(message))
     const onProgress = (all: Standing[]): void => {
       const { length } = thoseMet(all)

@@ -3,11 +3,11 @@ import { InputError } from '../../common/errors.ts'
 import { createOperation, planOperation } from '../../inventory/operations/create.ts'
 import { assertSucceeded } from '../../inventory/operations/wait.ts'
 import { operationWarnings } from '../../inventory/operations/warnings.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
-import { dryRunFlag, durationFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, durationFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
 import { selectorFlag } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { followOperation, waitTimeoutFlag } from '../../ui/waiting.ts'
 
 const KINDS = { 'power-on': 'HostPowerOn', 'power-off': 'HostPowerOff', reboot: 'HostReboot' } as const
@@ -45,7 +45,7 @@ export default class OperationCreate extends BaseCommand {
     if (wait && ttl !== undefined && ttl < SHORTEST_AWAITED_TTL_MS) {
       throw new InputError('bad-usage', '--wait needs a --ttl of at least 5s, or the result could be gone unseen')
     }
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const plan = await planOperation(store, {
       kind: KINDS[args.action as keyof typeof KINDS],
       target: { names: args.machine === undefined ? [] : [args.machine], selector },

@@ -1,11 +1,11 @@
 import { Args } from '@oclif/core'
 import { isFinished } from '../../api/operation.ts'
 import { deleteOperations, machinesUnderWay, requireOperation } from '../../inventory/operations/records.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
 import { oneOrMany } from '../../ui/machine-target.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class OperationDelete extends BaseCommand {
   static override summary = 'Delete operations, which cancels those that have not ended'
@@ -21,7 +21,7 @@ export default class OperationDelete extends BaseCommand {
     const { argv, flags } = await this.parse(OperationDelete)
     const { 'dry-run': dryRun } = flags
     const names = argv.map(String)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const operations = await Promise.all([...new Set(names)].map((name) => requireOperation(store, name)))
     const begun = operations.filter((one) => machinesUnderWay(one).length > 0).map(({ metadata }) => metadata.name)
     if (begun.length > 0 && !dryRun) await confirm(flags, `cancel ${begun.join(', ')} half-way`)

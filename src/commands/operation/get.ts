@@ -1,10 +1,10 @@
 import { Args } from '@oclif/core'
 import { requireOperation } from '../../inventory/operations/records.ts'
 import { operationWarnings } from '../../inventory/operations/warnings.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
 import { formatOperation } from '../../ui/operation-view.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class OperationGet extends BaseCommand {
   static override summary = 'Show how far an operation is with each machine'
@@ -16,7 +16,7 @@ export default class OperationGet extends BaseCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(OperationGet)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const operation = await requireOperation(store, args.name)
     for (const warning of await operationWarnings(store, [operation])) this.warning(warning)
     this.result(flags, operation, () => formatOperation(operation))

@@ -1,9 +1,9 @@
 import { Flags } from '@oclif/core'
 import { listOperations } from '../../inventory/operations/records.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
 import { formatOperations } from '../../ui/operation-view.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class OperationList extends BaseCommand {
   static override summary = 'List operations, oldest first'
@@ -15,9 +15,9 @@ export default class OperationList extends BaseCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(OperationList)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const operations = await listOperations(store, flags)
-    if (operations.length === 0 && !flags.json) return this.note(`no operations found in ${stateDirOf(flags)}`)
+    if (operations.length === 0 && !flags.json) return this.note(`no operations found in ${store.location}`)
     this.result(flags, operations, () => formatOperations(operations))
   }
 }

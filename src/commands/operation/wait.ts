@@ -1,9 +1,9 @@
 import { Args } from '@oclif/core'
 import { requireOperation } from '../../inventory/operations/records.ts'
 import { assertSucceeded } from '../../inventory/operations/wait.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { followOperation, waitTimeoutFlag } from '../../ui/waiting.ts'
 
 export default class OperationWait extends BaseCommand {
@@ -17,7 +17,7 @@ export default class OperationWait extends BaseCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(OperationWait)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const operation = await requireOperation(store, args.name)
     const finished = await followOperation(store, operation, flags.timeout)
     this.result(flags, finished, () => `operation/${args.name} ${finished.status?.phase.toLowerCase()}`)

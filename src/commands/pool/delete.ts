@@ -1,10 +1,10 @@
 import { Args } from '@oclif/core'
 import { requirePool } from '../../inventory/pools.ts'
 import { retryOnConflict } from '../../store/modify.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
 import { formatOutcomes } from '../../ui/outcomes.ts'
+import { openStoreOf } from '../../ui/store.ts'
 
 export default class PoolDelete extends BaseCommand {
   static override summary = 'Forget a pool; its machines stay as they are'
@@ -14,7 +14,7 @@ export default class PoolDelete extends BaseCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(PoolDelete)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const resource = await retryOnConflict(async () => {
       const pool = await requirePool(store, args.name)
       await store.commit([{ action: 'delete', resource: pool }], { dryRun: flags['dry-run'] })

@@ -1,9 +1,9 @@
 import { isInPool } from '../../api/pool.ts'
 import { UPGRADE } from '../../api/requests.ts'
 import { formatLabelSelector } from '../../api/selector.ts'
-import { openStore } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
 import { formatTable } from '../../ui/table.ts'
 
 export default class PoolList extends BaseCommand {
@@ -14,9 +14,9 @@ export default class PoolList extends BaseCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(PoolList)
-    await using store = await openStore({ stateDir: stateDirOf(flags) })
+    await using store = await openStoreOf(flags)
     const [pools, machines] = [await store.list('MachinePool'), await store.list('Machine')]
-    if (pools.length === 0 && !flags.json) return this.note(`no pools found in ${stateDirOf(flags)}`)
+    if (pools.length === 0 && !flags.json) return this.note(`no pools found in ${store.location}`)
     const rows = pools.map((pool) => {
       const { metadata, spec } = pool
       const size = String(machines.filter((machine) => isInPool(pool, machine)).length)

@@ -3,11 +3,12 @@ import { hasApi, isCreatedHere } from '../../api/cluster.ts'
 import { cniChoiceOf, readCni } from '../../bootstrap/cni.ts'
 import { describeError } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
+import { ensurePki } from '../../inventory/clusters.ts'
 import { applyObjects } from '../../kube/apply.ts'
 import type { KnownClusters } from '../../kube/known-clusters.ts'
 import { noteOnCluster, refreshClusterInfo } from '../../kube/refresh.ts'
 import type { Store } from '../../store/store.ts'
-import type { Reconcile } from '../loop.ts'
+import { type Reconcile, TerminalError } from '../loop.ts'
 
 export interface ClusterReconcilerOptions {
   store: Store
@@ -43,6 +44,10 @@ export function clusterReconciler(options: ClusterReconcilerOptions): Reconcile 
   const { store, clusters, report, refreshMs } = options
   return async (name, signal) => {
     const before = await store.get('Cluster', name)
+    if (before?.metadata.invalid) {
+      throw new TerminalError('invalid-cluster', `its spec is invalid: ${before.metadata.invalid}`)
+    }
+    if (before && !before.status) await ensurePki(store, before)
     if (!before || !hasApi(before)) return
     const cluster = await refreshClusterInfo(store, clusters, before)
     const [old, info] = [before.status?.info, cluster.status?.info]

@@ -1,10 +1,10 @@
 import { hasApi } from '../../api/cluster.ts'
-import type { Query } from '../../kube/client.ts'
+import type { Query } from '../../kube-api/client.ts'
 import { CLUSTER_INFO } from '../../kube/cluster-info.ts'
 import { csrPath, type KubeCsr } from '../../kube/csr.ts'
-import { type Follower, followObjects } from '../../kube/follow.ts'
+import { type Follower, followObjects } from '../../kube-api/follow.ts'
 import type { KnownClusters } from '../../kube/known-clusters.ts'
-import { apiPath, type KubeConfigMap, type KubeNode, type KubeObject, NODES } from '../../kube/objects.ts'
+import { apiPath, type KubeConfigMap, type KubeNode, type KubeObject, NODES } from '../../kube-api/objects.ts'
 import { SERVING_SIGNER } from '../../nodes/serving-csr.ts'
 
 export interface ClusterEvents {

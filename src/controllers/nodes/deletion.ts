@@ -104,6 +104,7 @@ export function deletionReconciler(options: DeletionOptions): Reconcile {
   return async (name, signal) => {
     const machine = await options.store.get('Machine', name)
     if (!machine?.metadata.deletionTimestamp) return
+    if (!machine.status?.node) return forgetMachines(options.store, [machine], {})
     try {
       return await leave(options, machine, signal)
     } catch (error) {

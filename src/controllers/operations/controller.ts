@@ -1,10 +1,10 @@
 import type { Machine } from '../../api/machine-schema.ts'
-import { isFinished, operationSite } from '../../api/operation.ts'
+import { finish, isFinished, operationSite } from '../../api/operation.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
 import { errorCode } from '../../common/errors.ts'
 import type { WatchEvent } from '../../store/store.ts'
 import { type LoopMetrics, ReconcileLoop } from '../loop.ts'
-import { chooseTargets, finish, summarize, takeTurn } from './planning.ts'
+import { chooseTargets, summarize, takeTurn } from './planning.ts'
 import { StatusWriter } from './status-writer.ts'
 import { type TargetContext, TargetRun } from './target.ts'
 
@@ -105,12 +105,14 @@ export class OperationController implements AsyncDisposable {
     const named = machineRef === undefined ? undefined : await store.get('Machine', machineRef)
     if (operationSite(operation, named) !== site) return
     const candidates = machineRef === undefined ? await store.list('Machine') : named ? [named] : []
-    const targets = operation.status?.targets ?? chooseTargets(operation, candidates)
+    const { invalid } = operation.metadata
+    const targets = invalid ? [] : (operation.status?.targets ?? chooseTargets(operation, candidates))
     const queuedAt = new Date(Math.max(Date.now(), this.#lastQueuedAt + 1)).toISOString()
     await this.#writer.write(operation, (status) => {
       Object.assign(status, { site, queuedAt, targets })
       if (targets.length > 0) return
-      if (machineRef === undefined) finish(status, 'NoMatchingOwnedMachines', 'no machine of this site matches')
+      if (invalid) finish(status, 'InvalidSpec', invalid)
+      else if (machineRef === undefined) finish(status, 'NoMatchingOwnedMachines', 'no machine of this site matches')
       else finish(status, 'MachineNotFound', `there is no machine "${machineRef}"`)
     })
   }

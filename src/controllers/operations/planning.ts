@@ -1,7 +1,7 @@
 // Which machines an operation covers, whose turn it is, and how it ended. No I/O.
 import { bmcKey } from '../../api/bmc-address.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { isFinished, selectsMachine } from '../../api/operation.ts'
+import { finish, isFinished, selectsMachine } from '../../api/operation.ts'
 import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
 import { pendingTarget } from '../../inventory/operations/install.ts'
 
@@ -64,17 +64,6 @@ export function takeTurn(
     } else if (holder !== operation.metadata.name) turn.waitingFor = holder
   }
   return turn
-}
-
-export function finish(status: OperationStatus, reason: string, message: string): void {
-  const completedAt = new Date().toISOString()
-  const succeeded = reason === 'Succeeded'
-  status.phase = succeeded ? 'Complete' : 'Failed'
-  status.message = message
-  status.completedAt = completedAt
-  status.conditions = [
-    { type: 'Completed', status: succeeded ? 'True' : 'False', reason, message, lastTransitionTime: completedAt },
-  ]
 }
 
 /** Brings the operation's own phase and message in line with its targets. One failure does not stop the others. */

@@ -27,12 +27,15 @@ export interface TargetContext {
   procedures: Record<MachineOperation['spec']['operationKind'], Procedure>
   writer: StatusWriter
   report: Report
+  /** Why a machine is not served, if it is not. */
+  refusalOf?: (name: string) => string | undefined
 }
 
 /** Failures that end a target at once, and the word for each. */
 const FINAL_REASONS: Record<string, string> = {
   'machine-gone': 'MachineNotFound',
   'machine-moved': 'TargetNoLongerOwned',
+  'machine-refused': 'MachineNotAccepted',
   'bmc-missing': 'UnsupportedTarget',
 }
 
@@ -144,6 +147,8 @@ export class TargetRun {
     if (siteOf(machine) !== this.#context.site) {
       throw new OperatorError('machine-moved', `machine "${machineRef}" was moved to another site`)
     }
+    const refusal = machine.metadata.invalid ?? this.#context.refusalOf?.(machineRef)
+    if (refusal) throw new OperatorError('machine-refused', `machine "${machineRef}" is not served: ${refusal}`)
     return machine
   }
 

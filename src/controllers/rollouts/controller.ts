@@ -10,7 +10,7 @@ import { renewCertificates } from '../../certs/renew.ts'
 import type { Report } from '../../common/report.ts'
 import { isOpen } from '../../install/state.ts'
 import type { KnownClusters } from '../../kube/known-clusters.ts'
-import type { KubeNode } from '../../kube/objects.ts'
+import type { KubeNode } from '../../kube-api/objects.ts'
 import { rolloutDefaults } from '../../rollout/defaults.ts'
 import { readThroughOutage } from '../../rollout/session.ts'
 import type { Store } from '../../store/store.ts'
@@ -135,7 +135,9 @@ export function rolloutReconciler({
         ([, { metadata, status }]) => status?.node?.uid && !metadata.deletionTimestamp && !isOpen(status.install),
       ),
     )
-    const pools = (await store.list('MachinePool')).filter(({ spec }) => spec.clusterRef.name === name)
+    const pools = (await store.list('MachinePool')).filter(
+      ({ spec, metadata }) => spec.clusterRef.name === name && !metadata.invalid,
+    )
     const answering = { store, kube: await clusters.connect(name), report, signal }
     const requests = [
       ...machineRequests(RENEWALS, machines),

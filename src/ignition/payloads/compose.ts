@@ -33,9 +33,10 @@ export async function packSources(sources: Source[]): Promise<Buffer> {
   })
 }
 
-/** A Secret that was written by hand may hold the text of its configs in place of the list. */
+/** A token Secret holds the text of its configs in place of the list. */
 async function unpackSources(packed: Buffer): Promise<Source[]> {
   const text = (await promisify(gunzip)(packed, { maxOutputLength: MAX_UNPACKED_MIB * 2 ** 20 })).toString()
+  if (text.trim() === '') return []
   const sources = parseObject(text)?.sources
   if (!Array.isArray(sources)) return [{ name: '<published configs>', text }]
   return sources.map((each) => ({ name: textField(each, 'name') ?? '', text: textField(each, 'text') ?? '' }))

@@ -3,7 +3,7 @@ import type { Secret } from '../../api/secret-schema.ts'
 import { InputError } from '../../common/errors.ts'
 import { retryOnConflict } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
-import { type Payload, payloadOf, payloadSecretName, type PayloadStatus } from './secret.ts'
+import { type Payload, payloadOf, type PayloadStatus, secretKeyOf } from './secret.ts'
 
 /** A payload without its secrets. */
 export interface PayloadSummary {
@@ -47,7 +47,7 @@ export function revokePayloads(
   return retryOnConflict(async () => {
     const found: { resource: Secret; payload: Payload }[] = []
     for (const name of new Set(names)) {
-      const resource = await store.get('Secret', payloadSecretName(name))
+      const resource = await store.get('Secret', secretKeyOf(name))
       const payload = resource && payloadOf(resource)
       if (!payload) {
         throw new InputError('no-such-payload', `there is no payload "${name}"`, {

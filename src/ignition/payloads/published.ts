@@ -5,7 +5,7 @@ import type { Report } from '../../common/report.ts'
 import type { Store, WatchEvent } from '../../store/store.ts'
 import type { PayloadCache } from './cache.ts'
 import type { PayloadProvider, Redemption, TokenSource } from './contracts.ts'
-import { type Payload, payloadOf, type PayloadStatus } from './secret.ts'
+import { isServedAt, type Payload, payloadOf, type PayloadStatus } from './secret.ts'
 import { StatusWriter } from './status-writer.ts'
 import { TokenIndex } from './token-index.ts'
 
@@ -21,7 +21,7 @@ export interface PublishedOptions {
   report: Report
 }
 
-/** Serves what `ignition publish` stored for a site, and builds each payload before a machine asks for it. */
+/** Serves the payloads that the store has for a site, and builds each payload before a machine asks for it. */
 export class PublishedPayloads implements TokenSource, AsyncDisposable {
   readonly #options: PublishedOptions
   readonly #index: TokenIndex
@@ -43,7 +43,7 @@ export class PublishedPayloads implements TokenSource, AsyncDisposable {
     const payload = payloadOf(resource)
     if (!payload) return
     const known = this.#known.get(payload.name)
-    const isOurs = type === 'put' && payload.site === this.#options.site
+    const isOurs = type === 'put' && isServedAt(payload, this.#options.site)
     if (isOurs && known && isDeepStrictEqual(known.payload.inputs, payload.inputs)) {
       known.payload = payload
       if (!payload.status.build) known.dueAt = 0
@@ -62,7 +62,7 @@ export class PublishedPayloads implements TokenSource, AsyncDisposable {
     if (!found) return undefined
     const { payload, token } = found
     const what = `payload "${payload.name}"`
-    if (payload.site !== this.#options.site) {
+    if (!isServedAt(payload, this.#options.site)) {
       const [theirs, ours] = [payload.site, this.#options.site].map((site) => (site ? `site ${site}` : 'no site'))
       return { kind: 'refused', type: 'other-site', reason: `${what} belongs to ${theirs}, and this server to ${ours}` }
     }

@@ -1,6 +1,6 @@
-// A published payload is one Secret. Its data keys are those of HyperShift's token Secrets, where that has the like.
+// A payload is one Secret: one that `ignition publish` wrote, or a HyperShift token Secret, whose data keys it shares.
 import { isName, NAME_RULE, quoted } from '../../api/names.ts'
-import { SITE_LABEL, siteOf } from '../../api/resource.ts'
+import { keyOf, SITE_LABEL, siteOf } from '../../api/resource.ts'
 import { secretData, secretText } from '../../api/secret-data.ts'
 import type { Secret } from '../../api/secret-schema.ts'
 import { InputError } from '../../common/errors.ts'
@@ -18,6 +18,14 @@ const ANNOTATIONS = {
   fetchedAt: 'metalman.dev/last-fetched-at',
   fetchedBy: 'metalman.dev/last-fetched-by',
 }
+const HYPERSHIFT = {
+  marker: 'hypershift.openshift.io/ignition-config',
+  expires: 'hypershift.openshift.io/ignition-token-expiration-timestamp',
+  reached: 'hypershift.openshift.io/ignition-reached',
+}
+/** A token Secret's payload is named by this and the Secret's key. */
+const TOKEN_SECRET = 'secret/'
+const NEVER = Date.parse('9999-12-31T23:59:59Z')
 
 /** What a server writes back. */
 export interface PayloadStatus {
@@ -47,22 +55,42 @@ export function payloadSecretName(name: string): string {
   })
 }
 
-/** Undefined for any other kind of Secret. A missing or unreadable expiry counts as past. */
+export function secretKeyOf(payload: string): string {
+  return payload.startsWith(TOKEN_SECRET) ? payload.slice(TOKEN_SECRET.length) : payloadSecretName(payload)
+}
+
+/** HyperShift knows nothing of sites, so a token Secret that names none is for all. */
+export function isServedAt({ name, site }: Payload, servedSite: string): boolean {
+  return site === servedSite || (site === '' && name.startsWith(TOKEN_SECRET))
+}
+
+/** Gzip, which newer versions of HyperShift wrap in a second base64. */
+function configOf({ data }: Secret): Buffer | undefined {
+  const bytes = Buffer.from(data.config ?? '', 'base64')
+  if (bytes.length === 0) return undefined
+  return bytes[0] === 0x1f ? bytes : Buffer.from(bytes.toString('latin1'), 'base64')
+}
+
+/** Undefined for any other kind of Secret. An unreadable expiry counts as past. */
 export function payloadOf(secret: Secret): Payload | undefined {
-  const { name, namespace, annotations = {} } = secret.metadata
-  if (secret.type !== SECRET_TYPE || namespace || !name.startsWith(NAME_PREFIX)) return undefined
+  const { name, namespace, annotations = {}, deletionTimestamp } = secret.metadata
+  const isPublished = secret.type === SECRET_TYPE && !namespace && name.startsWith(NAME_PREFIX)
+  if (deletionTimestamp || !(isPublished || HYPERSHIFT.marker in annotations)) return undefined
   const text = (key: string): string | undefined => secretText(secret, key) || undefined
-  const expiry = (annotation: string): number => Date.parse(annotations[annotation] ?? '') || 0
+  const expiry = (annotation: string): number => {
+    const time = annotations[isPublished ? annotation : HYPERSHIFT.expires]
+    return time === undefined && !isPublished ? NEVER : Date.parse(time ?? '') || 0
+  }
   const [token, oldToken, reason] = [text('token'), text('old_token'), text('reason')]
   const state = (['building', 'ready', 'failed'] as const).find((each) => REASONS[each] === reason)
   const [at, address] = [annotations[ANNOTATIONS.fetchedAt], annotations[ANNOTATIONS.fetchedBy]]
   return {
-    name: name.slice(NAME_PREFIX.length),
+    name: isPublished ? name.slice(NAME_PREFIX.length) : TOKEN_SECRET + keyOf(secret.metadata),
     site: siteOf(secret),
     inputs: {
       release: text('release'),
       pullSecret: text('pull-secret-name'),
-      config: secret.data.config ? Buffer.from(secret.data.config, 'base64') : undefined,
+      config: configOf(secret),
       specVersion: SPEC_VERSIONS.find((version) => version === text('spec-version')),
     },
     token: { value: token ?? '', expiresAt: token ? expiry(ANNOTATIONS.expires) : 0 },
@@ -81,9 +109,21 @@ function patched(current: Record<string, string> = {}, changes: Record<string, s
   return Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== undefined))
 }
 
+/** The Secret with that status, and with all else as its author wrote it. */
+export function withStatus(secret: Secret, { build, lastFetch }: PayloadStatus): Secret {
+  const { metadata, data } = secret
+  const annotations = patched(metadata.annotations, {
+    [ANNOTATIONS.fetchedAt]: lastFetch?.at,
+    [ANNOTATIONS.fetchedBy]: lastFetch?.address,
+    ...(lastFetch && secret.type !== SECRET_TYPE && { [HYPERSHIFT.reached]: 'True' }),
+  })
+  const { reason, message } = secretData({ reason: build && REASONS[build.state], message: build?.message })
+  return { ...secret, metadata: { ...metadata, annotations }, data: patched(data, { reason, message }) }
+}
+
 /** With `current`, the Secret that replaces it, unless someone else has done so first. */
 export function secretOf({ name, site, inputs, token, oldToken, ttlMs, status }: Payload, current?: Secret): Secret {
-  return {
+  const secret: Secret = {
     apiVersion: 'v1',
     kind: 'Secret',
     type: SECRET_TYPE,
@@ -95,8 +135,6 @@ export function secretOf({ name, site, inputs, token, oldToken, ttlMs, status }:
         [ANNOTATIONS.expires]: new Date(token.expiresAt).toISOString(),
         [ANNOTATIONS.oldExpires]: oldToken && new Date(oldToken.expiresAt).toISOString(),
         [ANNOTATIONS.ttl]: ttlMs?.toString(),
-        [ANNOTATIONS.fetchedAt]: status.lastFetch?.at,
-        [ANNOTATIONS.fetchedBy]: status.lastFetch?.address,
       }),
     },
     data: secretData({
@@ -106,8 +144,7 @@ export function secretOf({ name, site, inputs, token, oldToken, ttlMs, status }:
       config: inputs.config,
       'pull-secret-name': inputs.pullSecret,
       'spec-version': inputs.specVersion,
-      reason: status.build && REASONS[status.build.state],
-      message: status.build?.message,
     }),
   }
+  return withStatus(secret, status)
 }

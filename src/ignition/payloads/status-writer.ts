@@ -3,7 +3,7 @@ import { describeError } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
 import { retryOnConflict } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
-import { type Payload, payloadOf, payloadSecretName, type PayloadStatus, secretOf } from './secret.ts'
+import { type Payload, payloadOf, type PayloadStatus, secretKeyOf, withStatus } from './secret.ts'
 
 const GATHER_MS = 500
 
@@ -55,12 +55,12 @@ export class StatusWriter implements AsyncDisposable {
   }
 
   async #write({ of, build, lastFetch }: Note): Promise<void> {
-    const secret = await this.#store.get('Secret', payloadSecretName(of.name))
+    const secret = await this.#store.get('Secret', secretKeyOf(of.name))
     const payload = secret && payloadOf(secret)
     if (!payload) return
     // A build tells nothing of inputs that were published since.
     if (build && isDeepStrictEqual(payload.inputs, of.inputs)) payload.status.build = build
     if (lastFetch) payload.status.lastFetch = lastFetch
-    await this.#store.commit([{ action: 'update', resource: secretOf(payload, secret) }])
+    await this.#store.commit([{ action: 'update', resource: withStatus(secret, payload.status) }])
   }
 }

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { Store } from '../../store/store.ts'
-import { type Payload, payloadOf, payloadSecretName } from './secret.ts'
+import { type Payload, payloadOf, secretKeyOf } from './secret.ts'
 import { isSameToken, type Token, tokenDigest } from './tokens.ts'
 
 const SEARCH_INTERVAL_MS = 250
@@ -27,7 +27,7 @@ export class TokenIndex {
     const digest = tokenDigest(presented)
     if (!this.#nameByDigest.has(digest)) await this.#search()
     const name = this.#nameByDigest.get(digest)
-    const secret = name === undefined ? undefined : await this.#store.get('Secret', payloadSecretName(name))
+    const secret = name === undefined ? undefined : await this.#store.get('Secret', secretKeyOf(name))
     const payload = secret && payloadOf(secret)
     const token = payload && tokensOf(payload).find(({ value }) => isSameToken(value, presented))
     return payload && token && { payload, token }

@@ -62,6 +62,11 @@ export async function adoptGzip(cache: ImageCache, id: string, path: string): Pr
   return kept
 }
 
+export async function hasSystem(cacheDir: string, id: string): Promise<boolean> {
+  await using cache = new ImageCache(cacheDir, 'disk')
+  return DIGEST.test(id) && (await cache.find(id)) !== undefined
+}
+
 /** The path of one of a prepared system's files. Undefined if it has none of that name, or is no longer whole. */
 export async function systemFile(cacheDir: string, id: string, name: string): Promise<string | undefined> {
   if (!DIGEST.test(id) || !isFileName(name)) return undefined

@@ -5,7 +5,7 @@ import { firstBootFiles } from '../../bootstrap/first-boot.ts'
 import { nodeConfiguration } from '../../bootstrap/node/index.ts'
 import { OperatorError } from '../../common/errors.ts'
 import { liveIgnition } from '../../images/systems/live.ts'
-import { systemFile } from '../../images/systems/prepare.ts'
+import { hasSystem, systemFile } from '../../images/systems/system-file.ts'
 import { sendFile, sendText } from '../../netboot/http/send.ts'
 import { ensureServerAuthority } from '../../store/server-authority.ts'
 import { chooseDisk } from '../disk-rule.ts'
@@ -61,7 +61,8 @@ function requireSameDisk({ machine, install }: Installing, chosen: ReportedDisk)
 export async function sendSystemFile({ response, cacheDir, install }: InstallExchange, name: string): Promise<void> {
   const file = await systemFile(cacheDir, install.system.id, name)
   if (file) await sendFile(response, file, 'application/octet-stream')
-  else sendText(response, 404)
+  // A replica may still be fetching it.
+  else sendText(response, (await hasSystem(cacheDir, install.system.id)) ? 404 : 503)
 }
 
 export const ticket: InstallRoute = {

@@ -1,5 +1,6 @@
 // What a node asks and tells while it joins; see docs/joining.md.
 import { isIPv4 } from 'node:net'
+import { existsSync } from 'node:fs'
 import { posix } from 'node:path'
 import { addressesOf, isCreatedHere, nodeApiServer } from '../../api/cluster.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
@@ -113,6 +114,8 @@ export const binary: InstallRoute = {
   async handle({ response, path, install, cacheDir }) {
     const found = install.join?.binaries.find(({ sha256 }) => sha256 === posix.basename(path))
     if (!found) return sendText(response, 404)
+    // A replica may still be fetching it.
+    if (!existsSync(binaryPath(cacheDir, found.sha256))) return sendText(response, 503)
     await sendFile(response, binaryPath(cacheDir, found.sha256), 'application/octet-stream')
   },
 }

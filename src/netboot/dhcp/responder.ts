@@ -1,6 +1,7 @@
 // From a datagram to its answer: decode, find the machine, decide, report.
 import type { Report } from '../../common/report.ts'
 import type { DhcpDirectory } from '../contracts.ts'
+import { addressInSubnetOf } from '../interfaces.ts'
 import { BootWatch } from './boot-watch.ts'
 import { decide, type Note, type Policy } from './decide.ts'
 import { type Arrival, destinationOf, type Endpoint } from './destination.ts'
@@ -9,6 +10,8 @@ import { decodePacket, encodePacket, NO_ADDRESS, OP } from './packet.ts'
 export interface ResponderOptions extends Pick<Policy, 'mode' | 'serverAddressFor'> {
   directory: DhcpDirectory
   report: Report
+  /** While it is not, the link is left to the server that is. */
+  isLeading?: () => boolean
 }
 
 export interface Answer {
@@ -21,7 +24,14 @@ export interface Answer {
 /** Reports every datagram, answered or not. */
 export type Responder = (datagram: Buffer, arrival: Arrival) => Answer | undefined
 
-export function createResponder({ mode, serverAddressFor, directory, report }: ResponderOptions): Responder {
+/** Whether every server on the link may have heard it. Relays, and their clients, ask one server by its address. */
+function mayBeBroadcast({ giaddr, ciaddr }: { giaddr: string; ciaddr: string }, { listener, link }: Arrival): boolean {
+  if (!link || listener !== 'dhcp' || giaddr !== NO_ADDRESS) return false
+  return ciaddr === NO_ADDRESS || addressInSubnetOf(ciaddr, link) !== undefined
+}
+
+export function createResponder(options: ResponderOptions): Responder {
+  const { mode, serverAddressFor, directory, report, isLeading } = options
   const watch = new BootWatch()
   const policy: Policy = {
     mode,
@@ -42,6 +52,9 @@ export function createResponder({ mode, serverAddressFor, directory, report }: R
     }
     if (request.op !== OP.request) {
       return tell({ type: 'unsupported', level: 'debug', message: 'ignored a packet that is not a request' }, mac)
+    }
+    if (isLeading?.() === false && mayBeBroadcast(request, arrival)) {
+      return tell({ type: 'standby', level: 'debug', message: "left a broadcast to the site's leader" }, mac)
     }
     const host = directory.findByMac(request.mac)
     if ('reason' in host) return tell({ type: host.type, level: 'info', message: host.reason }, mac)

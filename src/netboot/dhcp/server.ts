@@ -12,7 +12,7 @@ import {
 } from '../interfaces.ts'
 import { type Arrival, PROXY_PORT, SERVER_PORT } from './destination.ts'
 import { Listener } from './listener.ts'
-import { createResponder, type Responder } from './responder.ts'
+import { createResponder, type Responder, type ResponderOptions } from './responder.ts'
 
 export interface DhcpServerOptions {
   mode: 'authoritative' | 'proxy'
@@ -27,6 +27,7 @@ export interface DhcpServerOptions {
   advertiseAddress?: string
   directory: DhcpDirectory
   report: Report
+  isLeading?: ResponderOptions['isLeading']
 }
 
 export interface DhcpServer extends AsyncDisposable {
@@ -53,9 +54,15 @@ class RunningServer implements DhcpServer {
   #check: Promise<void> | undefined
 
   constructor(options: DhcpServerOptions) {
-    const { mode, interfaceName, bindAddress, port, proxyPort = PROXY_PORT, directory, report } = options
+    const { mode, interfaceName, bindAddress, port, proxyPort = PROXY_PORT, directory, report, isLeading } = options
     this.#options = options
-    this.#respond = createResponder({ mode, directory, report, serverAddressFor: (peer) => this.#addressFor(peer) })
+    this.#respond = createResponder({
+      mode,
+      directory,
+      report,
+      isLeading,
+      serverAddressFor: (peer) => this.#addressFor(peer),
+    })
     const listen = (
       listener: Arrival['listener'],
       naming: { service: string; flag?: string; port: number },

@@ -1,15 +1,11 @@
-import { randomUUID } from 'node:crypto'
 import { isDeepStrictEqual } from 'node:util'
-import { describeResource, keyOf, type Kind, type Resource, type Resources } from '../../api/resource.ts'
-import { OperatorError } from '../../common/errors.ts'
-import { claimsOf, describeClash } from '../claims.ts'
+import { keyOf, type Kind, type Resource, type Resources } from '../../api/resource.ts'
+import { checkPrecondition, outcome } from '../changes.ts'
+import { claimsOf, inUse } from '../claims.ts'
 import type { Change } from '../store.ts'
 import type { Database } from './database.ts'
 import { storeFailure } from './failures.ts'
 import { tableOf } from './format.ts'
-
-/** What every kind has in common, as far as writing goes. */
-type Stored = Resource & { spec?: unknown; status?: unknown }
 
 export function decode<K extends Kind>(database: Database, body: string): Resources[K] {
   try {
@@ -29,49 +25,12 @@ export function currentRevision(database: Database): number {
   return database.value<number>('SELECT revision FROM counter') ?? 0
 }
 
-function checkPrecondition({ action, resource }: Change, current: Stored | undefined): void {
-  const what = describeResource(resource.kind, keyOf(resource.metadata))
-  if (action === 'create') {
-    if (current) throw new OperatorError('already-exists', `${what} already exists`)
-    return
-  }
-  if (!current) throw new OperatorError('not-found', `there is no ${what}`)
-  const { resourceVersion } = resource.metadata
-  if (resourceVersion !== undefined && resourceVersion !== current.metadata.resourceVersion) {
-    throw new OperatorError('conflict', `${what} was changed by someone else meanwhile`, { hint: 'try again' })
-  }
-}
-
-/** The resource after the change, still with its old `resourceVersion`. */
-function outcome(action: Change['action'], wanted: Stored, current: Stored | undefined): Stored {
-  const now = new Date().toISOString().replace(/\.\d+/, '')
-  if (!current) {
-    const own = { uid: randomUUID(), generation: 1, creationTimestamp: now, deletionTimestamp: undefined }
-    return { ...wanted, metadata: { ...wanted.metadata, ...own } }
-  }
-  if (action === 'delete') return { ...current, metadata: { deletionTimestamp: now, ...current.metadata } }
-  if (action === 'update-status') return { ...current, status: wanted.status } as Stored
-  const { uid, resourceVersion, creationTimestamp, deletionTimestamp, generation: before = 1 } = current.metadata
-  const generation = isDeepStrictEqual(wanted.spec, current.spec) ? before : before + 1
-  const metadata = { ...wanted.metadata, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp }
-  return { ...wanted, metadata, status: current.status } as Stored
-}
-
-/** Drops undefined fields, and every tie to the caller's objects. */
-function asStored(resource: Stored): Stored {
-  return JSON.parse(JSON.stringify(resource)) as Stored
-}
-
 function takeClaims(database: Database, resource: Resource): void {
   const { name } = resource.metadata
   for (const claim of claimsOf(resource)) {
     const holder = database.value<string>('SELECT holder FROM claims WHERE claim = ?', claim.id)
     if (holder === undefined) database.run('INSERT INTO claims VALUES (?, ?)', claim.id, name)
-    else if (holder !== name) {
-      throw new OperatorError('in-use', describeClash(claim, name, holder), {
-        hint: `choose another, or see "metalman machine get ${holder}"`,
-      })
-    }
+    else if (holder !== name) throw inUse(claim, name, holder)
   }
 }
 
@@ -85,8 +44,7 @@ export function applyChanges(database: Database, changes: Change[]): Resource[] 
     const key = keyOf(metadata)
     const current = readOne(database, kind, key)
     checkPrecondition(change, current)
-    const next = outcome(change.action, asStored(change.resource), current)
-    const stored = next.metadata.deletionTimestamp && !next.metadata.finalizers?.length ? undefined : asStored(next)
+    const stored = outcome(change, current)
     if (current && isDeepStrictEqual(stored, current)) return current
 
     revision += 1

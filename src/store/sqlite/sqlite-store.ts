@@ -1,17 +1,20 @@
-import { resolve } from 'node:path'
+import { dirname, resolve } from 'node:path'
 import type { Kind, Resource, Resources } from '../../api/resource.ts'
-import type { Change, Store, WatchListener } from '../store.ts'
+import { type Change, STATE_KINDS, type Store, type WatchListener } from '../store.ts'
 import { applyChanges, decode, readOne } from './commit.ts'
 import { Database } from './database.ts'
 import { tableOf } from './format.ts'
 import { Watch } from './watch.ts'
 
 export class SqliteStore implements Store {
+  readonly backEnd = 'local'
+  readonly location: string
   readonly #database: Database
   readonly #watches = new Set<Disposable>()
 
   private constructor(database: Database) {
     this.#database = database
+    this.location = dirname(database.path)
   }
 
   static async open(stateDir: string): Promise<SqliteStore> {
@@ -23,9 +26,13 @@ export class SqliteStore implements Store {
   }
 
   async list<K extends Kind>(kind: K): Promise<Resources[K][]> {
-    const sql = `SELECT body FROM ${tableOf(kind)} WHERE kind = ? ORDER BY key`
-    const bodies = await this.#database.transaction('read', () => this.#database.column<string>(sql, kind))
+    const bodies = await this.#database.transaction('read', () => this.#bodiesOf(kind))
     return bodies.map((body) => decode<K>(this.#database, body))
+  }
+
+  async snapshot(): Promise<Resource[]> {
+    const bodies = await this.#database.transaction('read', () => STATE_KINDS.flatMap((kind) => this.#bodiesOf(kind)))
+    return bodies.map((body) => decode(this.#database, body))
   }
 
   commit(changes: Change[], { dryRun = false }: { dryRun?: boolean } = {}): Promise<Resource[]> {
@@ -47,5 +54,9 @@ export class SqliteStore implements Store {
     for (const watch of this.#watches) watch[Symbol.dispose]()
     this.#database.close()
     return Promise.resolve()
+  }
+
+  #bodiesOf(kind: Kind): string[] {
+    return this.#database.column<string>(`SELECT body FROM ${tableOf(kind)} WHERE kind = ? ORDER BY key`, kind)
   }
 }

@@ -9,6 +9,7 @@ const REFUSALS: Record<number, { code: string; hint?: string }> = {
   404: { code: 'kube-not-found' },
   409: { code: 'kube-conflict' },
   410: { code: 'kube-expired' },
+  413: { code: 'kube-too-large' },
   422: { code: 'kube-invalid' },
   429: { code: 'kube-too-many-requests' },
 }

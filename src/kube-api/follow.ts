@@ -17,6 +17,15 @@ export interface Follower<T> {
   onHealth?(error: unknown): void
 }
 
+export interface Collection<T> {
+  path: string
+  query?: Query
+  /** Drops what need not be kept in memory. */
+  trim?: (object: T) => T
+  /** The order in which a whole list is delivered. */
+  order?: (one: T, other: T) => number
+}
+
 type OnChange<T> = (type: string, object: T) => void
 
 /** Resolves when the server ends the watch in good order. */
@@ -65,7 +74,7 @@ async function watchOnce<T>(
  */
 export function followObjects<T extends KubeObject>(
   connect: () => Promise<Kube>,
-  { path, query = {} }: { path: string; query?: Query },
+  { path, query = {}, trim = (object) => object, order }: Collection<T>,
   follower: Follower<T>,
 ): Disposable {
   const abort = new AbortController()
@@ -83,8 +92,9 @@ export function followObjects<T extends KubeObject>(
   }
 
   async function relist(kube: Kube): Promise<void> {
-    const snapshot = await kube.snapshot<T>(path, { query, signal })
+    const snapshot = await kube.snapshot<T>(path, { query, signal, trim })
     signal.throwIfAborted()
+    if (order) snapshot.items.sort(order)
     const present = new Set(snapshot.items.map(({ metadata }) => metadata?.uid))
     for (const object of known.values()) if (!present.has(object.metadata?.uid)) deliver('delete', object)
     for (const object of snapshot.items) deliver('put', object)
@@ -100,7 +110,7 @@ export function followObjects<T extends KubeObject>(
         if (resourceVersion === undefined) await relist(kube)
         await watchOnce<T>(kube, path, { ...query, resourceVersion }, signal, (type, object) => {
           resourceVersion = object.metadata?.resourceVersion
-          if (type !== 'BOOKMARK') deliver(type === 'DELETED' ? 'delete' : 'put', object)
+          if (type !== 'BOOKMARK') deliver(type === 'DELETED' ? 'delete' : 'put', trim(object))
         })
         pauseMs = FIRST_PAUSE_MS
       } catch (error) {

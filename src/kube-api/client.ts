@@ -98,14 +98,19 @@ export class Kube {
     return unlessMissing(this.request<T>('GET', path, options))
   }
 
-  /** All pages, and the version from which a watch can go on. */
-  async snapshot<T>(path: string, options: RequestOptions = {}): Promise<{ items: T[]; resourceVersion?: string }> {
+  /** All pages, and the version from which a watch can go on. `at` asks for an earlier one. */
+  async snapshot<T>(
+    path: string,
+    options: RequestOptions & { at?: string; trim?: (item: T) => T } = {},
+  ): Promise<{ items: T[]; resourceVersion?: string }> {
+    const { at, trim = (item) => item } = options
     const items: T[] = []
     let next: string | undefined
     for (;;) {
-      const query = { ...options.query, limit: String(PAGE_SIZE), continue: next }
+      const from = next ? { continue: next } : at && { resourceVersion: at, resourceVersionMatch: 'Exact' }
+      const query = { ...options.query, limit: String(PAGE_SIZE), ...from }
       const page = await this.request<{ items?: T[]; metadata?: Query }>('GET', path, { ...options, query })
-      items.push(...(page.items ?? []))
+      items.push(...(page.items ?? []).map(trim))
       next = page.metadata?.continue
       if (!next) return { items, resourceVersion: page.metadata?.resourceVersion }
     }

@@ -1,0 +1,24 @@
+import { Args } from '@oclif/core'
+import { backUp } from '../../state/backup.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { stateFlags } from '../../ui/flags.ts'
+import { countsInWords } from '../../ui/state-counts.ts'
+import { openStoreOf } from '../../ui/store.ts'
+
+export default class StateBackup extends BaseCommand {
+  static override summary = 'Write all state to a file, as it is at one moment'
+  static override description = 'Servers may keep running. The file holds passwords and CA keys, and gets mode 0600.'
+  static override examples = ['<%= config.bin %> state backup /backup/metalman.json.gz']
+  static override args = {
+    file: Args.string({ description: 'The file to write', required: true, ignoreStdin: true }),
+  }
+  static override flags = stateFlags
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(StateBackup)
+    await using store = await openStoreOf(flags)
+    const backup = await backUp(store, args.file)
+    this.note(`wrote ${countsInWords(backup.resources)} from ${store.location} to ${backup.file}`)
+    this.result(flags, backup)
+  }
+}

@@ -1,0 +1,48 @@
+import { Flags } from '@oclif/core'
+import { errorCode } from '../../common/errors.ts'
+import { countsOf } from '../../state/copy.ts'
+import { moveState, readMovable } from '../../state/move.ts'
+import { openBackEnd } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
+import { countsInWords } from '../../ui/state-counts.ts'
+import { placeOf } from '../../ui/store.ts'
+
+export default class StateMove extends BaseCommand {
+  static override summary = 'Move all state between the local store and a Kubernetes cluster'
+  static override description =
+    'Stop the servers first. It installs the CRDs, copies, verifies, and closes the old store to writes. If it is ' +
+    'interrupted, run it again.'
+  static override examples = [
+    '<%= config.bin %> state move --to kubernetes --store-kubeconfig admin.conf',
+    '<%= config.bin %> state move --to local --dry-run',
+  ]
+  static override flags = {
+    to: Flags.option({ options: ['kubernetes', 'local'] as const })({ description: 'The new store', required: true }),
+    ...dryRunFlag,
+    ...stateFlags,
+    'store-kubeconfig': { ...stateFlags['store-kubeconfig'], aliases: ['kubeconfig'] },
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(StateMove)
+    const dryRun = flags['dry-run']
+    await using source = await openBackEnd(placeOf(flags, flags.to === 'local' ? 'kubernetes' : 'local'))
+    const resources = countsOf(await readMovable(source))
+    await using target =
+      (await openBackEnd(placeOf(flags, flags.to), { install: !dryRun }).catch((error: unknown) => {
+        if (errorCode(error) !== 'store-not-installed') throw error
+      })) ?? undefined
+    if (!target) {
+      const plan = { from: source.location, to: flags.to, outcome: 'moved', resources, warnings: [] }
+      return this.result(flags, plan, () => `would install the CRDs, and move ${countsInWords(resources)}`)
+    }
+    const moved = await moveState(source, target, { dryRun })
+    for (const warning of moved.warnings) this.warning(warning)
+    this.result(flags, moved, () => {
+      if (moved.outcome === 'unchanged') return `the state is already in ${moved.to}`
+      const what = `${countsInWords(moved.resources)} to ${moved.to}`
+      return dryRun ? `would move ${what}` : `moved ${what}; from now on use --store ${flags.to}`
+    })
+  }
+}

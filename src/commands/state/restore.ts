@@ -1,0 +1,37 @@
+import { Args } from '@oclif/core'
+import { readBackup, restore } from '../../state/backup.ts'
+import { openBackEnd } from '../../store/open.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { confirm } from '../../ui/confirm.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { countsInWords } from '../../ui/state-counts.ts'
+import { placeOf } from '../../ui/store.ts'
+
+export default class StateRestore extends BaseCommand {
+  static override summary = 'Make a store hold a backup, and nothing else'
+  static override description =
+    'A backup of either store fits both. Stop the servers first. Work that was under way is not taken up again.'
+  static override examples = [
+    '<%= config.bin %> state restore /backup/metalman.json.gz',
+    '<%= config.bin %> state restore /backup/metalman.json.gz --store kubernetes --yes',
+  ]
+  static override args = {
+    file: Args.string({ description: 'The backup, or - for standard input', required: true, ignoreStdin: true }),
+  }
+  static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(StateRestore)
+    const dryRun = flags['dry-run']
+    const backup = await readBackup(args.file)
+    await using store = await openBackEnd(placeOf(flags), { install: !dryRun })
+    const plan = await restore(store, backup, { dryRun: true })
+    if (!dryRun && plan.replaced > 0) {
+      await confirm(flags, `overwrite or delete ${plan.replaced} of the resources in ${store.location}`)
+    }
+    const done = dryRun ? plan : await restore(store, backup)
+    for (const name of done.stopped) this.warning(`the work on ${name} is not taken up again; check it`)
+    const what = `${countsInWords(done.resources)} of ${done.createdAt} to ${store.location}`
+    this.result(flags, done, () => `${dryRun ? 'would restore' : 'restored'} ${what}`)
+  }
+}

@@ -1,0 +1,32 @@
+import { ACCEPTED, withCondition } from '../api/conditions.ts'
+import type { Machine } from '../api/machine-schema.ts'
+import type { Report } from '../common/report.ts'
+import type { Refusal } from '../netboot/admission.ts'
+import { modify } from '../store/modify.ts'
+import type { Store } from '../store/store.ts'
+import type { Reconcile } from './loop.ts'
+
+export function recordedRefusal({ status }: Machine): string | undefined {
+  return status?.conditions?.find(({ type }) => type === ACCEPTED)?.message
+}
+
+/** Says on a machine why it is not served, for as long as that is so. */
+export function acceptanceReconciler(
+  store: Store,
+  refusalOf: (name: string) => Refusal | undefined,
+  report: Report,
+): Reconcile {
+  return async (name) => {
+    const [machine, refusal] = [await store.get('Machine', name), refusalOf(name)]
+    if (!machine || recordedRefusal(machine) === refusal?.message) return
+    await modify(store, { kind: 'Machine', key: name, part: 'status' }, (current) => {
+      const { conditions } = (current.status ??= {})
+      current.status.conditions = refusal
+        ? withCondition(conditions, { type: ACCEPTED, status: 'False', ...refusal })
+        : conditions?.filter(({ type }) => type !== ACCEPTED)
+    })
+    const about = { service: 'machines', machine: name }
+    if (refusal) report({ ...about, type: 'refused', level: 'warn', message: `it is not served: ${refusal.message}` })
+    else report({ ...about, type: 'accepted', level: 'info', message: 'it is served again' })
+  }
+}

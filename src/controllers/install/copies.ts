@@ -1,0 +1,45 @@
+import { existsSync } from 'node:fs'
+import { clusterNameOf } from '../../api/cluster.ts'
+import type { InstallStatus } from '../../api/install-status.ts'
+import type { Machine } from '../../api/machine-schema.ts'
+import { binaryPath } from '../../binaries/prepare.ts'
+import { hasSystem } from '../../images/systems/system-file.ts'
+import { isOpen } from '../../install/state.ts'
+import type { KnownClusters } from '../../kube/known-clusters.ts'
+import { type Reconcile, TerminalError } from '../loop.ts'
+import type { Preparer } from './preparer.ts'
+
+export interface CopiesOptions {
+  cacheDir: string
+  preparer: Preparer
+  clusters: KnownClusters
+  machineNamed: (name: string) => Machine | undefined
+  /** Told where this host has the netboot image that an install names by a path on another. */
+  onNetbootImage: (theirs: string, ours: string) => void
+}
+
+function changedMeanwhile({ image }: InstallStatus): TerminalError {
+  const message = `${image} is not what it was when this install began, so this server cannot serve it`
+  return new TerminalError('image-changed', message, { hint: 'give every server of the site the same images' })
+}
+
+/** Fetches the files of an install that another server prepared, so that this one can serve them and take over. */
+export function copiesReconciler(options: CopiesOptions): Reconcile {
+  const { cacheDir, preparer, clusters, machineNamed, onNetbootImage } = options
+  return async (name, signal) => {
+    const machine = machineNamed(name)
+    const install = machine?.status?.install
+    if (!machine || !isOpen(install)) return
+    const watcher = { signal, onProgress: () => {} }
+    const lacksImage = !existsSync(install.netbootImage.replace(/^dir:/, ''))
+    if (!install.writtenAt && (lacksImage || !(await hasSystem(cacheDir, install.system.id)))) {
+      const { system, netbootImage } = await preparer.prepare(machine, watcher)
+      if (system.id !== install.system.id) throw changedMeanwhile(install)
+      if (lacksImage) onNetbootImage(install.netbootImage, netbootImage)
+    }
+    if (!install.join?.binaries.some(({ sha256 }) => !existsSync(binaryPath(cacheDir, sha256)))) return
+    const { architecture = 'amd64' } = machine.spec.host.netboot
+    const source = clusters.named(clusterNameOf(machine) ?? '')?.spec.binaries?.source
+    await preparer.binaries({ version: install.join.version, architecture, source }, watcher)
+  }
+}

@@ -1,0 +1,37 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import { API_VERSION } from '../../api/resource.ts'
+import { TimeoutError } from '../../common/errors.ts'
+import { apiPath } from '../../kube-api/objects.ts'
+import { customResourceDefinitions } from './crds.ts'
+import { asStoreFailure } from './failures.ts'
+import type { Api } from './write.ts'
+
+const PATIENCE_MS = 60_000
+
+async function servedKinds({ kube }: Api): Promise<number> {
+  const { resources = [] } = (await kube.get<{ resources?: { name: string }[] }>(`/apis/${API_VERSION}`)) ?? {}
+  return resources.filter(({ name }) => !name.includes('/')).length
+}
+
+/** Makes the namespace, and makes or updates the CRDs. Resolves once they are served. */
+export async function installStore(api: Api): Promise<void> {
+  const { kube, namespace: name } = api
+  const definitions = customResourceDefinitions()
+  try {
+    if (!(await kube.get(apiPath('v1', 'namespaces', { name })))) {
+      await kube.create(apiPath('v1', 'namespaces'), { metadata: { name } })
+    }
+    for (const one of definitions) {
+      await kube.apply(apiPath('apiextensions.k8s.io/v1', 'customresourcedefinitions', one.metadata), one)
+    }
+    const deadline = Date.now() + PATIENCE_MS
+    while ((await servedKinds(api)) < definitions.length) {
+      if (Date.now() > deadline) {
+        throw new TimeoutError('timed-out', 'the API does not serve the CRDs', { hint: 'see "kubectl describe crd"' })
+      }
+      await sleep(100)
+    }
+  } catch (error) {
+    throw asStoreFailure(error, 'cannot install the CRDs')
+  }
+}

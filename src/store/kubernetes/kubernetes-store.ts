@@ -1,0 +1,115 @@
+import { API_VERSION, keyOf, type Kind, type Resource, type Resources } from '../../api/resource.ts'
+import { errorCode, OperatorError } from '../../common/errors.ts'
+import type { ServerEvent } from '../../common/report.ts'
+import { type Change, STATE_KINDS, type Store, type WatchListener } from '../store.ts'
+import { commit } from './commit.ts'
+import { createEvent } from './events.ts'
+import { asStoreFailure } from './failures.ts'
+import { pathOf } from './places.ts'
+import { trim, watch } from './watch.ts'
+import { type ApiObject, decode } from './wire.ts'
+import type { Api } from './write.ts'
+
+const UNCONDITIONAL_ATTEMPTS = 10
+
+export function locationOf({ kube, namespace }: Api): string {
+  return `namespace ${namespace} of ${kube.server}`
+}
+
+export class KubernetesStore implements Store {
+  readonly backEnd = 'kubernetes'
+  readonly location: string
+  readonly #api: Api
+  readonly #watches = new Set<Disposable>()
+
+  private constructor(api: Api) {
+    this.#api = api
+    this.location = locationOf(api)
+  }
+
+  /** Fails with `store-not-installed`, since without the CRDs every resource would merely seem to be missing. */
+  static async open(api: Api): Promise<KubernetesStore> {
+    const store = new KubernetesStore(api)
+    if (await store.#ask(() => api.kube.get(`/apis/${API_VERSION}`))) return store
+    throw new OperatorError('store-not-installed', `the cluster at ${api.kube.server} does not have metalman's CRDs`, {
+      hint: 'run "metalman state move --to kubernetes", or apply what "metalman deploy kubernetes" prints',
+    })
+  }
+
+  async get<K extends Kind>(kind: K, key: string): Promise<Resources[K] | undefined> {
+    // No resource has such a name, and in a URL it would lead to the collection or above it.
+    if (/(?:^|\/)\.{0,2}$/.test(key)) return undefined
+    const { kube, namespace } = this.#api
+    return decode(kind, await this.#ask(() => kube.get<ApiObject>(pathOf(namespace, kind, key))))
+  }
+
+  async list<K extends Kind>(kind: K): Promise<Resources[K][]> {
+    return (await this.#listAt(kind)).resources
+  }
+
+  /** One etcd numbers the changes of all kinds, so the version of the first list fixes the moment for the others. */
+  async snapshot(): Promise<Resource[]> {
+    const lists: { resources: Resource[]; version?: string }[] = []
+    for (const kind of STATE_KINDS) lists.push(await this.#listAt(kind, lists[0]?.version))
+    return lists.flatMap(({ resources }) => resources)
+  }
+
+  async commit(changes: Change[], { dryRun }: { dryRun?: boolean } = {}): Promise<Resource[]> {
+    const options = { dryRun, listMachines: () => this.list('Machine') }
+    const isUnconditional = changes.length === 1 && changes[0]?.resource.metadata.resourceVersion === undefined
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await commit(this.#api, changes, options)
+      } catch (error) {
+        const isWorthRetrying = isUnconditional && errorCode(error) === 'conflict' && attempt < UNCONDITIONAL_ATTEMPTS
+        if (!isWorthRetrying) throw asStoreFailure(error)
+      }
+    }
+  }
+
+  async watch<K extends Kind>(kind: K, listener: WatchListener<Resources[K]>): Promise<Disposable> {
+    const opened = await watch(this.#api, kind, listener)
+    this.#watches.add(opened)
+    return {
+      [Symbol.dispose]: () => {
+        opened[Symbol.dispose]()
+        this.#watches.delete(opened)
+      },
+    }
+  }
+
+  async borrow<K extends 'Secret' | 'ConfigMap'>(
+    kind: K,
+    namespace: string,
+    name: string,
+  ): Promise<Resources[K] | undefined> {
+    try {
+      return decode(kind, await this.#api.kube.get<ApiObject>(pathOf(namespace, kind, name)))
+    } catch (error) {
+      // What we may not read does not exist for us; a store failure would be retried for ever.
+      if (errorCode(error) === 'kube-forbidden') return undefined
+      throw asStoreFailure(error)
+    }
+  }
+
+  recordEvent(machine: string, event: ServerEvent): Promise<void> {
+    return this.#ask(() => createEvent(this.#api, machine, event))
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    for (const opened of this.#watches) opened[Symbol.dispose]()
+    return Promise.resolve()
+  }
+
+  async #listAt<K extends Kind>(kind: K, at?: string): Promise<{ resources: Resources[K][]; version?: string }> {
+    const { kube, namespace } = this.#api
+    const { items, resourceVersion } = await this.#ask(() => kube.snapshot(pathOf(namespace, kind), { at, trim }))
+    const resources = items.flatMap((item) => decode(kind, item) ?? []) as Resources[K][]
+    resources.sort((one, other) => (keyOf(one.metadata) < keyOf(other.metadata) ? -1 : 1))
+    return { resources, version: resourceVersion }
+  }
+
+  #ask<T>(request: () => Promise<T>): Promise<T> {
+    return request().catch((error: unknown) => Promise.reject(asStoreFailure(error)))
+  }
+}
