@@ -8,6 +8,7 @@ const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }
   write: () => import('./write.ts'),
   power: () => import('./power.ts'),
   waiting: () => import('./waiting.ts'),
+  fleet: () => import('./fleet.ts'),
 }
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)

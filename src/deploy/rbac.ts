@@ -8,7 +8,6 @@ const RBAC = 'rbac.authorization.k8s.io'
 const LEASES = 'coordination.k8s.io'
 const READ = ['get', 'list', 'watch']
 const WRITE = [...READ, 'create', 'update', 'patch', 'delete']
-const STATUSES = ['machines/status', 'machineoperations/status', 'clusters/status']
 
 function rule(group: string, resources: string[], verbs: string[], resourceNames?: string[]): object {
   return { apiGroups: [group], resources, verbs, resourceNames }
@@ -45,7 +44,7 @@ export function serverAccess(namespace: string, site: string): object[] {
       rule(GROUP, ['machines'], [...READ, 'update', 'delete']),
       rule(GROUP, ['machineoperations'], [...READ, 'delete']),
       rule(GROUP, ['clusters', 'machinepools'], [...READ, 'update']),
-      rule(GROUP, STATUSES, ['update']),
+      rule(GROUP, ['machines/status', 'machineoperations/status', 'clusters/status'], ['update']),
     ]),
     ...granted(namespace, [
       rule('', ['secrets'], [...READ, 'create', 'update', 'delete']),
@@ -62,8 +61,9 @@ export function serverAccess(namespace: string, site: string): object[] {
 /** For commands. They are bound to nobody. */
 export function operatorRoles(namespace: string): object[] {
   const kinds = ['machines', 'machineoperations', 'clusters', 'machinepools']
+  const statuses = kinds.map((kind) => `${kind}/status`)
   return [
-    role('metalman:operator', undefined, [rule(GROUP, kinds, WRITE), rule(GROUP, STATUSES, ['update'])]),
+    role('metalman:operator', undefined, [rule(GROUP, kinds, WRITE), rule(GROUP, statuses, ['update'])]),
     role('metalman:operator', namespace, [rule('', ['secrets', 'configmaps'], WRITE), rule(LEASES, ['leases'], READ)]),
   ]
 }

@@ -127,7 +127,7 @@ test(
     expect(await site.getsLease(30)).toBe(true)
     expect(standby.timesOf('offer')[0] - killedAt).toBeLessThan(20_000)
     expect([await leader.hasAddress(), await until('the address', standby.hasAddress)]).toEqual([false, true])
-    expect(await ask('system/layout')).not.toBe('')
+    expect(await ask('layout')).not.toBe('')
     const seed = (await ask('config/user-data')) + (await ask('config/vendor-data'))
     await ask('report', '--data-binary', 'stage=written\n')
     await curl('--data-binary', finishEvent('modules-final'), seed.match(/http:\/\/[^\s"']+first-boot[^\s"']+/)![0])

@@ -72,10 +72,11 @@ async function checkClaims(plans: Plan[], listMachines: () => Promise<Machine[]>
   }
 }
 
-/** What is referred to comes before what refers to it, and goes after. */
+/** What is referred to comes before what refers to it, and goes after. A machine goes before one takes its MAC. */
 function turnOf({ steps: [{ result }], after }: Plan): number {
-  const turn = { Secret: 1, ConfigMap: 1, Server: 1, Cluster: 2, MachinePool: 2, Machine: 3, MachineOperation: 4 }
-  return after ? turn[result.kind] : 9 - turn[result.kind]
+  const puts = { Secret: 1, ConfigMap: 1, Server: 1, Cluster: 2, MachinePool: 2, Machine: 5, MachineOperation: 6 }
+  const deletions = { MachineOperation: 3, Machine: 4, MachinePool: 7, Cluster: 7, Secret: 8, ConfigMap: 8, Server: 8 }
+  return (after ? puts : deletions)[result.kind]
 }
 
 export async function commit(
