@@ -10,10 +10,10 @@ import { listProblems, type Manifest } from './manifest/read.ts'
 import { type Put, putAll, type Written } from './put.ts'
 
 /** The store stops at the first clash and knows nothing of files; this finds them all, each with its place. */
-async function findClashes(store: Store, manifests: Manifest[]): Promise<string[]> {
+export function findClashes(stored: Resource[], manifests: Manifest[]): string[] {
   const machines = manifests.filter(({ resource }) => resource.kind === 'Machine')
   const applied = new Set(machines.map(({ resource }) => resource.metadata.name))
-  const others = (await store.list('Machine')).filter(({ metadata }) => !applied.has(metadata.name))
+  const others = stored.filter(({ metadata }) => !applied.has(metadata.name))
   const holders = new Map(others.flatMap((other) => claimsOf(other).map(({ id }) => [id, other.metadata.name])))
   return machines.flatMap(({ resource, place }) =>
     claimsOf(resource).flatMap((claim) => {
@@ -70,7 +70,7 @@ export async function applyManifests(
       return (await putAll(store, [...puts, ...(await missingPki(store, puts))], options)).slice(0, puts.length)
     })
   } catch (error) {
-    const clashes = errorCode(error) === 'in-use' ? await findClashes(store, manifests) : []
+    const clashes = errorCode(error) === 'in-use' ? findClashes(await store.list('Machine'), manifests) : []
     throw clashes.length > 0 ? new OperatorError('in-use', listProblems(clashes), { cause: error }) : error
   }
 }

@@ -35,7 +35,7 @@ function flagFor(path: Path): string {
   return flag ? `--${flag}` : formatPath(path)
 }
 
-function edited(machine: Machine, settings: MachineSettings, baseDir: string): Machine {
+export function edited(machine: Machine, settings: MachineSettings, baseDir: string): Machine {
   const { apiVersion, kind, metadata, spec } = withSettings(machine, settings)
   const { name, labels, annotations } = metadata
   const manifest = { apiVersion, kind, metadata: { name, labels, annotations }, spec }
@@ -46,7 +46,11 @@ function edited(machine: Machine, settings: MachineSettings, baseDir: string): M
 }
 
 /** The machine first, then the Secrets for its password and configs, if they were given. */
-async function putsFor(store: Store, machine: Put, { bmcPassword, configs = [] }: MachineSettings): Promise<Put[]> {
+export async function putsFor(
+  store: Store,
+  machine: Put,
+  { bmcPassword, configs = [] }: MachineSettings,
+): Promise<Put[]> {
   const { name } = machine.wanted.metadata
   const puts = [machine]
   if (bmcPassword !== undefined) {
@@ -60,7 +64,7 @@ async function putsFor(store: Store, machine: Put, { bmcPassword, configs = [] }
   return puts
 }
 
-async function write(store: Store, groups: Put[][], options: EditOptions): Promise<Written<Machine>[]> {
+export async function writeMachines(store: Store, groups: Put[][], options: EditOptions): Promise<Written<Machine>[]> {
   const machines: Written<Machine>[] = []
   for (const { outcome, resource } of await putAll(store, groups.flat(), options)) {
     const owner = machines.at(-1)
@@ -70,10 +74,18 @@ async function write(store: Store, groups: Put[][], options: EditOptions): Promi
   return machines
 }
 
+export function blankMachine(name: string): Machine {
+  return {
+    apiVersion: API_VERSION,
+    kind: 'Machine',
+    metadata: { name },
+    spec: { host: { netboot: { dhcpLeases: [] } } },
+  }
+}
+
 /** The machine that the settings describe, checked but not stored. */
 export function newMachine(name: string, settings: MachineSettings, baseDir: string): Machine {
-  const spec = { host: { netboot: { dhcpLeases: [] } } }
-  return edited({ apiVersion: API_VERSION, kind: 'Machine', metadata: { name }, spec }, settings, baseDir)
+  return edited(blankMachine(name), settings, baseDir)
 }
 
 /** Registers a machine. Saying the same again succeeds as `unchanged`; anything else under that name is refused. */
@@ -93,7 +105,7 @@ export async function createMachine(
         hint: `change it with "metalman machine update ${name}", or choose another name`,
       })
     }
-    const [written] = await write(store, [puts], options)
+    const [written] = await writeMachines(store, [puts], options)
     return written ?? { outcome: 'created', resource: wanted }
   })
 }
@@ -110,6 +122,6 @@ export function updateMachines(
     for (const current of await selectMachines(store, target)) {
       groups.push(await putsFor(store, { wanted: edited(current, settings, options.baseDir), current }, settings))
     }
-    return write(store, groups, options)
+    return writeMachines(store, groups, options)
   })
 }

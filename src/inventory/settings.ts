@@ -2,7 +2,7 @@ import { isIPv4 } from 'node:net'
 import { resolve } from 'node:path'
 import type { Role } from '../api/cluster.ts'
 import type { Provisioner } from '../api/install-status.ts'
-import type { Architecture, Lease, Machine } from '../api/machine-schema.ts'
+import type { Architecture, BmcSpec, Lease, Machine } from '../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../api/names.ts'
 import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
@@ -49,6 +49,8 @@ export interface MachineSettings {
   ip?: string[]
   gateway?: string[]
   dns?: string[]
+  /** For the cards in order, over `gateway` and `dns`. */
+  perCard?: Pick<Lease, 'gateway' | 'dns'>[]
   site?: string
   /** `KEY=VALUE` */
   label?: string[]
@@ -65,6 +67,8 @@ export interface MachineSettings {
   bmc?: string
   'bmc-username'?: string
   bmcPassword?: string
+  /** In place of a password. */
+  bmcPasswordRef?: BmcSpec['passwordRef']
   /** PEM */
   bmcCa?: string
   'bmc-weak-tls'?: boolean
@@ -95,14 +99,14 @@ function withMacs(leases: Lease[], given: string[]): Lease[] {
   return macs.map((mac) => ({ ...(leases.find((lease) => lease.mac === mac) ?? replaced.shift()), mac }))
 }
 
-function parseCidr(text: string): Pick<Lease, 'ipv4' | 'subnetMask'> {
+export function parseCidr(text: string): Pick<Lease, 'ipv4' | 'subnetMask'> {
   const [, ipv4 = '', suffix = ''] = /^([^/]+)\/([^/]+)$/.exec(text) ?? []
   if (isIPv4(suffix)) return { ipv4, subnetMask: suffix }
   if (/^(?:[1-9]|[12]\d|3[0-2])$/.test(suffix)) return { ipv4, subnetMask: prefixToMask(Number(suffix)) }
   throw refuse(`--ip: ${quoted(text)} is not an IPv4 address with a prefix length`, 'write it as 10.0.0.5/24')
 }
 
-function editLeases(before: Lease[], { mac, ip = [], gateway = [], dns }: MachineSettings): Lease[] {
+function editLeases(before: Lease[], { mac, ip = [], gateway = [], dns, perCard }: MachineSettings): Lease[] {
   const cards = mac ? withMacs(before, mac) : before
   if (ip.length > cards.length)
     throw refuse('there are more addresses than network cards', 'give a --mac for each --ip')
@@ -120,7 +124,10 @@ function editLeases(before: Lease[], { mac, ip = [], gateway = [], dns }: Machin
     }
   }
   if (dns) for (const lease of addressed) lease.dns = dns
-  return leases
+  return leases.map((lease, index) => {
+    const { gateway: router = lease.gateway, dns: servers = lease.dns } = perCard?.[index] ?? {}
+    return { ...lease, ...(router && { gateway: router }), ...(servers && { dns: servers }) }
+  })
 }
 
 function parseLabel(flag: string, text: string): [key: string, value: string] {
@@ -150,7 +157,8 @@ function editAnnotations(
 function editBmc(name: string, before: Netboot['redfish'], settings: MachineSettings): Netboot['redfish'] {
   const url = settings.bmc ?? before?.url
   const username = settings['bmc-username'] ?? before?.username
-  const passwordRef = settings.bmcPassword === undefined ? before?.passwordRef : bmcPasswordRef(name)
+  const passwordRef =
+    settings.bmcPassword === undefined ? (settings.bmcPasswordRef ?? before?.passwordRef) : bmcPasswordRef(name)
   const caBundle = settings.bmcCa ?? before?.caBundle
   const weakTLS = settings['bmc-weak-tls'] || before?.weakTLS
   if ([url, username, passwordRef, caBundle, weakTLS].every((value) => value === undefined)) return undefined

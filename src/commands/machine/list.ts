@@ -35,11 +35,20 @@ const WIDE_COLUMNS: Columns = {
 
 export default class MachineList extends BaseCommand {
   static override summary = 'List machines'
-  static override examples = ['<%= config.bin %> machine list', '<%= config.bin %> machine list -l rack=a --json']
+  static override examples = [
+    '<%= config.bin %> machine list',
+    '<%= config.bin %> machine list -l rack=a --json',
+    '<%= config.bin %> machine list -o csv >rack.csv',
+  ]
   static override flags = {
     ...selectorFlag,
     site: Flags.string({ description: 'Only the machines of this site; "" for those of none', helpValue: 'SITE' }),
     wide: Flags.boolean({ description: 'Also show the disk image, BMC, labels and cluster' }),
+    output: Flags.option({ options: ['csv', 'yaml'] as const })({
+      char: 'o',
+      description: 'Print a file that "machine import" reads back',
+      exclusive: ['json', 'wide'],
+    }),
     ...stateFlags,
   }
 
@@ -47,6 +56,10 @@ export default class MachineList extends BaseCommand {
     const { flags } = await this.parse(MachineList)
     await using store = await openStoreOf(flags)
     const machines = await listMachines(store, flags)
+    if (flags.output) {
+      const { machinesAsCsv, machinesAsYaml } = await import('../../inventory/export.ts')
+      return this.result(flags, machines, () => (flags.output === 'csv' ? machinesAsCsv : machinesAsYaml)(machines))
+    }
     if (machines.length === 0 && !flags.json) return this.note(`no machines found in ${store.location}`)
     const columns = flags.wide ? WIDE_COLUMNS : COLUMNS
     const row = (machine: Machine): (string | undefined)[] => Object.values(columns).map((cell) => cell(machine))

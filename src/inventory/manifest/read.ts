@@ -20,6 +20,11 @@ export interface Manifest {
   hasRun?: boolean
 }
 
+export interface Manifests {
+  manifests: Manifest[]
+  warnings: string[]
+}
+
 interface Reading {
   manifests: Map<string, Manifest>
   problems: string[]
@@ -75,7 +80,7 @@ function readDocuments(text: string, file: string, baseDir: string, { manifests,
 }
 
 /** Reads files, folders and `-`. Throws one InputError that lists everything wrong with them. */
-export async function readManifests(paths: string[]): Promise<{ manifests: Manifest[]; warnings: string[] }> {
+export async function readManifests(paths: string[]): Promise<Manifests> {
   const reading: Reading = { manifests: new Map(), problems: [], warnings: [] }
   const note = (error: unknown): undefined => {
     if (!(error instanceof InputError)) throw error
@@ -90,9 +95,19 @@ export async function readManifests(paths: string[]): Promise<{ manifests: Manif
         .catch(note)
     }
   }
+  return finished(reading, paths.map(sourceName))
+}
+
+export function parseManifests(text: string, file: string, baseDir: string): Manifests {
+  const reading: Reading = { manifests: new Map(), problems: [], warnings: [] }
+  readDocuments(text, file, baseDir, reading)
+  return finished(reading, [file])
+}
+
+function finished(reading: Reading, sources: string[]): Manifests {
   if (reading.problems.length > 0) throw new InputError('invalid-manifest', listProblems(reading.problems))
   if (reading.manifests.size === 0) {
-    throw new InputError('invalid-manifest', `there is nothing to apply in ${paths.map(sourceName).join(', ')}`)
+    throw new InputError('invalid-manifest', `there is nothing to apply in ${sources.join(', ')}`)
   }
   return { manifests: [...reading.manifests.values()], warnings: reading.warnings }
 }

@@ -1,0 +1,72 @@
+// Machines as files that `machine import` reads back.
+import { stringify as toCsv } from 'csv-stringify/sync'
+import { stringify as toYaml } from 'yaml'
+import type { Lease, Machine } from '../api/machine-schema.ts'
+import { keyOf, SITE_LABEL, siteOf } from '../api/resource.ts'
+import { cidrOf } from '../bootstrap/host-settings.ts'
+import { asText } from './import/cells.ts'
+
+type Cell = (machine: Machine) => string | undefined
+
+const pairs = (labels: Record<string, string> = {}): string =>
+  Object.entries(labels)
+    .flatMap(([key, value]) => (key === SITE_LABEL ? [] : `${key}=${value}`))
+    .join(' ')
+const netboot = ({ spec }: Machine): Machine['spec']['host']['netboot'] => spec.host.netboot
+
+const OF_A_CARD: Record<string, (lease: Lease) => string | undefined> = {
+  mac: ({ mac }) => mac,
+  ip: cidrOf,
+  gateway: ({ gateway }) => gateway,
+  dns: ({ dns }) => dns?.join(' '),
+}
+
+const OTHERS: Record<string, Cell> = {
+  site: siteOf,
+  labels: ({ metadata }) => pairs(metadata.labels),
+  image: (one) => netboot(one).image,
+  'image-checksum': (one) => netboot(one).imageChecksum,
+  disk: (one) => netboot(one).targetDisk,
+  provisioner: ({ spec }) => spec.os?.provisioner,
+  'netboot-image': (one) => netboot(one).netbootImage,
+  arch: (one) => netboot(one).architecture,
+  'boot-protocol': (one) => netboot(one).bootProtocol,
+  bmc: (one) => netboot(one).redfish?.url,
+  'bmc-username': (one) => netboot(one).redfish?.username,
+  'bmc-secret'(one) {
+    const reference = netboot(one).redfish?.passwordRef
+    return reference && `${keyOf(reference)}#${reference.key}`
+  },
+  cluster: ({ spec }) => spec.kubernetes?.clusterRef?.name,
+  role: ({ spec }) => spec.kubernetes?.role,
+  'node-labels': ({ spec }) => pairs(spec.kubernetes?.nodeLabels),
+  taints: ({ spec }) => spec.kubernetes?.registerWithTaints?.join(' '),
+}
+
+export function machinesAsCsv(machines: Machine[]): string {
+  const length = machines.reduce((most, one) => Math.max(most, netboot(one).dhcpLeases.length), 1)
+  const ofCards = Array.from({ length }, (_, index) =>
+    Object.entries(OF_A_CARD).map(([heading, cell]): [string, Cell] => [
+      length > 1 ? `${heading} ${index + 1}` : heading,
+      (machine) => {
+        const lease = netboot(machine).dhcpLeases[index]
+        return lease && cell(lease)
+      },
+    ]),
+  )
+  const columns: [string, Cell][] = [
+    ['name', ({ metadata }) => metadata.name],
+    ...ofCards.flat(),
+    ...Object.entries(OTHERS),
+  ]
+  const rows = machines.map((machine) => columns.map(([, cell]) => asText(cell(machine) ?? '')))
+  return toCsv([columns.map(([heading]) => heading), ...rows])
+}
+
+export function machinesAsYaml(machines: Machine[]): string {
+  const documents = machines.map(({ apiVersion, kind, metadata: { name, labels, annotations }, spec }) =>
+    // To YAML 1.1, which kubectl reads, a MAC of digits is a number in base 60.
+    toYaml({ apiVersion, kind, metadata: { name, labels, annotations }, spec }, { compat: 'yaml-1.1' }),
+  )
+  return documents.join('---\n')
+}

@@ -1,0 +1,51 @@
+// What a cell says, after a person or a spreadsheet has had it.
+import { normalizeMac, quoted } from '../../api/names.ts'
+
+const NOTHING = /^(?:[-–—]+|n\/?a|#n\/a|null|tbd)$/i
+/** What a spreadsheet would take for a formula, a number, a date or a truth value, and our own mark. */
+const NOT_TEXT = [
+  /^[=+\-@'\t\r]/,
+  /^\d+(?:\.\d+){0,2}(?:e[+-]?\d+)?$/i,
+  /^\d+[-/]\w+(?:[-/]\d+)?$/,
+  /^(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*-?\d+$/i,
+  /^(?:true|false)$/i,
+]
+
+/** The inverse of `textOf`. */
+export function asText(value: string): string {
+  return [...NOT_TEXT, NOTHING].some((pattern) => pattern.test(value)) ? `'${value}` : value
+}
+
+/** Without the marks that keep a cell text, and empty where it only says that there is nothing. */
+export function textOf(cell = ''): string {
+  const text = cell.replace(/[\u200b-\u200f\u2060\ufeff]/g, '').trim()
+  if (NOTHING.test(text)) return ''
+  return /^="(.*)"$/.exec(text)?.[1] ?? /^'(.*)'$/.exec(text)?.[1] ?? text.replace(/^'/, '')
+}
+
+export function listIn(text: string): string[] {
+  return text.split(/[\s,;|]+/).filter(Boolean)
+}
+
+export function macsIn(text: string, onFault: (fault: string) => void): string[] {
+  const plain = text.normalize('NFKC').replace(/[‐-―−]/g, '-')
+  const whole = normalizeMac(
+    plain
+      .replace(/^0x/i, '')
+      .replace(/\s*([:.-])\s*/g, '$1')
+      .replace(/\s+/g, ''),
+  )
+  if (whole) return [whole]
+  const macs = listIn(plain).map(normalizeMac)
+  if (macs.every((mac) => mac !== undefined)) return macs
+  const isNumber = /^\d[\d.,' ]*(?:e[+-]?\d+)?$/i.test(plain)
+  const cause = 'a spreadsheet has read it as a number and lost digits; format the column as text, and type it again'
+  onFault(`${quoted(text)} is not a MAC address${isNumber ? `: ${cause}` : ' such as 52:54:00:12:34:56'}`)
+  return []
+}
+
+/** An address padded to sort well is decimal. A lone leading zero could be octal, and is left to be refused. */
+export function addressesIn(text: string): string[] {
+  const unpadded = (address: string): string => address.split('.').map(Number).join('.')
+  return listIn(text.replace(/\s*\/\s*/g, '/')).map((one) => one.replace(/^\d{3}(?:\.\d{3}){3}(?!\d)/, unpadded))
+}

@@ -1,0 +1,113 @@
+// Which column holds what, by the headings that vendors and people use.
+import { quoted } from '../../api/names.ts'
+import { InputError } from '../../common/errors.ts'
+
+const BMC = '(?:bmc|ipmi|i?drac|ilo|xcc|imm|cimc|oob|redfish)'
+const CARD = '(?:pxe|boot|nic|eth|ethernet|lan|lom|port|host|primary|onboard|embedded|os|data|provisioning)*'
+
+/** Over a heading's letters alone. Where several columns fit a field, the earliest pattern wins. */
+const HEADINGS = {
+  name: ['host(?:name)?', '(?:machine|node|server|device|computer|system)?name', 'machine|node|server', 'fqdn'],
+  mac: [`${CARD}(?:macs?(?:add?ress?e?s?|addr|id)?|(?:hw|hardware|physical|ethernet)addr(?:ess)?)${CARD}`],
+  ip: [`${CARD}(?:static|fixed)?ip(?:v)?s?(?:add?ress?e?s?|addr|cidr)?${CARD}`, '(?:fixed)?address(?:es)?'],
+  netmask: ['(?:sub)?(?:net)?mask', 'prefix(?:len|length)?', 'cidr', 'subnet|network'],
+  gateway: ['(?:default)?(?:gateway|gw|router)(?:ip|address)?'],
+  dns: ['(?:primary|secondary)?(?:dns(?:servers?)?|nameservers?)'],
+  site: ['site'],
+  label: ['labels'],
+  image: ['(?:disk|os)?image'],
+  'image-checksum': ['imagechecksum'],
+  disk: ['(?:target|install)?disk(?:rule)?'],
+  provisioner: ['provisioner'],
+  'netboot-image': ['netbootimage'],
+  arch: ['arch(?:itecture)?'],
+  'boot-protocol': ['bootprotocol'],
+  bmc: [`${BMC}(?:url)?`, `${BMC}(?:ip(?:v)?)?(?:addr|address)?`, `${BMC}(?:host|hostname|name)`],
+  'bmc-username': [`${BMC}(?:user|username|login)`],
+  'bmc-password': [`${BMC}(?:default)?(?:password|passwd|pass|pw|pwd)`],
+  'bmc-secret': ['bmcsecret'],
+  cluster: ['cluster'],
+  role: ['(?:node)?role'],
+  'node-label': ['nodelabels'],
+  taint: ['taints'],
+}
+
+export type Field = keyof typeof HEADINGS
+export const FIELDS = Object.keys(HEADINGS) as Field[]
+/** A machine has one of these for each network card. */
+const OF_A_CARD: Field[] = ['mac', 'ip', 'netmask', 'gateway', 'dns']
+const PATTERNS = FIELDS.flatMap((field) =>
+  HEADINGS[field].map((pattern, rank) => ({ field, rank, pattern: new RegExp(`^(?:${pattern})$`) })),
+)
+
+export interface Column {
+  index: number
+  heading: string
+  field: Field
+  rank: number
+  /** The digits in its heading, which pair `IP 2` with `MAC 2`. */
+  card: string
+}
+
+/** `--column HEADING=FIELD`, by the heading in lower case. The field `ignore` leaves a column out. */
+export type Choices = Map<string, Field | 'ignore'>
+
+export function parseChoices(texts: string[] = []): Choices {
+  const entries = texts.map((text) => {
+    const [, heading, field] = /^(.+)=([^=]+)$/.exec(text) ?? []
+    const known = [...FIELDS, 'ignore' as const].find((one) => one === field)
+    if (heading && known) return [heading.trim().toLowerCase(), known] as const
+    throw new InputError('bad-flag', `--column: ${quoted(text)} is not HEADING=FIELD`, {
+      hint: `the fields are ${FIELDS.join(', ')} and ignore`,
+    })
+  })
+  return new Map(entries)
+}
+
+function columnOf(cell: string, index: number, choices: Choices): Column | undefined {
+  const heading = cell.replace(/^["'\s]+|["'\s]+$/g, '').replace(/\s+/g, ' ')
+  const chosen = choices.get(heading.toLowerCase())
+  if (chosen === 'ignore' || heading.length > 100 || /ip\s*v?6/i.test(heading)) return undefined
+  const plain = heading
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/ip\s*v4/, 'ip')
+  const card = plain.replace(/\D/g, '')
+  if (chosen) return { index, heading, field: chosen, rank: -1, card }
+  // A remark in brackets may say whose MAC it is, or merely how it is spelled.
+  const spellings = [
+    plain,
+    plain.replace(/^(.*)\((.*)\)/, '$2$1'),
+    plain.replace(new RegExp(`\\((?!.*(?:${BMC}|mgmt|management)).*\\)`), ''),
+  ]
+  const fits = spellings.map((one) => PATTERNS.find(({ pattern }) => pattern.test(one.replace(/[^a-z]/g, ''))))
+  const found = fits.find(Boolean)
+  return found && { index, heading, field: found.field, rank: found.rank, card }
+}
+
+/** Every cell that reads as a heading. */
+export function candidatesIn(cells: string[], choices: Choices): Column[] {
+  return cells.flatMap((cell, index) => columnOf(cell, index, choices) ?? [])
+}
+
+/** The columns to read, with the card that netboots first. Two that could equally be meant are a fault. */
+export function chooseColumns(candidates: Column[]): { columns: Column[]; faults: string[] } {
+  const has = (field: Field): boolean => candidates.some((one) => one.field === field)
+  const all = candidates.map((one) =>
+    /cidr/i.test(one.heading) && one.field === 'netmask' && !has('ip') ? { ...one, field: 'ip' as const } : one,
+  )
+  const rivalsOf = (one: Column): Column[] =>
+    all.filter(
+      (other) =>
+        other !== one && other.field === one.field && (!OF_A_CARD.includes(one.field) || other.card === one.card),
+    )
+  const columns = all.filter((one) => !rivalsOf(one).some(({ rank }) => rank < one.rank))
+  const faults = columns.flatMap((one) => {
+    const rival = rivalsOf(one).find(({ rank, index }) => rank === one.rank && index > one.index)
+    if (!rival || one.field === 'mac' || one.field === 'dns') return []
+    const both = `${quoted(one.heading)} and ${quoted(rival.heading)}`
+    return `the columns ${both} could both be the ${one.field}; leave one out with --column HEADING=ignore`
+  })
+  const isBoot = ({ heading }: Column): number => Number(/pxe|boot|provision/i.test(heading))
+  return { columns: columns.toSorted((one, other) => isBoot(other) - isBoot(one)), faults }
+}

@@ -1,0 +1,123 @@
+// Brings an inventory's machines into the store: all of them or none.
+import type { Machine } from '../../api/machine-schema.ts'
+import { normalizeMac, quoted } from '../../api/names.ts'
+import { describeError, InputError } from '../../common/errors.ts'
+import { sameSubnet } from '../../common/ipv4.ts'
+import { retryOnConflict } from '../../store/modify.ts'
+import type { Store } from '../../store/store.ts'
+import { findClashes } from '../apply.ts'
+import { blankMachine, edited, type EditOptions, putsFor, writeMachines } from '../edit.ts'
+import type { Put, Written } from '../put.ts'
+import { type MachineSettings, parseCidr } from '../settings.ts'
+import type { Entry, EntrySettings } from './entry.ts'
+
+const MAX_ENTRIES = 200_000
+
+export interface ImportOptions extends EditOptions {
+  /** For whatever a row does not say. */
+  defaults: MachineSettings
+  /** A mask or a prefix length, for addresses that have none. */
+  netmask?: string
+  warn: (message: string) => void
+}
+
+export interface Imported extends Written<Machine> {
+  before?: Machine
+}
+
+function addressesOf({ ip = [] }: MachineSettings, netmask: string | undefined, current?: Machine): string[] {
+  return ip.map((address) => {
+    const mask =
+      netmask?.replace(/^\//, '') ??
+      current?.spec.host.netboot.dhcpLeases.find(({ ipv4 }) => ipv4 === address)?.subnetMask
+    if (address.includes('/')) return address
+    if (mask) return `${address}/${mask}`
+    throw new InputError('invalid-machine', `${quoted(address)} has no netmask`, {
+      hint: 'add a column, or give --netmask',
+    })
+  })
+}
+
+/** The row over the defaults, less what cannot apply to it. `leftOut` is told why. */
+function settingsFor(
+  own: EntrySettings,
+  options: ImportOptions,
+  current: Machine | undefined,
+  leftOut: Set<string>,
+): MachineSettings {
+  const { defaults, netmask } = options
+  const settings: MachineSettings = { ...defaults }
+  for (const [key, value] of Object.entries(own)) if (value !== undefined) Reflect.set(settings, key, value)
+  settings.ip = addressesOf(own, netmask, current)
+  settings.label = [...(defaults.label ?? []), ...(own.label ?? [])]
+  const subnets = Object.values(settings.ip).map(parseCidr)
+  const nearby = subnets.flatMap(({ ipv4 = '', subnetMask = '' }) => {
+    const isNear = (router: string): boolean => sameSubnet(ipv4, router, subnetMask)
+    return [...(own.nearbyGateways ?? []), ...(defaults.gateway ?? [])].find(isNear) ?? []
+  })
+  settings.gateway = own.gateway ?? [...new Set(nearby)]
+  if (subnets.length > 0 && defaults.gateway && settings.gateway.length === 0)
+    leftOut.add('--gateway is outside the subnet of some machines, which get none')
+  if (subnets.length === 0) settings.dns = undefined
+  if (own.image && !own['image-checksum']) settings['image-checksum'] = undefined
+  if (own.bmcPasswordRef && !own.bmcPassword) settings.bmcPassword = undefined
+  if (settings.role && !settings.cluster && !current?.spec.kubernetes?.clusterRef) {
+    settings.role = undefined
+    leftOut.add('roles are left out where there is no cluster; give --cluster')
+  }
+  const hasLogin = settings['bmc-username'] && (settings.bmcPassword ?? settings.bmcPasswordRef)
+  if (!current?.spec.host.netboot.redfish && !(settings.bmc && hasLogin)) {
+    if (settings.bmc)
+      leftOut.add('BMCs are left out where there is no login; give --bmc-username and --bmc-password-stdin')
+    for (const key of ['bmc', 'bmc-username', 'bmcPassword', 'bmcPasswordRef', 'bmcCa', 'bmc-weak-tls'] as const)
+      settings[key] = undefined
+  }
+  return settings
+}
+
+/** Machines that exist get what their row says, and keep the rest. Throws one error that lists every bad row. */
+export function importMachines(store: Store, entries: Entry[], options: ImportOptions): Promise<Imported[]> {
+  if (entries.length === 0 || entries.length > MAX_ENTRIES) {
+    throw new InputError('invalid-inventory', `it has ${entries.length} machines`, {
+      hint: `import 1 to ${MAX_ENTRIES} at a time`,
+    })
+  }
+  return retryOnConflict(async () => {
+    const machines = new Map((await store.list('Machine')).map((machine) => [machine.metadata.name, machine]))
+    const nameByMac = new Map(
+      [...machines].flatMap(([name, { spec }]) => spec.host.netboot.dhcpLeases.map(({ mac }) => [mac, name])),
+    )
+    const [groups, problems, leftOut] = [[] as Put[][], [] as string[], new Set<string>()]
+    const read = new Map<string, { resource: Machine; place: string }>()
+
+    async function add({ place, name: given, settings: own }: Entry): Promise<void> {
+      const mac = normalizeMac(own.mac?.[0] ?? '') ?? ''
+      const name = given?.toLowerCase().replace(/\.$/, '') ?? nameByMac.get(mac) ?? `m-${mac.replaceAll(':', '') || 0}`
+      const [current, earlier] = [machines.get(name), read.get(name)]
+      if (earlier)
+        throw new InputError('invalid-machine', `machine "${name}" is also at ${earlier.place}`, {
+          hint: 'give each machine one row, with all its MACs',
+        })
+      const settings = settingsFor(own, options, current, leftOut)
+      const wanted = edited(current ?? blankMachine(name), settings, options.baseDir)
+      read.set(name, { resource: wanted, place })
+      groups.push(await putsFor(store, { wanted, current }, settings))
+    }
+
+    for (const entry of entries) {
+      const note = (fault: string): number =>
+        problems.push(`${entry.place}: ${fault.replace(/^(?:--|metadata\.)/, '')}`)
+      entry.faults.forEach(note)
+      if (entry.faults.length > 0) continue
+      await add(entry).catch((error: unknown) => {
+        if (!(error instanceof InputError)) throw error
+        describeError(error).split('\n  ').forEach(note)
+      })
+    }
+    const all = problems.concat(findClashes([...machines.values()], [...read.values()]))
+    if (all.length > 0) throw new InputError('invalid-inventory', ['nothing was imported:', ...all].join('\n  '))
+    const written = await writeMachines(store, groups, options)
+    leftOut.forEach((note) => options.warn(note))
+    return written.map((one) => ({ ...one, before: machines.get(one.resource.metadata.name) }))
+  })
+}
