@@ -110,6 +110,8 @@ const target = z.object({
   stage: z.string().optional(),
   /** Why it failed, as one word. */
   reason: z.string().optional(),
+  /** Of the error that ended its last attempt. */
+  code: z.string().optional(),
   message: z.string().optional(),
   attempts: z.number(),
   stageStartedAt: z.string().optional(),

@@ -5,6 +5,7 @@ import type { MachineOperation } from './operation-schema.ts'
 import type { MachinePool } from './pool-schema.ts'
 import type { ConfigMap, Secret } from './secret-schema.ts'
 import type { ServerRecord } from './server-record.ts'
+import type { Discovery, Timeline } from './timeline.ts'
 
 export const API_VERSION = 'metalman.dev/v1alpha1'
 export const SITE_LABEL = 'metalman.dev/site'
@@ -37,6 +38,8 @@ export interface Resources {
   Secret: Secret
   ConfigMap: ConfigMap
   Server: ServerRecord
+  Timeline: Timeline
+  Discovery: Discovery
 }
 export type Kind = keyof Resources
 export type Resource = Resources[Kind]

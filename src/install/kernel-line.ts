@@ -12,7 +12,12 @@ export interface InstallerBoot {
 }
 
 /** Boot files are public, so nothing here is secret; and every value was validated as an address or a plain URL. */
-export function installerBoot(machine: Machine, lease: Lease | undefined, serveUrl: string): InstallerBoot {
+export function installerBoot(
+  machine: Machine,
+  lease: Lease | undefined,
+  serveUrl: string,
+  discovers = false,
+): InstallerBoot {
   const system = armedInstall(machine)?.system
   const isLive = lease !== undefined && system !== undefined && system.method !== 'image'
   const {
@@ -26,6 +31,7 @@ export function installerBoot(machine: Machine, lease: Lease | undefined, serveU
     ip: lease && cidrOf(lease),
     gateway: lease?.gateway,
     dns: lease?.dns?.join(','),
+    mode: discovers && 'discover',
   }
   const ours = Object.entries(settings).flatMap(([name, value]) => (value ? `metalman.${name}=${value}` : []))
   // Under UEFI, a kernel that is not told its initrd's name may not find it.

@@ -6,6 +6,7 @@ import { setPhase } from '../install/state.ts'
 import { revokeToken } from '../install/tokens.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Change, Store } from '../store/store.ts'
+import { deleteTimeline } from '../store/timelines.ts'
 import { orphanedSecrets } from './owned-secrets.ts'
 
 type Options = { dryRun?: boolean }
@@ -67,7 +68,10 @@ async function remove(
     await store.commit([...changes, ...(await orphanedSecrets(store, gone, []))], options)
     return { gone, going }
   })
-  for (const machine of options.dryRun ? [] : gone) if (machine.status?.install) await revokeToken(store, machine)
+  for (const machine of options.dryRun ? [] : gone) {
+    if (machine.status?.install) await revokeToken(store, machine)
+    await deleteTimeline(store, machine)
+  }
   return going
 }
 

@@ -15,6 +15,8 @@ export interface BootServiceOptions {
   defaultImage?: Omit<ImageWant, 'architecture'>
   /** Where a client that reaches us at `serverAddress` finds the HTTP server; no trailing slash. */
   serveUrl: (serverAddress: string) => string
+  /** Its machines are unknown ones, which boot the installer only to report their hardware. */
+  discovers?: boolean
   clusterOf?: (machine: Machine) => Pick<BootContext, 'apiserverUrl' | 'clusterInfo'>
 }
 
@@ -58,7 +60,8 @@ export class BootService implements DhcpDirectory {
   }
 
   bootOffer({ machine }: Host, client: BootClient, serverAddress: string): BootOffer {
-    if (client.firmware === 'uefi-arm64') this.#seenAsArm64.add(machine.metadata.name)
+    if (client.firmware === 'uefi-arm64' && !machine.spec.host.netboot.architecture)
+      this.#seenAsArm64.add(machine.metadata.name)
     else this.#seenAsArm64.delete(machine.metadata.name)
     if (!bootsFromNetwork(machine)) {
       return { kind: 'none', type: 'boot-disk', reason: 'no install is requested, so it boots its disk' }
@@ -107,7 +110,8 @@ export class BootService implements DhcpDirectory {
         name: file.name,
         source: await readTemplate(file),
         serveUrl: this.#options.serveUrl(serverAddress),
-        installRequested: armedInstall(host.machine) !== undefined,
+        installRequested: this.#options.discovers ?? armedInstall(host.machine) !== undefined,
+        discovers: this.#options.discovers,
       })
       return { kind: 'bytes', bytes, contentType: 'text/plain; charset=utf-8' }
     }

@@ -28,6 +28,8 @@ export type BootOffer =
 export interface DhcpDirectory {
   /** The NIC with this MAC, or why it is not ours to answer. */
   findByMac(mac: string): Host | { type: 'unknown-mac' | 'not-accepted' | 'other-site'; reason: string }
+  /** A stand-in for an unknown NIC that is netbooting, or why it gets none. */
+  discover?(mac: string, client: BootClient, relay: string | undefined): Host | string
   bootOffer(host: Host, client: BootClient, serverAddress: string): BootOffer
   /** Notes an address that another DHCP server gave to this NIC, so that its file requests can be recognised. */
   learnAddress(host: Host, address: string): void

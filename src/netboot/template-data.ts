@@ -22,6 +22,7 @@ export interface BootContext {
   lease: Lease | undefined
   serveUrl: string
   installRequested: boolean
+  discovers?: boolean
   apiserverUrl?: string
   /** What its cluster publishes. */
   clusterInfo?: ClusterInfo
@@ -158,8 +159,8 @@ function agentConfigJson({ machine, serveUrl, apiserverUrl = '', clusterInfo }: 
   return text(json.replaceAll('\n', '\n    '))
 }
 
-function installerValue({ machine, lease, serveUrl }: BootContext): Value {
-  const boot = installerBoot(machine, lease ?? machine.spec.host.netboot.dhcpLeases[0], serveUrl)
+function installerValue({ machine, lease, serveUrl, discovers }: BootContext): Value {
+  const boot = installerBoot(machine, lease ?? machine.spec.host.netboot.dhcpLeases[0], serveUrl, discovers)
   const { host, pathname } = new URL(serveUrl)
   return struct('netboot.installer', {
     Kernel: text(boot.kernel),

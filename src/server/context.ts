@@ -15,6 +15,8 @@ export interface ServerContext {
   clusters: KnownClusters
   settings: ServerSettings
   report: Report
+  /** Each is told of all that is reported. */
+  observers: Report[]
   metrics: Metrics
   resources: OpenResources
   /** Each gives a reason why machines could not be booted right now, if it has one. */

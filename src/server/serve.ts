@@ -15,6 +15,7 @@ import { readServerAuthority } from '../store/server-authority.ts'
 import type { Store } from '../store/store.ts'
 import { clusterEvents } from './cluster-events.ts'
 import { follow, type ServerContext } from './context.ts'
+import { type Front, openDiscovery } from './discovery.ts'
 import { httpsUrl, tlsNames } from './endpoints.ts'
 import { healthHandler } from './health.ts'
 import { prepareElection } from './leadership/term.ts'
@@ -24,6 +25,7 @@ import { followOwnAddress, ownAddress } from './own-address.ts'
 import { openPublishedPayloads } from './payloads.ts'
 import { OpenResources } from './resources.ts'
 import type { ServerSettings, ServerSummary } from './settings.ts'
+import { keepTimelines } from './timelines.ts'
 import { TlsIdentity } from './tls-identity.ts'
 
 export interface RunningServer extends AsyncDisposable {
@@ -34,15 +36,26 @@ export interface RunningServer extends AsyncDisposable {
 export async function startServer(store: Store, settings: ServerSettings, log: Report): Promise<RunningServer> {
   const resources = new OpenResources()
   const metrics = new Metrics()
+  const observers: Report[] = []
   const toCluster = clusterEvents(store, log)
   const report: Report = (event) => {
     metrics.count(event)
     toCluster(event)
+    for (const observer of observers) observer(event)
     log(event)
   }
   try {
     const clusters = new KnownClusters(store)
-    const summary = await assemble({ store, clusters, settings, report, metrics, resources, readinessChecks: [] })
+    const summary = await assemble({
+      store,
+      clusters,
+      settings,
+      report,
+      observers,
+      metrics,
+      resources,
+      readinessChecks: [],
+    })
     return { summary, [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose]() }
   } catch (error) {
     await resources[Symbol.asyncDispose]()
@@ -76,6 +89,10 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
   let isLeading = (): boolean => false
   const netboot = await openNetboot(context, serveUrl)
   const { fleet, boot } = netboot
+  keepTimelines(context, netboot)
+  const front: Front = settings.discover
+    ? await openDiscovery(context, netboot, settings.discover, serveUrl)
+    : { directory: boot, resolveFile: boot.resolveFile, routes: [] }
   const secureUrl = (address: string): string | undefined =>
     services.https && httpsUrl(settings, services.https.port, advertiseAddress ?? address)
   const install = installRoutes({
@@ -95,7 +112,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     await listen('http', {
       ...http,
       port: http.port,
-      handle: routeByPath([...install.http, [/^/, bootFileHandler(boot.resolveFile, report)]]),
+      handle: routeByPath([...install.http, ...front.routes, [/^/, bootFileHandler(front.resolveFile, report)]]),
     })
   }
   if (https.port !== 'off') {
@@ -106,12 +123,14 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     await listen('https', { port: https.port, trustedProxies: http.trustedProxies, certificateFor, handle })
   }
   if (tftp.port !== 'off') {
-    const options = { ...tftp, port: tftp.port, bindAddress, resolve: boot.resolveFile, report }
+    const options = { ...tftp, port: tftp.port, bindAddress, resolve: front.resolveFile, report }
     services.tftp = { address: bindAddress, port: resources.add(await startTftpServer(options)).port }
   }
   if (dhcp.port !== 'off') {
     const options = { mode: dhcp.mode, port: dhcp.port, interfaceName, bindAddress, advertiseAddress, report }
-    const server = resources.add(await startDhcpServer({ ...options, directory: boot, isLeading: () => isLeading() }))
+    const server = resources.add(
+      await startDhcpServer({ ...options, directory: front.directory, isLeading: () => isLeading() }),
+    )
     const reach = interfaceName ? `on ${interfaceName}` : 'relays only (--dhcp-interface serves a link)'
     services.dhcp = { address: bindAddress, port: server.port, detail: `${dhcp.mode}, ${reach}` }
     readinessChecks.push(() => server.problem())

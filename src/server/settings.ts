@@ -1,6 +1,7 @@
 import type { InstallSettings } from '../controllers/install/replace.ts'
 import type { OperationSettings } from '../controllers/operations/target.ts'
 import type { ImageWant } from '../images/keeper.ts'
+import type { AddressRange } from '../netboot/discovery/range.ts'
 import type { ElectionTiming } from './leadership/election.ts'
 
 /** 0 picks a free port. */
@@ -28,6 +29,8 @@ export interface ServerSettings {
     interfaceName?: string
     autoInterface?: boolean
   }
+  /** Addresses for unknown machines, which are otherwise ignored. */
+  discover?: AddressRange
   tftp: { port: Port; maxBlockSize?: number; singlePort?: boolean }
   http: { port: Port; trustedProxies: string[] }
   /** `altNames` are for the certificate, beyond those that the server finds itself. */

@@ -30,7 +30,16 @@ export interface WatchListener<R extends Resource> {
 }
 
 /** What a backup or a move carries. Server records are about running processes, and stay behind. */
-export const STATE_KINDS = ['Secret', 'ConfigMap', 'Cluster', 'MachinePool', 'Machine', 'MachineOperation'] as const
+export const STATE_KINDS = [
+  'Secret',
+  'ConfigMap',
+  'Cluster',
+  'MachinePool',
+  'Machine',
+  'MachineOperation',
+  'Timeline',
+  'Discovery',
+] as const
 
 export interface Store extends AsyncDisposable {
   readonly backEnd: 'local' | 'kubernetes'

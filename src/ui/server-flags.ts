@@ -6,6 +6,7 @@ import { isAltName } from '../common/certificates.ts'
 import { InputError } from '../common/errors.ts'
 import { absoluteImageReference, parseImageReference } from '../images/reference.ts'
 import { parseImageMirrors } from '../images/systems/reference.ts'
+import { parseRange } from '../netboot/discovery/range.ts'
 import type { ServerSettings } from '../server/settings.ts'
 import { cacheDirOf, cacheFlags, durationFlag, stateFlags, timeLimitFlag } from './flags.ts'
 import { addressFlag, apiServerFlag, baseUrlFlag, portFlag } from './network-flags.ts'
@@ -30,6 +31,10 @@ export const serverFlags = withVariables({
   'dhcp-mode': Flags.option({ options: ['authoritative', 'proxy', 'off'] as const })({
     description: 'Give out addresses, or only boot files beside another DHCP server, or neither',
     default: 'authoritative',
+  }),
+  discover: Flags.string({
+    description: 'Boot unknown machines from these spare addresses, to list their hardware',
+    helpValue: 'FIRST-LAST',
   }),
   'bind-address': addressFlag({ description: 'Listen on this address', default: '0.0.0.0' }),
   'advertise-ip': addressFlag({ description: 'The address to tell machines, where they reach this host through NAT' }),
@@ -120,6 +125,9 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
   if (flags['floating-ip'] && flags['bind-address'] !== '0.0.0.0') {
     throw new InputError('bad-flag', '--floating-ip cannot be served with --bind-address', { hint: 'leave that out' })
   }
+  if (flags.discover && mode !== 'authoritative') {
+    throw new InputError('bad-flag', `--discover gives out addresses, which --dhcp-mode ${mode} does not`)
+  }
   return {
     site: flags.site ?? '',
     cacheDir: cacheDirOf(flags),
@@ -137,6 +145,7 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
       interfaceName: flags['dhcp-interface'],
       autoInterface: flags['dhcp-auto-interface'],
     },
+    discover: flags.discover ? parseRange(flags.discover) : undefined,
     tftp: {
       port: flags['tftp-port'],
       maxBlockSize: flags['tftp-max-block-size'],

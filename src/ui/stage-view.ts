@@ -29,10 +29,12 @@ function plainView(): StageView {
   }
 }
 
+/** ink draws only its last frame when CI is set, and keeps clearing a terminal that has no size. */
+export function isLiveTerminal({ isTTY, rows, columns }: NodeJS.WriteStream): boolean {
+  return isTTY && rows > 0 && columns > 0 && process.env.TERM !== 'dumb' && !process.env.CI
+}
+
 /** Live on a terminal, and plain lines elsewhere. */
 export async function openStageView(): Promise<StageView> {
-  const { isTTY, rows, columns } = process.stderr
-  // ink draws only its last frame when CI is set, and keeps clearing a terminal that has no size.
-  const isLive = isTTY && rows > 0 && columns > 0 && process.env.TERM !== 'dumb' && !process.env.CI
-  return isLive ? (await import('./live-stages.ts')).liveView() : plainView()
+  return isLiveTerminal(process.stderr) ? (await import('./live-stages.ts')).liveView() : plainView()
 }

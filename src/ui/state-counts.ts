@@ -7,6 +7,8 @@ const WORDS: Record<keyof Counts, string> = {
   MachineOperation: 'operation',
   Secret: 'secret',
   ConfigMap: 'configmap',
+  Timeline: 'timeline',
+  Discovery: 'discovered machine',
 }
 
 /** Such as `2 machines, 1 secret`. */

@@ -1,6 +1,7 @@
+import type { Machine } from '../api/machine-schema.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { formatDuration } from '../common/duration.ts'
-import { TimeoutError } from '../common/errors.ts'
+import { errorCode, TimeoutError } from '../common/errors.ts'
 import { waitForOperations } from '../inventory/operations/provision-all.ts'
 import { waitForOperation } from '../inventory/operations/wait.ts'
 import type { Store } from '../store/store.ts'
@@ -10,6 +11,7 @@ import { ProgressLine } from './progress.ts'
 import { interruptSignal } from './signals.ts'
 import { stageRows } from './stage-rows.ts'
 import { openStageView } from './stage-view.ts'
+import { printVerdicts, uninstalled } from './verdicts.ts'
 
 export const waitTimeoutFlag = { timeout: timeLimitFlag('How long to wait', '30m') }
 
@@ -37,26 +39,43 @@ export function startWaiting(timeoutMs: number, warn: WatchOptions['warn']): Wai
   }
 }
 
-/** `waitForOperation`, showing each machine's stage. */
-export async function followOperation(
+type Show = (operations: MachineOperation[], machines: ReadonlyMap<string, Machine>) => void
+
+/** Shows each machine's stage during `wait`, and afterwards why any was not installed. */
+async function withStages<T>(
+  store: Store,
+  operations: MachineOperation[],
+  timeoutMs: number,
+  wait: (waiting: Waiting, show: Show) => Promise<T>,
+): Promise<T> {
+  let [latest, isInterrupted] = [operations, false]
+  try {
+    await using view = await openStageView()
+    using waiting = startWaiting(timeoutMs, (message) => view.print(`warning: ${message}`))
+    return await wait(waiting, (all, machines) => {
+      latest = all
+      view.show(all.flatMap((operation) => stageRows(operation, machines)))
+    })
+  } catch (error) {
+    isInterrupted = errorCode(error) === 'interrupted'
+    throw error
+  } finally {
+    if (!isInterrupted) await printVerdicts(store, uninstalled(latest))
+  }
+}
+
+export function followOperation(
   store: Store,
   operation: MachineOperation,
   timeoutMs: number,
 ): Promise<MachineOperation> {
-  await using view = await openStageView()
-  using waiting = startWaiting(timeoutMs, (message) => view.print(`warning: ${message}`))
-  return await waitForOperation(store, operation, {
-    ...waiting,
-    onProgress: (latest, machines) => view.show(stageRows(latest, machines)),
-  })
+  return withStages(store, [operation], timeoutMs, (waiting, show) =>
+    waitForOperation(store, operation, { ...waiting, onProgress: (latest, machines) => show([latest], machines) }),
+  )
 }
 
-/** `waitForOperations`, showing each machine's stage. */
-export async function followOperations(store: Store, operations: MachineOperation[], timeoutMs: number): Promise<void> {
-  await using view = await openStageView()
-  using waiting = startWaiting(timeoutMs, (message) => view.print(`warning: ${message}`))
-  await waitForOperations(store, operations, {
-    ...waiting,
-    onProgress: (all, machines) => view.show(all.flatMap((operation) => stageRows(operation, machines))),
-  })
+export function followOperations(store: Store, operations: MachineOperation[], timeoutMs: number): Promise<void> {
+  return withStages(store, operations, timeoutMs, (waiting, onProgress) =>
+    waitForOperations(store, operations, { ...waiting, onProgress }),
+  )
 }

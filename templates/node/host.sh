@@ -19,6 +19,14 @@ share_proxy() {
   fi
 }
 
+# An image without a resolver service may have no such file, and then the kubelet starts no pod.
+provide_resolver() {
+  [[ ! -e /etc/resolv.conf ]] || return 0
+  local server
+  rm -f /etc/resolv.conf
+  for server in $NAME_SERVERS; do echo "nameserver $server"; done | install -m 644 /dev/stdin /etc/resolv.conf
+}
+
 # What is missing here is left for kubeadm's or the kubelet's own checks to name.
 tune_kernel() {
   xargs modprobe --all </etc/modules-load.d/kubernetes.conf || true

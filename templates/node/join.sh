@@ -117,6 +117,7 @@ chmod 700 "$state" "$work"
 if [[ ! -e $state/joined ]]; then
   report progress 'preparing the node' || fail 'metalman no longer expects this node'
   share_proxy
+  provide_resolver
   run_commands pre
   tune_kernel
   install_kubernetes

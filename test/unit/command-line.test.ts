@@ -10,7 +10,8 @@ const readJson = (name) => JSON.parse(readFileSync(new URL(`../../${name}`, impo
 const { oclif, version } = readJson('package.json')
 const COMMANDS = Object.values(readJson('oclif.manifest.json').commands).filter(({ hidden }) => !hidden)
 /** These store nothing, or run until they are stopped. */
-const NO_DRY_RUN = /^serve-pxe$|^deploy:|:(list|backup|get|wait|inspect|status|console|render|check)$/
+const NO_DRY_RUN =
+  /^(serve-pxe|doctor|top|completion)$|^deploy:|:(list|explain|backup|get|wait|inspect|status|console|render|check)$/
 
 let dir, metalman
 beforeEach(async () => {

@@ -38,6 +38,7 @@ function settingsFile(model: NodeModel, { spec }: Cluster, server: ServerAccess 
     METHOD: model.method,
     ROLE: model.role,
     NODE_ADDRESS: model.address,
+    NAME_SERVERS: model.nameServers.join(' '),
     KEEP_CONTAINERD_CONFIG: model.settings.files?.some(({ path }) => path === CONTAINERD_CONFIG) ? 'yes' : '',
     ...Object.fromEntries(model.binaries.map(({ name, sha256 }) => [`SHA256_${name.replace('-', '_')}`, sha256])),
   }

@@ -36,6 +36,8 @@ export interface NodeModel extends Pick<JoinStatus, 'role' | 'nodeName' | 'versi
   clusterName: string
   /** Absent behind another DHCP server. */
   address: string | undefined
+  /** The machine's own, not the cluster's. */
+  nameServers: string[]
   mayInit: boolean
   /** Those that a kubelet may give itself. The others are set through the API. */
   labels: Record<string, string>
@@ -94,6 +96,7 @@ export function nodeModelOf(
     ...join,
     clusterName: cluster.metadata.name,
     address: addressesOf(machine)[0],
+    nameServers: [...new Set(machine.spec.host.netboot.dhcpLeases.flatMap(({ dns = [] }) => dns))],
     mayInit: join.role === 'control-plane' && isCreatedHere(cluster),
     labels: { ...Object.fromEntries(labels), ...(install && { [INSTALL_LABEL]: install }) },
     taints: taintsOf(machine, cluster, join),

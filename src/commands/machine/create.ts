@@ -1,17 +1,14 @@
-import { Args, Flags } from '@oclif/core'
+import { Args } from '@oclif/core'
 import type { Machine } from '../../api/machine-schema.ts'
 import { InputError } from '../../common/errors.ts'
 import { createMachine, type EditOptions } from '../../inventory/edit.ts'
-import { provisionOnce } from '../../inventory/operations/install.ts'
-import { assertSucceeded } from '../../inventory/operations/wait.ts'
 import type { Written } from '../../inventory/put.ts'
 import type { MachineSettings } from '../../inventory/settings.ts'
 import type { Store } from '../../store/store.ts'
 import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
 import { formatChosenCards } from '../../ui/hardware.ts'
-import { InstallCommand, installWaitFlags } from '../../ui/install-command.ts'
+import { InstallCommand, provisionFlags } from '../../ui/install-command.ts'
 import { machineFlags, settingsOf } from '../../ui/machine-flags.ts'
-import { formatOutcomes } from '../../ui/outcomes.ts'
 import { interruptSignal } from '../../ui/signals.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
@@ -31,8 +28,7 @@ export default class MachineCreate extends InstallCommand {
   }
   static override flags = {
     ...machineFlags,
-    provision: Flags.boolean({ description: 'Wipe its disk and install --image, unless that has been done' }),
-    ...installWaitFlags,
+    ...provisionFlags,
     ...dryRunFlag,
     ...stateFlags,
   }
@@ -44,27 +40,14 @@ export default class MachineCreate extends InstallCommand {
     const auto = flags.mac.some((mac) => mac.toLowerCase() === 'auto')
     if (auto && flags.mac.length > 1)
       throw new InputError('invalid-machine', '--mac auto takes no other --mac beside it')
-    if (flags.provision && !flags.image)
-      throw new InputError('no-disk-image', '--provision needs an --image to install')
-    if (flags.wait && !flags.provision) throw new InputError('bad-usage', '--wait needs --provision')
     const settings = await settingsOf(flags, (message) => this.warning(message))
     await using store = await openStoreOf(flags)
-    if (flags.provision && flags.cluster)
-      await (await import('../../kube/access.ts')).requireCluster(store, flags.cluster)
+    await this.checkProvisioning(store, flags)
     const options = { baseDir: process.cwd(), dryRun: flags['dry-run'] }
     const written = auto
       ? await this.#createFromBmc(store, args.name, settings, options)
       : await createMachine(store, args.name, settings, options)
-    if (flags.provision && flags['dry-run']) this.note(`would install ${flags.image}, unless that has been done`)
-    if (!flags.provision || flags['dry-run'])
-      return this.result(flags, written.resource, () => formatOutcomes([written], flags))
-
-    if (!flags.json) this.result(flags, undefined, () => formatOutcomes([written], flags))
-    const requested = await provisionOnce(store, args.name)
-    if (!requested) this.note(`it is installed already; "metalman machine repave ${args.name}" installs it again`)
-    const operation = requested && (await this.followInstall(store, requested, flags))
-    this.result(flags, await store.get('Machine', args.name))
-    if (operation && flags.wait) assertSucceeded(operation)
+    await this.finishCreating(store, written, flags)
   }
 
   async #createFromBmc(

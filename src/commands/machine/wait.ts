@@ -5,6 +5,7 @@ import { BaseCommand } from '../../ui/base-command.ts'
 import { stateFlags } from '../../ui/flags.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { printVerdicts } from '../../ui/verdicts.ts'
 import { startWaiting, waitTimeoutFlag } from '../../ui/waiting.ts'
 
 function thoseMet(standings: Standing[]): Standing[] {
@@ -45,6 +46,8 @@ export default class MachineWait extends BaseCommand {
     waiting.progress[Symbol.dispose]()
     const lines = thoseMet(standings).map(({ name }) => `machine/${name} reached ${flags.for}`)
     this.result(flags, oneOrMany(target, standings), () => lines.join('\n'))
+    const unmet = standings.filter(({ outcome }) => outcome !== 'met').map(({ name }) => name)
+    if (goal.kind === 'phase' || goal.kind === 'condition') await printVerdicts(store, unmet)
     assertAllMet(standings, flags.for)
   }
 }

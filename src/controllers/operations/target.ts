@@ -87,7 +87,7 @@ export class TargetRun {
     } finally {
       await this.#closeSession()
     }
-    await this.#record({ phase: 'Complete', stage: undefined, message: undefined, completedAt: now() })
+    await this.#record({ phase: 'Complete', stage: undefined, code: undefined, message: undefined, completedAt: now() })
     this.#report('complete', 'info', 'done')
   }
 
@@ -166,6 +166,7 @@ export class TargetRun {
         stage: stage.retryFrom ?? stage.name,
         attempts: attempts + 1,
         lastAttemptAt: now(),
+        code: error.code,
         message,
       })
       this.#report('retry', 'warn', `attempt ${attempts} of ${maxAttempts} failed: ${message}`)
@@ -176,7 +177,7 @@ export class TargetRun {
     // Before the record, which lets the next operation on this BMC begin.
     await this.#closeSession()
     const reason = FINAL_REASONS[error.code] ?? (error instanceof TimeoutError ? 'TimedOut' : 'ExecutionFailed')
-    await this.#record({ phase: 'Failed', reason, message, completedAt: now() })
+    await this.#record({ phase: 'Failed', reason, code: error.code, message, completedAt: now() })
     this.#report('failed', 'error', `failed: ${message}`)
   }
 

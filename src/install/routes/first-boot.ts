@@ -1,3 +1,4 @@
+import { formatDuration } from '../../common/duration.ts'
 import { parseObject, textField } from '../../common/json.ts'
 import { sendText } from '../../netboot/http/send.ts'
 import { oneLine } from '../wire.ts'
@@ -7,6 +8,8 @@ import type { InstallExchange, InstallRoute } from './context.ts'
 const LAST_EVENTS = ['modules-final', 'first-boot']
 /** Between two stored events that need no key and decide nothing. */
 const KEYLESS_PAUSE_MS = 1000
+/** Kubernetes dates a certificate back by this much, so a node that is further behind cannot use its own. */
+const MAX_SKEW_MS = 5 * 60_000
 
 /** Takes an event of cloud-init's webhook. Junk gets 200 too, since an error would only be sent again. */
 export async function takeFirstBootEvent({
@@ -34,6 +37,11 @@ export async function takeFirstBootEvent({
       else if (type === 'finish' && LAST_EVENTS.includes(name)) install.configuredAt = install.updatedAt
     })
     log('first-boot', failed ? 'error' : 'info', message)
+    const skewMs = typeof event?.timestamp === 'number' ? event.timestamp * 1000 - Date.now() : 0
+    if (Math.abs(skewMs) > MAX_SKEW_MS && before.stage === 'Written') {
+      const amount = formatDuration(Math.round(Math.abs(skewMs) / 60_000) * 60_000)
+      log('wrong-clock', 'warn', `its clock is ${amount} ${skewMs < 0 ? 'behind' : 'ahead of'} this server's`)
+    }
   }
   sendText(response, 200, 'ok\n')
 }

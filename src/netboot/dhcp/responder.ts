@@ -2,10 +2,11 @@
 import type { Report } from '../../common/report.ts'
 import type { DhcpDirectory } from '../contracts.ts'
 import { addressInSubnetOf } from '../interfaces.ts'
+import { identifyClient } from './boot-client.ts'
 import { BootWatch } from './boot-watch.ts'
 import { decide, type Note, type Policy } from './decide.ts'
 import { type Arrival, destinationOf, type Endpoint } from './destination.ts'
-import { decodePacket, encodePacket, NO_ADDRESS, OP } from './packet.ts'
+import { decodePacket, encodePacket, NO_ADDRESS, OP, type Packet } from './packet.ts'
 
 export interface ResponderOptions extends Pick<Policy, 'mode' | 'serverAddressFor'> {
   directory: DhcpDirectory
@@ -25,7 +26,7 @@ export interface Answer {
 export type Responder = (datagram: Buffer, arrival: Arrival) => Answer | undefined
 
 /** Whether every server on the link may have heard it. Relays, and their clients, ask one server by its address. */
-function mayBeBroadcast({ giaddr, ciaddr }: { giaddr: string; ciaddr: string }, { listener, link }: Arrival): boolean {
+function mayBeBroadcast({ giaddr, ciaddr }: Packet, { listener, link }: Arrival): boolean {
   if (!link || listener !== 'dhcp' || giaddr !== NO_ADDRESS) return false
   return ciaddr === NO_ADDRESS || addressInSubnetOf(ciaddr, link) !== undefined
 }
@@ -43,6 +44,16 @@ export function createResponder(options: ResponderOptions): Responder {
     report({ service: 'dhcp', type, level, message, mac, machine, address })
   }
 
+  function findHost({ mac, giaddr, options }: Packet, { link }: Arrival): ReturnType<DhcpDirectory['findByMac']> {
+    const found = directory.findByMac(mac)
+    if (!directory.discover || !('type' in found) || found.type !== 'unknown-mac' || isLeading?.() === false)
+      return found
+    const [client, relay] = [identifyClient(options), giaddr === NO_ADDRESS ? undefined : giaddr]
+    if (!client || !('firmware' in client) || !(link || relay)) return found
+    const guest = directory.discover(mac, client, relay)
+    return typeof guest === 'string' ? { ...found, reason: `${found.reason}; ${guest}` } : guest
+  }
+
   return (datagram, arrival) => {
     const request = decodePacket(datagram)
     const { mac } = request
@@ -56,7 +67,7 @@ export function createResponder(options: ResponderOptions): Responder {
     if (isLeading?.() === false && mayBeBroadcast(request, arrival)) {
       return tell({ type: 'standby', level: 'debug', message: "left a broadcast to the site's leader" }, mac)
     }
-    const host = directory.findByMac(request.mac)
+    const host = findHost(request, arrival)
     if ('reason' in host) return tell({ type: host.type, level: 'info', message: host.reason }, mac)
 
     const decision = decide(request, host, arrival, policy)

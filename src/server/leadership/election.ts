@@ -132,7 +132,8 @@ export class Election implements AsyncDisposable {
     })
     const term: Term = { isLost: false, running: this.#lastTermEnded.then(() => lead(fenced)) }
     this.#term = term
-    this.#tell('leading', 'info', 'leading this site')
+    // At the start, the server's summary says so.
+    if (this.#campaign) this.#tell('leading', 'info', 'leading this site')
     term.running.catch((error: unknown) => {
       if (this.#term === term) this.#giveWay(`its controllers did not start: ${describeError(error)}`)
     })

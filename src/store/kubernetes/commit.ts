@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import type { Machine } from '../../api/machine-schema.ts'
-import { keyOf, type Resource } from '../../api/resource.ts'
+import { keyOf, type Kind, type Resource } from '../../api/resource.ts'
 import { OperatorError } from '../../common/errors.ts'
 import { checkPrecondition, outcome, type Stored } from '../changes.ts'
 import { claimsOf, inUse } from '../claims.ts'
@@ -74,9 +74,13 @@ async function checkClaims(plans: Plan[], listMachines: () => Promise<Machine[]>
 
 /** What is referred to comes before what refers to it, and goes after. A machine goes before one takes its MAC. */
 function turnOf({ steps: [{ result }], after }: Plan): number {
-  const puts = { Secret: 1, ConfigMap: 1, Server: 1, Cluster: 2, MachinePool: 2, Machine: 5, MachineOperation: 6 }
-  const deletions = { MachineOperation: 3, Machine: 4, MachinePool: 7, Cluster: 7, Secret: 8, ConfigMap: 8, Server: 8 }
-  return (after ? puts : deletions)[result.kind]
+  const turns: Partial<Record<Kind, [put: number, deletion: number]>> = {
+    Cluster: [2, 7],
+    MachinePool: [2, 7],
+    Machine: [5, 4],
+    MachineOperation: [6, 3],
+  }
+  return (turns[result.kind] ?? [1, 8])[after ? 0 : 1]
 }
 
 export async function commit(

@@ -20,7 +20,8 @@ interface Schema {
 
 interface Definition {
   kind: Kind
-  shortName: string
+  /** Those that users write have one, and are in the category `metalman`. */
+  shortName?: string
   status: z.ZodObject
   columns: Record<string, string>
   /** CEL, for what only the API can see: the spec before a change. */
@@ -90,6 +91,12 @@ const DEFINITIONS: Definition[] = [
       Upgrade: '.metadata.annotations.metalman\\.dev/upgrade-status',
     },
   },
+  { kind: 'Timeline', status: z.object({}), columns: {} },
+  {
+    kind: 'Discovery',
+    status: z.object({}),
+    columns: { Site: SITE, Serial: '.spec.hardware.serial', Model: '.spec.hardware.model' },
+  },
 ]
 
 /** Kubernetes takes a part of JSON Schema only, and its regular expressions cannot look ahead. */
@@ -137,7 +144,12 @@ function definitionOf({ kind, shortName, status, columns, rules }: Definition): 
     spec: {
       group: GROUP,
       scope: 'Cluster',
-      names: { kind, plural, singular: kind.toLowerCase(), shortNames: [shortName], categories: ['metalman'] },
+      names: {
+        kind,
+        plural,
+        singular: kind.toLowerCase(),
+        ...(shortName && { shortNames: [shortName], categories: ['metalman'] }),
+      },
       versions: [version],
     },
   }

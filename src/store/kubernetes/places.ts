@@ -14,6 +14,8 @@ export const PLACES: Record<Kind, Place> = {
   Machine: { apiVersion: API_VERSION, kind: 'Machine', plural: 'machines' },
   MachineOperation: { apiVersion: API_VERSION, kind: 'MachineOperation', plural: 'machineoperations' },
   MachinePool: { apiVersion: API_VERSION, kind: 'MachinePool', plural: 'machinepools' },
+  Timeline: { apiVersion: API_VERSION, kind: 'Timeline', plural: 'timelines' },
+  Discovery: { apiVersion: API_VERSION, kind: 'Discovery', plural: 'discoveries' },
   Secret: { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' },
   ConfigMap: { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' },
   Server: { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' },

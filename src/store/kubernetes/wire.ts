@@ -7,6 +7,7 @@ import { operationSpec } from '../../api/operation-schema.ts'
 import { poolSpec } from '../../api/pool-schema.ts'
 import { API_VERSION, keyOf, type Kind, type ObjectMeta, parseKey, type Resources } from '../../api/resource.ts'
 import type { ServerRecord } from '../../api/server-record.ts'
+import { discoverySpec, timelineSpec } from '../../api/timeline.ts'
 import { parseObject } from '../../common/json.ts'
 import type { KubeObject } from '../../kube-api/objects.ts'
 import { asJson, type Stored } from '../changes.ts'
@@ -37,6 +38,8 @@ export const SPECS: Partial<Record<Kind, z.ZodType<object>>> = {
   Machine: machineSpec,
   MachineOperation: operationSpec,
   MachinePool: poolSpec,
+  Timeline: timelineSpec,
+  Discovery: discoverySpec,
 }
 
 function unlessEmpty<T extends object>(value: T | undefined): T | undefined {

@@ -4,7 +4,7 @@ import { connect } from 'node:net'
 import { jest } from '@jest/globals'
 import { sendText } from '../../../src/netboot/http/send.ts'
 import { startHttpServer } from '../../../src/netboot/http/server.ts'
-import { announcePresence } from '../../../src/server/presence.ts'
+import { SiteLease } from '../../../src/server/leadership/lease.ts'
 import { TlsIdentity } from '../../../src/server/tls-identity.ts'
 import { openStore } from '../../../src/store/open.ts'
 import { ensureServerAuthority } from '../../../src/store/server-authority.ts'
@@ -104,10 +104,10 @@ test("a site's server is found while it runs, and its URLs outlast it", async ()
 test("a server that stops leaves its successor's record alone, and a record that is not renewed lapses", async () => {
   await using dir = await tempDir()
   await using store = await openStore({ stateDir: dir.path })
-  const announce = (httpUrl) => announcePresence(store, { site: '', endpoints: () => ({ httpUrl }), report() {} })
-  const first = await announce('http://first')
-  await using _second = await announce('http://second')
-  await first[Symbol.asyncDispose]()
+  const [first, second] = [new SiteLease(store, '', 15_000), new SiteLease(store, '', 15_000)]
+  await first.take(undefined, { httpUrl: 'http://first' })
+  await second.take((await second.read()).record, { httpUrl: 'http://second' })
+  await first.release()
   expect(await findServer(store, '')).toEqual({ running: true, httpUrl: 'http://second' })
   moveClock(16_000)
   expect((await findServer(store, '')).running).toBe(false)

@@ -1,0 +1,42 @@
+// What servers have seen, kept for `machine explain`. Users do not write these.
+import { z } from 'zod'
+import { reportedHardware } from './install-status.ts'
+import type { API_VERSION, ObjectMeta } from './resource.ts'
+
+const entry = z.object({
+  at: z.string(),
+  service: z.string(),
+  type: z.string(),
+  level: z.enum(['debug', 'info', 'warn', 'error']),
+  message: z.string(),
+  mac: z.string().optional(),
+  /** Of an entry that stands for several alike; `at` is then the time of the last. */
+  count: z.number().optional(),
+})
+
+export const timelineSpec = z.object({ entries: z.array(entry) })
+
+export const discoverySpec = z.object({
+  /** The card that it netbooted from. */
+  mac: z.string(),
+  architecture: z.enum(['amd64', 'arm64']),
+  hardware: reportedHardware,
+})
+
+export type TimelineEntry = z.infer<typeof entry>
+
+/** Of one machine, or of the strangers that one site's servers have heard. */
+export interface Timeline {
+  apiVersion: typeof API_VERSION
+  kind: 'Timeline'
+  metadata: ObjectMeta
+  spec: z.infer<typeof timelineSpec>
+}
+
+/** An unknown machine that has reported its hardware. It is named after its MAC. */
+export interface Discovery {
+  apiVersion: typeof API_VERSION
+  kind: 'Discovery'
+  metadata: ObjectMeta
+  spec: z.infer<typeof discoverySpec>
+}

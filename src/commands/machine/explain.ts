@@ -1,0 +1,27 @@
+import { Args } from '@oclif/core'
+import { explain } from '../../diagnosis/explain.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { formatDiagnosis } from '../../ui/explanation-view.ts'
+import { stateFlags } from '../../ui/flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
+
+export default class MachineExplain extends BaseCommand {
+  static override summary = 'Say why a machine did not boot'
+  static override description =
+    'Shows what the servers saw of it, from its BMC to its Node, then the likely cause and what to do.'
+  static override examples = [
+    '<%= config.bin %> machine explain n1',
+    '<%= config.bin %> machine explain 52:54:00:12:34:56 --json',
+  ]
+  static override args = {
+    name: Args.string({ description: 'Name of the machine, or any MAC', required: true, ignoreStdin: true }),
+  }
+  static override flags = stateFlags
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(MachineExplain)
+    await using store = await openStoreOf(flags)
+    const explanation = await explain(store, args.name)
+    this.result(flags, explanation, () => formatDiagnosis(explanation))
+  }
+}

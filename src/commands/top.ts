@@ -1,0 +1,55 @@
+import { Flags } from '@oclif/core'
+import { parseSelector } from '../api/selector.ts'
+import { describeError } from '../common/errors.ts'
+import { BaseCommand } from '../ui/base-command.ts'
+import { stateFlags } from '../ui/flags.ts'
+import { selectorFlag } from '../ui/machine-target.ts'
+import { interruptSignal } from '../ui/signals.ts'
+import { isLiveTerminal } from '../ui/stage-view.ts'
+import { openStoreOf } from '../ui/store.ts'
+import { TopModel } from '../ui/top/model.ts'
+import { PowerReadings } from '../ui/top/power.ts'
+import { fleetLines } from '../ui/top/screen.ts'
+
+export default class Top extends BaseCommand {
+  static override summary = 'Watch the fleet: phase, power, stage, progress and last error'
+  static override description =
+    "Enter shows a machine's timeline, / filters and q quits. Without a terminal it prints the list once."
+  static override examples = ['<%= config.bin %> top', '<%= config.bin %> top -l rack=a --no-power']
+  static override flags = {
+    ...selectorFlag,
+    filter: Flags.string({ description: 'Start with only the rows that have these words', helpValue: 'TEXT' }),
+    power: Flags.boolean({ description: 'Ask the BMCs of the machines that are shown', default: true, allowNo: true }),
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { flags } = await this.parse(Top)
+    const matches = flags.selector === undefined ? (): boolean => true : parseSelector(flags.selector)
+    const model = new TopModel(flags.filter ?? '')
+    const onHealth = (error: unknown): void =>
+      void (model.problem = error ? `out of date: ${describeError(error)}` : undefined)
+    await using store = await openStoreOf(flags)
+    await using power = flags.power ? new PowerReadings(store) : undefined
+    await store.watch('Machine', {
+      onHealth,
+      onEvent({ type, resource }) {
+        if (type === 'put' && matches(resource.metadata.labels)) model.machines.set(resource.metadata.name, resource)
+        else model.machines.delete(resource.metadata.name)
+      },
+    })
+    await store.watch('MachineOperation', {
+      onEvent({ type, resource }) {
+        if (type === 'put') model.operations.set(resource.metadata.name, resource)
+        else model.operations.delete(resource.metadata.name)
+      },
+    })
+    if (!flags.json && process.stdin.isTTY && isLiveTerminal(process.stdout)) {
+      return await (await import('../ui/top/live.ts')).showLive(store, model, power, interruptSignal())
+    }
+    await power?.refresh([...model.machines.values()])
+    const rows = model.rows(power?.states ?? new Map())
+    const lines = fleetLines(rows, model.machines.size, { first: 0, count: rows.length })
+    this.result(flags, rows, () => lines.map(({ text }) => text).join('\n'))
+  }
+}

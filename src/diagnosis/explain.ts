@@ -1,0 +1,107 @@
+import type { Machine } from '../api/machine-schema.ts'
+import { normalizeMac } from '../api/names.ts'
+import type { OperationTarget } from '../api/operation-schema.ts'
+import { siteOf } from '../api/resource.ts'
+import type { TimelineEntry } from '../api/timeline.ts'
+import { requireMachine } from '../inventory/select.ts'
+import { isRunning } from '../store/servers.ts'
+import type { Store } from '../store/store.ts'
+import { strangersName, timelineName } from '../store/timelines.ts'
+import { judge } from './judge.ts'
+import { isNeighbour, macsOf, type Verdict } from './verdict.ts'
+
+export interface Explanation {
+  /** Absent for a MAC that no machine has. */
+  machine?: string
+  phase?: string
+  timeline: TimelineEntry[]
+  verdict: Verdict
+}
+
+/** After so long a silence, what follows is another boot. */
+const BOOT_GAP_MS = 5 * 60_000
+/** A stranger is noted once a minute at most. */
+const STRANGER_SLACK_MS = 60_000
+
+async function strangersOf(store: Store, sites: string[]): Promise<TimelineEntry[]> {
+  const timelines = await Promise.all([...new Set(sites)].map((site) => store.get('Timeline', strangersName(site))))
+  return timelines.flatMap((one) => one?.spec.entries ?? []).sort((one, other) => one.at.localeCompare(other.at))
+}
+
+async function latestTarget(store: Store, { metadata: { name, uid } }: Machine): Promise<OperationTarget | undefined> {
+  const operations = (await store.list('MachineOperation')).filter(({ spec }) => spec.operationKind === 'HostReplace')
+  const queuedAt = ({ status, metadata }: (typeof operations)[0]): number =>
+    Date.parse(status?.queuedAt ?? metadata.creationTimestamp ?? '')
+  operations.sort((one, other) => queuedAt(one) - queuedAt(other))
+  const targets = operations.flatMap(({ status }) => status?.targets ?? [])
+  return targets.findLast(({ machineRef, machineUid }) => machineRef === name && machineUid === uid)
+}
+
+/** A retry that has yet to be heard from says less than the attempt before it. */
+function latestBoot(all: TimelineEntry[], target: OperationTarget | undefined): TimelineEntry[] {
+  if (!target) {
+    const gapBefore = (entry: TimelineEntry, index: number): number =>
+      Date.parse(entry.at) - Date.parse(all[index - 1]?.at ?? '')
+    return all.slice(
+      Math.max(
+        0,
+        all.findLastIndex((entry, index) => gapBefore(entry, index) > BOOT_GAP_MS),
+      ),
+    )
+  }
+  const since = (time = '9'): TimelineEntry[] => all.filter(({ at }) => at >= time)
+  const lastAttempt = since(target.lastAttemptAt)
+  return lastAttempt.some(({ service }) => service === 'dhcp') ? lastAttempt : since(target.startedAt)
+}
+
+export async function explainMachine(store: Store, machine: Machine): Promise<Explanation> {
+  const [servers, target] = [await store.list('Server'), await latestTarget(store, machine)]
+  const own = (await store.get('Timeline', timelineName(machine)))?.spec.entries ?? []
+  const heard = await strangersOf(store, servers.map(siteOf))
+  const startedAt = Date.parse(target?.startedAt ?? machine.metadata.creationTimestamp ?? '')
+  const verdict = judge({
+    machine,
+    target,
+    isServed: servers.some((server) => siteOf(server) === siteOf(machine) && isRunning(server)),
+    entries: latestBoot(own, target),
+    strangers: heard.filter(({ at }) => Date.parse(at) >= startedAt - STRANGER_SLACK_MS),
+    discoveries: await store.list('Discovery'),
+  })
+  const timeline = [...own, ...heard.filter(({ mac = '' }) => macsOf(machine).includes(mac))]
+  timeline.sort((one, other) => one.at.localeCompare(other.at))
+  return { machine: machine.metadata.name, phase: machine.status?.phase, timeline, verdict }
+}
+
+async function explainStranger(store: Store, mac: string, machines: Machine[]): Promise<Explanation> {
+  const timeline = (await strangersOf(store, (await store.list('Server')).map(siteOf))).filter((one) => one.mac === mac)
+  const heard = timeline.length > 0 ? `${mac} asked DHCP, and` : `${mac} has not been heard, and`
+  const sure = machines.find(({ status }) => status?.hardware?.nics.some((nic) => nic.mac === mac))
+  const owner = (sure ?? machines.find((one) => macsOf(one).some((own) => isNeighbour(own, mac))))?.metadata.name
+  const isDiscovered = (await store.list('Discovery')).some(({ spec }) =>
+    spec.hardware.nics.some((nic) => nic.mac === mac),
+  )
+  const register = isDiscovered ? `discovery adopt ${mac} NAME` : `machine create NAME --mac ${mac}`
+  if (sure) {
+    const observed = `${heard} is a card of ${owner} that is not registered`
+    return {
+      timeline,
+      verdict: { cause: 'other-nic', observed, advice: `run "metalman machine update ${owner} --mac ${mac}"` },
+    }
+  }
+  const verdict = {
+    cause: timeline.length > 0 ? 'unknown-mac' : 'never-heard',
+    observed: `${heard} no machine has it`,
+    guess: owner && `it is so close to a MAC of ${owner} that it is probably another port of that machine`,
+    advice: `register it with "metalman ${register}"`,
+  }
+  return { timeline, verdict }
+}
+
+/** By a machine's name, or by any MAC. */
+export async function explain(store: Store, subject: string): Promise<Explanation> {
+  const mac = normalizeMac(subject)
+  if (!mac || (await store.get('Machine', subject))) return explainMachine(store, await requireMachine(store, subject))
+  const machines = await store.list('Machine')
+  const machine = machines.find((one) => macsOf(one).includes(mac))
+  return machine ? explainMachine(store, machine) : explainStranger(store, mac, machines)
+}

@@ -1,0 +1,160 @@
+// The likely cause of a machine's state. Pure: no store, socket or clock.
+import { ACCEPTED } from '../api/conditions.ts'
+import type { InstallStatus } from '../api/install-status.ts'
+import { isFinished } from '../api/operation.ts'
+import { siteOf } from '../api/resource.ts'
+import { netbootVerdict } from './netboot-verdict.ts'
+import { type Evidence, lastOf, type Verdict } from './verdict.ts'
+
+const OF_CLOCK = /not yet valid|has expired|clock says|current time .* is (?:before|after)/i
+const OF_API = /cannot reach the API|connection refused|no route to host|i\/o timeout|deadline exceeded|cluster-info/i
+const OF_IMAGE = /image|registry|checksum|digest|blob|mirror|catalogue|platform|pull|unreachable|stalled|not-a-file/
+const POWER_STAGES = ['WaitingOff', 'PoweringOn', 'WaitingOn']
+const CLOCK_ADVICE = "set its clock in the firmware or by NTP, and check this host's too"
+
+function byMessage(observed: string): Verdict | undefined {
+  if (OF_CLOCK.test(observed))
+    return { cause: 'wrong-clock', observed, guess: 'a clock is wrong', advice: CLOCK_ADVICE }
+  if (!OF_API.test(observed)) return undefined
+  const advice = "check the cluster's endpoint, and the routes and firewalls from the machine and from this host"
+  return { cause: 'api-unreachable', observed, advice }
+}
+
+function byCode(code: string, observed: string, name: string): Verdict | undefined {
+  const causes: [RegExp, cause: string, advice: string][] = [
+    [/^bmc-/, 'bmc', `see what "metalman machine power ${name} status" says`],
+    [
+      /disks?-(?:matched|too-small|changed)/,
+      'no-disk-matched',
+      `choose a disk with "metalman machine update ${name} --disk RULE"`,
+    ],
+    [/template/, 'template-error', 'correct that template'],
+    [/^kube-/, 'api-unreachable', 'see what "metalman doctor" says of the cluster'],
+    [OF_IMAGE, 'image-not-pulled', 'try "metalman image pull" on the server\'s host'],
+  ]
+  const [, cause, advice] = causes.find(([pattern]) => pattern.test(code)) ?? []
+  return cause ? { cause, observed, advice } : undefined
+}
+
+function nodeNotReady({ machine: { status } }: Evidence): Verdict {
+  const { name, uid, ready } = status?.node ?? {}
+  const observed = uid
+    ? `its Node ${name} is not Ready: ${ready?.message ?? ready?.reason}`
+    : 'no Node has registered for it'
+  const isNetwork = /cni|network plugin/i.test(observed)
+  return (
+    byMessage(observed) ?? {
+      cause: 'node-not-ready',
+      observed,
+      guess: isNetwork ? "the cluster's pod network is not running" : 'its kubelet is down, or cannot reach the API',
+      advice: isNetwork ? 'see "kubectl get pods --all-namespaces"' : 'see "journalctl -u kubelet" on the machine',
+    }
+  )
+}
+
+function afterWriting(evidence: Evidence, install: InstallStatus): Verdict {
+  const { entries, target } = evidence
+  const { join, configuredAt, message = '' } = install
+  const clock = lastOf(entries, 'wrong-clock')
+  if (clock) return { cause: 'wrong-clock', observed: clock.message, advice: CLOCK_ADVICE }
+  if (join?.joinedAt || (join?.method === 'external' && configuredAt)) return nodeNotReady(evidence)
+  const lastWords = lastOf(
+    entries,
+    'join-failed',
+    'join-progress',
+    'waiting',
+    'granted-init',
+    'granted-join',
+    'first-boot',
+  )
+  if (!lastWords && !configuredAt) {
+    return {
+      cause: 'config-not-fetched',
+      observed: `its disk was written, but the new system has not reported that ${install.provisioner} ran`,
+      guess: `it is still starting, did not boot from ${install.disk}, or lacks a network or ${install.provisioner}`,
+      advice: 'look at its console; check its boot order, and --provisioner',
+    }
+  }
+  const observed = (target?.phase === 'Failed' && install.fault?.message) || lastWords?.message || message
+  const cause = configuredAt && join ? 'join-unfinished' : 'first-boot-unfinished'
+  const unit = cause === 'join-unfinished' ? 'journalctl -u metalman-join' : 'journalctl -b'
+  return byMessage(observed) ?? { cause, observed, advice: `see "${unit}" on the machine` }
+}
+
+function ofInstall(evidence: Evidence, install: InstallStatus): Verdict {
+  const { entries, machine } = evidence
+  const { fault, message } = install
+  if (install.writtenAt) return afterWriting(evidence, install)
+  const plain = fault && (byMessage(fault.message) ?? byCode(fault.code, fault.message, machine.metadata.name))
+  if (fault) return plain ?? { cause: 'installer-failed', observed: fault.message, advice: 'look at its console' }
+  if (!lastOf(entries, 'ticket', 'plan')) return netbootVerdict(evidence)
+  const tls = lastOf(entries, 'handshake-failed')
+  if (tls?.message.includes('clock'))
+    return { cause: 'wrong-clock', observed: tls.message, guess: 'its clock is wrong', advice: CLOCK_ADVICE }
+  const failed = entries.findLast(({ service, level }) => service === 'install' && level === 'error')
+  if (failed)
+    return (
+      byMessage(failed.message) ?? {
+        cause: 'installer-failed',
+        observed: failed.message,
+        advice: 'look at its console',
+      }
+    )
+  if (lastOf(entries, 'plan')) {
+    const guess = 'it is still writing, or it has lost its network or its disk'
+    return {
+      cause: 'write-unfinished',
+      observed: `the installer last said: ${message ?? 'nothing'}`,
+      guess,
+      advice: 'look at its console',
+    }
+  }
+  return {
+    cause: 'config-not-fetched',
+    observed: 'the installer took its ticket, but has not asked for its plan and config',
+    guess: 'a firewall drops the HTTPS port',
+    advice: 'open --https-port to the machines',
+  }
+}
+
+function atRest(evidence: Evidence): Verdict {
+  const { spec, status, metadata } = evidence.machine
+  if (status?.phase === 'NotReady') return nodeNotReady(evidence)
+  if (status?.phase)
+    return { cause: 'none', observed: [`it is ${status.phase}`, status.message].filter(Boolean).join(': ') }
+  if (spec.host.netboot.image === undefined) return netbootVerdict(evidence)
+  const advice = `run "metalman machine repave ${metadata.name}"`
+  return { cause: 'no-install-requested', observed: 'no install was asked for, so it is sent to its disk', advice }
+}
+
+export function judge(evidence: Evidence): Verdict {
+  const { machine, target, isServed, entries } = evidence
+  const { name, invalid } = machine.metadata
+  const { install, conditions } = machine.status ?? {}
+  const refusal = invalid ?? conditions?.find(({ type }) => type === ACCEPTED)?.message
+  if (refusal) return { cause: 'not-accepted', observed: refusal, advice: 'correct the machine' }
+  const isUnderWay = target !== undefined && !isFinished({ status: target })
+  const verdict = (): Verdict => {
+    const { stage = '', code = '', message = 'it has not finished' } = target ?? {}
+    const isBeforeBoot = stage === 'Preparing' || stage === 'Draining' || POWER_STAGES.includes(stage)
+    // A retry passes through the power stages with the code of a later one.
+    const isOfStage = POWER_STAGES.includes(stage) ? code.startsWith('bmc-') : code !== ''
+    if (isBeforeBoot && isOfStage) return byCode(code, message, name) ?? { cause: 'not-prepared', observed: message }
+    if (POWER_STAGES.includes(stage) && target?.phase === 'Failed') return byCode('bmc-', message, name) as Verdict
+    const hasBooted = entries.some(({ service }) => service === 'dhcp')
+    if (isUnderWay && !stage.startsWith('Waiting') && (!install || install.stage === 'Done' || !hasBooted)) {
+      return {
+        cause: 'none',
+        observed: `its operation is ${stage || 'waiting for its turn'}${target.message ? `: ${message}` : ''}`,
+      }
+    }
+    return install && install.stage !== 'Done' ? ofInstall(evidence, install) : atRest(evidence)
+  }
+  const found = verdict()
+  if (isServed || !(isUnderWay || (found.cause === 'never-heard' && !target))) return found
+  const site = siteOf(machine)
+  const advice = `start "metalman serve-pxe${site && ` --site ${site}`}"`
+  return found.cause === 'other-site'
+    ? found
+    : { cause: 'no-server', observed: 'no server is running for its site', advice }
+}

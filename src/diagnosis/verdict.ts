@@ -1,0 +1,40 @@
+import type { Machine } from '../api/machine-schema.ts'
+import type { OperationTarget } from '../api/operation-schema.ts'
+import type { Discovery, TimelineEntry } from '../api/timeline.ts'
+
+export interface Verdict {
+  /** A stable word, such as `never-heard`. `none` if nothing is wrong. */
+  cause: string
+  /** What was seen. */
+  observed: string
+  /** What may lie behind it. Absent when the observation is the cause. */
+  guess?: string
+  advice?: string
+}
+
+/** All that is known of one machine. */
+export interface Evidence {
+  machine: Machine
+  /** Its part in its latest operation. */
+  target?: OperationTarget
+  isServed: boolean
+  /** Those of its latest try to boot, and after. */
+  entries: TimelineEntry[]
+  /** Of all sites, in the same time. */
+  strangers: TimelineEntry[]
+  discoveries: Discovery[]
+}
+
+export function lastOf(entries: TimelineEntry[], ...types: string[]): TimelineEntry | undefined {
+  return entries.findLast(({ type }) => types.includes(type))
+}
+
+export function macsOf({ spec }: Machine): string[] {
+  return spec.host.netboot.dhcpLeases.map(({ mac }) => mac)
+}
+
+/** The ports of one card have MACs in a row. */
+export function isNeighbour(one: string, other: string): boolean {
+  const [first = 0, second = 0] = [one, other].map((mac) => Number.parseInt(mac.replaceAll(':', ''), 16))
+  return Math.abs(first - second) <= 3
+}
