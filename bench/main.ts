@@ -9,6 +9,7 @@ const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }
   power: () => import('./power.ts'),
   waiting: () => import('./waiting.ts'),
   fleet: () => import('./fleet.ts'),
+  import: () => import('./import.ts'),
 }
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)

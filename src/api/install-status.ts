@@ -17,6 +17,9 @@ const preparedSystem = z.object({
   minimumDiskBytes: z.number(),
 })
 
+/** Whether secrets go to the TPM alone: never, where there is one, or always. */
+export const tpmPolicy = z.enum(['off', 'auto', 'required'])
+
 export const role = z.enum(['worker', 'control-plane'])
 
 /** How an install makes the machine a node. The first six are fixed when it starts. */
@@ -67,6 +70,8 @@ export const installStatus = z.object({
   provisioner,
   /** The netboot image has an installer of its own, which knows no token. */
   foreignInstaller: z.boolean().optional(),
+  /** The server's default when the install began, for a machine that has none of its own. */
+  tpmPolicy: tpmPolicy.optional(),
   /** As it was when the install was asked for. */
   diskRule: z.string().optional(),
   disk: z.string().optional(),
@@ -116,6 +121,7 @@ export const reportedHardware = z.object({
 })
 
 export type Provisioner = z.infer<typeof provisioner>
+export type TpmPolicy = z.infer<typeof tpmPolicy>
 export type PreparedSystem = z.infer<typeof preparedSystem>
 export type InstallStatus = z.infer<typeof installStatus>
 export type ReportedDisk = z.infer<typeof reportedDisk>

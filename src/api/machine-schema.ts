@@ -4,7 +4,7 @@ import { certificatesIn } from '../common/certificates.ts'
 import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { parseBmcAddress } from './bmc-address.ts'
 import { parseDiskRule } from './disk-rule.ts'
-import { installStatus, provisioner, reportedHardware, role } from './install-status.ts'
+import { installStatus, provisioner, reportedHardware, role, tpmPolicy } from './install-status.ts'
 import { boolean, checked, keyReference, labels, line, metadata, name, parsedBy, reference } from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
 import { taints } from './node-settings-schema.ts'
@@ -166,10 +166,17 @@ const os = z.strictObject({
   configs: z.array(config).max(MAX_CONFIGS, `has more than ${MAX_CONFIGS} configs`).optional(),
 })
 
+const tpm = z.strictObject({
+  policy: tpmPolicy.optional(),
+  /** The fingerprint of the only endorsement key that may be pinned. */
+  key: checked((text) => /^sha256:[\da-f]{64}$/.test(text), 'is not sha256: and 64 lower-case hex digits').optional(),
+})
+
 export const machineSpec = z.strictObject({
   host: z.strictObject({ netboot }),
   os: os.optional(),
   kubernetes: kubernetes.optional(),
+  tpm: tpm.optional(),
 })
 
 /** A Machine as users write it. */
@@ -210,6 +217,8 @@ export const machineStatus = z.object({
   /** How it is to leave its cluster, once it is being deleted. */
   deletion: leaving.optional(),
   hardware: reportedHardware.optional(),
+  /** The pinned endorsement key, as PEM. Empty while a machine that had one is being enrolled anew. */
+  tpm: z.object({ ekPublicKey: z.string().optional(), pinnedAt: z.string().optional() }).optional(),
   /** The pinned SHA-256 of the BMC's certificate, and the address that showed it. */
   redfish: z.object({ certFingerprint: z.string().optional(), origin: z.string().optional() }).optional(),
 })

@@ -8,6 +8,8 @@ import { apiPath, type KubeSecret } from '../kube-api/objects.ts'
 
 /** kubeadm's own, so that its tokens and ours are interchangeable. */
 export const NODE_GROUP = 'system:bootstrappers:kubeadm:default-node-token'
+/** Of the tokens made for one machine. No cluster approves its requests by itself, so metalman can check the name. */
+export const MACHINE_GROUP = 'system:bootstrappers:metalman:machines'
 export const MACHINE_ANNOTATION = 'metalman.dev/machine'
 
 const SECRET_TYPE = 'bootstrap.kubernetes.io/token'
@@ -119,9 +121,17 @@ export async function listTokens(kube: Kube, labelSelector?: string): Promise<Bo
   return secrets.map(tokenOf)
 }
 
-export async function requireToken(kube: Kube, id: string): Promise<BootstrapToken> {
+export async function findToken(
+  kube: Kube,
+  id: string,
+): Promise<(BootstrapToken & Pick<TokenRequest, 'labels'>) | undefined> {
   const secret = await kube.get<KubeSecret>(secretPath(id))
-  if (secret?.type === SECRET_TYPE) return tokenOf(secret)
+  return secret?.type === SECRET_TYPE ? { ...tokenOf(secret), labels: secret.metadata?.labels } : undefined
+}
+
+export async function requireToken(kube: Kube, id: string): Promise<BootstrapToken> {
+  const { labels: _labels, ...token } = (await findToken(kube, id)) ?? {}
+  if ('token' in token) return token
   throw new InputError('no-such-token', `there is no bootstrap token "${id}"`, { hint: 'see "metalman token list"' })
 }
 

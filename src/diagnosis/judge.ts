@@ -3,6 +3,7 @@ import { ACCEPTED } from '../api/conditions.ts'
 import type { InstallStatus } from '../api/install-status.ts'
 import { isFinished } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
+import type { TimelineEntry } from '../api/timeline.ts'
 import { netbootVerdict } from './netboot-verdict.ts'
 import { type Evidence, lastOf, type Verdict } from './verdict.ts'
 
@@ -28,6 +29,7 @@ function byCode(code: string, observed: string, name: string): Verdict | undefin
       'no-disk-matched',
       `choose a disk with "metalman machine update ${name} --disk RULE"`,
     ],
+    [/^tpm-/, 'tpm-unsupported', 'change its image or its --tpm'],
     [/template/, 'template-error', 'correct that template'],
     [/^kube-/, 'api-unreachable', 'see what "metalman doctor" says of the cluster'],
     [OF_IMAGE, 'image-not-pulled', 'try "metalman image pull" on the server\'s host'],
@@ -81,9 +83,25 @@ function afterWriting(evidence: Evidence, install: InstallStatus): Verdict {
   return byMessage(observed) ?? { cause, observed, advice: `see "${unit}" on the machine` }
 }
 
+function tpmVerdict({ type, message: observed }: TimelineEntry, name: string): Verdict {
+  if (type === 'tpm-missing') {
+    const guess = 'its TPM is switched off or has a password, or another device has its address'
+    return { cause: type, observed, guess, advice: 'enable or clear the TPM in its firmware' }
+  }
+  const guess = 'its board was swapped, or another device has taken its MAC or address'
+  return {
+    cause: type,
+    observed,
+    guess,
+    advice: `only if you changed the board, run "metalman machine reenroll ${name}"`,
+  }
+}
+
 function ofInstall(evidence: Evidence, install: InstallStatus): Verdict {
   const { entries, machine } = evidence
   const { fault, message } = install
+  const tpm = lastOf(entries, 'tpm-refused', 'tpm-missing', 'attested')
+  if (tpm && tpm.type !== 'attested' && !lastOf(entries, 'plan')) return tpmVerdict(tpm, machine.metadata.name)
   if (install.writtenAt) return afterWriting(evidence, install)
   const plain = fault && (byMessage(fault.message) ?? byCode(fault.code, fault.message, machine.metadata.name))
   if (fault) return plain ?? { cause: 'installer-failed', observed: fault.message, advice: 'look at its console' }

@@ -6,7 +6,7 @@ import { isFinished } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import { secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
-import { retryOnConflict } from '../store/modify.ts'
+import { modify, retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import { isOpen } from './state.ts'
 
@@ -34,10 +34,14 @@ export async function findNewCard(store: Store, machine: Machine): Promise<strin
   return macs === undefined ? undefined : macsOf(machine).find((mac) => !atob(macs).split(',').includes(mac))
 }
 
+function newToken({ metadata }: Machine): string {
+  return `${metadata.name}~${randomBytes(32).toString('hex')}`
+}
+
 /** Voids the machine's earlier token. The new one is for the cards that the machine has now. */
 export async function issueToken(store: Store, machine: Machine, lifetimeMs: number): Promise<void> {
   const values = {
-    token: `${machine.metadata.name}~${randomBytes(32).toString('hex')}`,
+    token: newToken(machine),
     expiration: new Date(Date.now() + lifetimeMs).toISOString(),
     macs: macsOf(machine).join(','),
   }
@@ -52,6 +56,17 @@ export async function issueToken(store: Store, machine: Machine, lifetimeMs: num
     const exists = await store.get('Secret', secretName(machine))
     await store.commit([{ action: exists ? 'update' : 'create', resource }])
   })
+}
+
+/** Another token for the same attempt, with the same end. */
+export async function renewSecret(store: Store, machine: Machine): Promise<string> {
+  const token = newToken(machine)
+  await modify(
+    store,
+    { kind: 'Secret', key: secretName(machine), part: 'spec' },
+    ({ data }) => (data.token = btoa(token)),
+  )
+  return token
 }
 
 export async function revokeToken(store: Store, machine: Machine): Promise<void> {

@@ -23,6 +23,7 @@ const FLAG_OF_FIELD = new Map<PropertyKey, string>([
   ['caBundle', 'bmc-ca'],
   ['sshAuthorizedKeys', 'ssh-key'],
   ['configs', 'config'],
+  ['tpm', 'tpm'],
   ['clusterRef', 'cluster'],
   ['nodeLabels', 'node-label'],
   ['registerWithTaints', 'taint'],

@@ -4,6 +4,7 @@ import { stringify as toYaml } from 'yaml'
 import type { Lease, Machine } from '../api/machine-schema.ts'
 import { keyOf, SITE_LABEL, siteOf } from '../api/resource.ts'
 import { cidrOf } from '../bootstrap/host-settings.ts'
+import { pinnedKey } from '../tpm/policy.ts'
 import { asText } from './import/cells.ts'
 
 type Cell = (machine: Machine) => string | undefined
@@ -41,6 +42,8 @@ const OTHERS: Record<string, Cell> = {
   role: ({ spec }) => spec.kubernetes?.role,
   'node-labels': ({ spec }) => pairs(spec.kubernetes?.nodeLabels),
   taints: ({ spec }) => spec.kubernetes?.registerWithTaints?.join(' '),
+  'tpm-policy': ({ spec }) => spec.tpm?.policy,
+  'tpm-key': (one) => one.spec.tpm?.key ?? pinnedKey(one),
 }
 
 export function machinesAsCsv(machines: Machine[]): string {
@@ -64,9 +67,12 @@ export function machinesAsCsv(machines: Machine[]): string {
 }
 
 export function machinesAsYaml(machines: Machine[]): string {
-  const documents = machines.map(({ apiVersion, kind, metadata: { name, labels, annotations }, spec }) =>
+  const documents = machines.map(({ apiVersion, kind, metadata: { name, labels, annotations }, spec, status }) =>
     // To YAML 1.1, which kubectl reads, a MAC of digits is a number in base 60.
-    toYaml({ apiVersion, kind, metadata: { name, labels, annotations }, spec }, { compat: 'yaml-1.1' }),
+    toYaml(
+      { apiVersion, kind, metadata: { name, labels, annotations }, spec, status: status?.tpm && { tpm: status.tpm } },
+      { compat: 'yaml-1.1' },
+    ),
   )
   return documents.join('---\n')
 }

@@ -1,12 +1,13 @@
 import { isIPv4 } from 'node:net'
 import { resolve } from 'node:path'
 import type { Role } from '../api/cluster.ts'
-import type { Provisioner } from '../api/install-status.ts'
+import type { Provisioner, TpmPolicy } from '../api/install-status.ts'
 import type { Architecture, BmcSpec, Lease, Machine } from '../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../api/names.ts'
 import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
 import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
+import { fingerprintOf } from '../tpm/keys.ts'
 import { bmcPasswordRef, configRef } from './owned-secrets.ts'
 
 type Kubernetes = Machine['spec']['kubernetes']
@@ -38,6 +39,7 @@ const OTHER_REMOVABLE = [
   'cluster',
   'node-label',
   'taint',
+  'tpm',
 ] as const
 export type Removable = keyof typeof NETBOOT_FIELDS | (typeof OTHER_REMOVABLE)[number]
 export const REMOVABLE = [...OTHER_REMOVABLE, ...Object.keys(NETBOOT_FIELDS)] as Removable[]
@@ -77,6 +79,9 @@ export interface MachineSettings {
   /** `KEY=VALUE`, added to those that it has. */
   'node-label'?: string[]
   taint?: string[]
+  tpm?: TpmPolicy
+  /** A fingerprint. */
+  tpmKey?: string
   sshKeys?: string[]
   /** Texts that name no local file. */
   configs?: { name: string; text: string }[]
@@ -231,6 +236,19 @@ function editOs(machine: string, before: Machine['spec']['os'], settings: Machin
   return Object.values(os).some((value) => value !== undefined) ? os : undefined
 }
 
+function editTpm({ metadata, spec, status }: Machine, settings: MachineSettings): Machine['spec']['tpm'] {
+  const { tpm: policy = keptBy(settings)('tpm', spec.tpm?.policy), tpmKey: key = spec.tpm?.key } = settings
+  const pem = status?.tpm?.ekPublicKey
+  const known = pem ? fingerprintOf(pem) : spec.tpm?.key
+  if (settings.tpmKey && known && key !== known) {
+    throw refuse(
+      `--tpm-key: machine "${metadata.name}" has another TPM`,
+      `run "metalman machine reenroll ${metadata.name}"`,
+    )
+  }
+  return (policy ?? key) ? { policy, key } : undefined
+}
+
 /** The machine with the settings made. The result is yet to be validated. */
 export function withSettings(machine: Machine, settings: MachineSettings): Machine {
   const { metadata, spec } = machine
@@ -254,6 +272,6 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
   return {
     ...machine,
     metadata: { ...metadata, labels, annotations },
-    spec: { host: { ...spec.host, netboot }, os, kubernetes },
+    spec: { host: { ...spec.host, netboot }, os, kubernetes, tpm: editTpm(machine, settings) },
   }
 }

@@ -9,7 +9,7 @@ export function csrPath(name?: string): string {
 }
 
 /** Fails with `kube-conflict` if the request is no longer the one that was read. */
-export async function approveCsr(kube: Kube, csr: KubeCsr, message: string): Promise<void> {
-  const conditions = [{ type: 'Approved', status: 'True', reason: 'MetalmanApproved', message }]
+export async function decideCsr(kube: Kube, csr: KubeCsr, type: 'Approved' | 'Denied', message: string): Promise<void> {
+  const conditions = [{ type, status: 'True', reason: `Metalman${type}`, message }]
   await kube.replace(`${csrPath(csr.metadata?.name)}/approval`, { ...csr, status: { conditions } })
 }

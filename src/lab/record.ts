@@ -18,6 +18,7 @@ export interface Hardware {
   memoryMiB: number
   cpus: number
   networkFirst: boolean
+  tpm?: boolean
 }
 
 export interface LabMachine {
@@ -55,7 +56,7 @@ export function labFiles(
   }
 }
 
-export type MachineFiles = Record<'dir' | 'pid' | 'variables' | 'consoleLog' | 'bmcPassword', string>
+export type MachineFiles = Record<'dir' | 'pid' | 'variables' | 'tpm' | 'consoleLog' | 'bmcPassword', string>
 
 export function machineFiles(stateDir: string, name: string): MachineFiles {
   const dir = join(labFiles(stateDir).dir, name)
@@ -63,6 +64,7 @@ export function machineFiles(stateDir: string, name: string): MachineFiles {
     dir,
     pid: join(dir, 'qemu.pid'),
     variables: join(dir, 'uefi-variables.fd'),
+    tpm: join(dir, 'tpm'),
     consoleLog: join(dir, 'console.log'),
     bmcPassword: join(dir, 'bmc-password'),
   }

@@ -76,7 +76,10 @@ function refusal(missing: Requirement[], isRoot: boolean): OperatorError {
 }
 
 /** Finds what the machines need, or names all that is missing at once. */
-export function findToolchain(hardware: Pick<Hardware, 'architecture' | 'firmware'>, host = thisHost()): Toolchain {
+export function findToolchain(
+  hardware: Pick<Hardware, 'architecture' | 'firmware' | 'tpm'>,
+  host = thisHost(),
+): Toolchain {
   const firmware = FIRMWARE[`${hardware.architecture} ${hardware.firmware}`]
   if (!firmware) {
     throw new InputError('bad-flag', `the lab has no ${hardware.architecture} machines with ${hardware.firmware}`, {
@@ -93,6 +96,7 @@ export function findToolchain(hardware: Pick<Hardware, 'architecture' | 'firmwar
       : program('qemu-system-x86_64', 'qemu-system-x86', 'qemu-system-x86-core')
   const find = ({ places }: Requirement): string[] | undefined => places.find((files) => files.every(host.exists))
   const all = [emulator, firmware, program('ip', 'iproute2', 'iproute'), program('unshare', 'util-linux', 'util-linux')]
+  if (hardware.tpm) all.push(program('swtpm', 'swtpm', 'swtpm'))
   const missing = all.filter((each) => !find(each))
   const [qemu] = find(emulator) ?? []
   if (!qemu || missing.length > 0 || !host.isRoot) throw refusal(missing, host.isRoot)

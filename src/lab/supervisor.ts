@@ -30,6 +30,7 @@ async function mount({ stateDir, lab, resources, log }: Rack, machine: LabMachin
   const host = qemuHost({
     guest: { machine, hardware, accelerator, toolchain: findToolchain(hardware), variablesFile: files.variables },
     pidFile: files.pid,
+    tpmFolder: hardware.tpm ? files.tpm : undefined,
     onSerial: resources.add(await serveConsole(files)).attach,
     overrideAtReboot: () => consumeBootOverride(bmc.state),
     log: (message) => log(`${machine.name}: ${message}`),

@@ -4,8 +4,16 @@ import type { Cluster } from '../api/cluster-schema.ts'
 import { INSTALL_LABEL, OWNER_LABEL } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { parseKey } from '../api/resource.ts'
-import { ensureBootstrapRbac } from '../bootstrap/rbac.ts'
-import { createToken, deleteToken, extendToken, listTokens, parseTokenId, requireToken } from '../bootstrap/tokens.ts'
+import { ensureMachineRbac } from '../bootstrap/rbac.ts'
+import {
+  createToken,
+  deleteToken,
+  extendToken,
+  listTokens,
+  MACHINE_GROUP,
+  parseTokenId,
+  requireToken,
+} from '../bootstrap/tokens.ts'
 import { errorCode, InputError } from '../common/errors.ts'
 import type { Kube } from '../kube-api/client.ts'
 import { apiPath } from '../kube-api/objects.ts'
@@ -34,10 +42,11 @@ export async function keepTokenAlive(kube: Kube, machine: Machine): Promise<stri
 async function newToken(kube: Kube, machine: Machine, cluster: Cluster): Promise<string> {
   const { name, uid = '' } = machine.metadata
   await revokeMachineTokens(kube, machine)
-  if (cluster.status?.info?.madeByKubeadm === false) await ensureBootstrapRbac(kube)
+  await ensureMachineRbac(kube, cluster.status?.info?.madeByKubeadm !== false)
   const labels = { [OWNER_LABEL]: uid, [INSTALL_LABEL]: machine.status?.install?.operationUid ?? '' }
   const description = `metalman: for the install of machine ${name}`
-  return (await createToken(kube, { ttlMs: LIFETIME_MS, description, labels, machine: name })).token
+  return (await createToken(kube, { ttlMs: LIFETIME_MS, description, labels, groups: [MACHINE_GROUP], machine: name }))
+    .token
 }
 
 async function serviceAccountToken(kube: Kube, account: string): Promise<string> {

@@ -7,15 +7,17 @@ import { clusterReconciler } from '../controllers/clusters/controller.ts'
 import { ClusterWatches } from '../controllers/clusters/watches.ts'
 import { type LoopMetrics, type Reconcile, ReconcileLoop } from '../controllers/loop.ts'
 import { csrApprover } from '../controllers/nodes/approver.ts'
+import { clientApprover } from '../controllers/nodes/client-approver.ts'
 import { nodeReconciler } from '../controllers/nodes/controller.ts'
 import { deletionReconciler } from '../controllers/nodes/deletion.ts'
+import { requestingToken } from '../nodes/client-csr.ts'
 import { requestingNode } from '../nodes/serving-csr.ts'
 import type { ServerContext } from './context.ts'
 import type { MachineMetrics } from './machine-metrics.ts'
 import type { Netboot } from './netboot.ts'
 
 export const NODE_WORKERS = 16
-const WORKERS = { clusters: 8, nodes: NODE_WORKERS, csrs: 4, deletions: 256 }
+const WORKERS = { clusters: 8, nodes: NODE_WORKERS, csrs: 4, clients: 4, deletions: 256 }
 
 /** The parts of a machine that each controller acts on. Their own notes are left out, or they would never rest. */
 function concerns({ metadata, spec, status = {} }: Machine): Record<'nodes' | 'deletions', string> {
@@ -52,6 +54,7 @@ export function startNodeControllers(
     clusters: loop('clusters', clusterReconciler({ ...shared, refreshMs: settings.clusterRefreshMs })),
     nodes: loop('nodes', nodeReconciler(shared)),
     csrs: loop('csrs', csrApprover(shared)),
+    clients: loop('clients', clientApprover({ ...shared, site: settings.site })),
     deletions: loop('deletions', deletionReconciler({ ...shared, settings: settings.operations })),
   }
 
@@ -98,6 +101,7 @@ export function startNodeControllers(
       },
       onCsr(cluster, csr) {
         if (requestingNode(csr)) loops.csrs.enqueue(`${cluster}/${csr.metadata?.name}`)
+        if (requestingToken(csr)) loops.clients.enqueue(`${cluster}/${csr.metadata?.name}`)
       },
     }),
   )

@@ -13,6 +13,7 @@ import { type HttpServerOptions, startHttpServer } from '../netboot/http/server.
 import { startTftpServer } from '../netboot/tftp/server.ts'
 import { readServerAuthority } from '../store/server-authority.ts'
 import type { Store } from '../store/store.ts'
+import { readVendorAuthorities } from '../tpm/keys.ts'
 import { clusterEvents } from './cluster-events.ts'
 import { follow, type ServerContext } from './context.ts'
 import { type Front, openDiscovery } from './discovery.ts'
@@ -102,6 +103,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     report,
     cacheDir: settings.cacheDir,
     apiServerUrl: settings.apiServerUrl,
+    tpmAuthorities: await readVendorAuthorities(settings.install.tpmAuthorities),
     serveUrl,
     httpsUrl: secureUrl,
   })

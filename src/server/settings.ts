@@ -1,3 +1,4 @@
+import type { TpmPolicy } from '../api/install-status.ts'
 import type { InstallSettings } from '../controllers/install/replace.ts'
 import type { OperationSettings } from '../controllers/operations/target.ts'
 import type { ImageWant } from '../images/keeper.ts'
@@ -38,6 +39,9 @@ export interface ServerSettings {
   health: { port: Port }
   operations: OperationSettings
   install: InstallSettings & {
+    tpmPolicy: TpmPolicy
+    /** Files of the TPM vendors' CAs. */
+    tpmAuthorities: string[]
     /** For building the default netboot image; by default this host's own. */
     debianMirror?: string
     /** In place of the catalogue's upstreams, by system. */

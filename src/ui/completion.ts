@@ -14,7 +14,7 @@ const KIND_OF_FLAG: Record<string, Kind> = { cluster: 'Cluster', machine: 'Machi
 const TAKES_NO_NAME = /:(?:create|add|import|list)$/
 
 function ofCommand(
-  { id, flags, args, strict }: Command,
+  { id, flags, args, strict, usage }: Command,
   typed: string[],
   current: string,
 ): string[] | Kind | undefined {
@@ -28,6 +28,10 @@ function ofCommand(
   ).length
   const { options } = Object.values(args)[position] ?? {}
   if (options) return [...options]
+  // As in `machine power NAME... on|off`.
+  const verbs = position > 0 && /\S+\|\S+/.exec(String(usage))?.[0].split('|')
+  if (verbs) return verbs
+  if (Object.keys(args)[position] === 'machine') return 'Machine'
   return TAKES_NO_NAME.test(id) || (position > 0 && strict !== false)
     ? undefined
     : KIND_OF_TOPIC[id.split(':')[0] ?? '']

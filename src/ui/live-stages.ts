@@ -47,6 +47,13 @@ export function liveView(): StageView {
   const app = render(frame(rows, notes), { stdout: process.stderr, patchConsole: false, exitOnCtrlC: false })
   const redraw = (): void => app.rerender(frame(rows, notes))
   const clock = setInterval(redraw, 1000)
+  let { columns } = process.stderr
+  // Some terminals rewrap what is drawn when they get narrower, and then nobody knows how many lines to erase.
+  function onResize(): void {
+    if (process.stderr.columns < columns) process.stderr.write('\x1b[2J\x1b[H')
+    columns = process.stderr.columns
+  }
+  process.stderr.prependListener('resize', onResize)
   return {
     show(latest) {
       rows = latest
@@ -58,6 +65,7 @@ export function liveView(): StageView {
     },
     async [Symbol.asyncDispose]() {
       clearInterval(clock)
+      process.stderr.off('resize', onResize)
       const exited = app.waitUntilExit()
       app.unmount()
       await exited

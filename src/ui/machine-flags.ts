@@ -3,6 +3,7 @@ import { InputError } from '../common/errors.ts'
 import { readText } from '../common/read-text.ts'
 import type { MachineSettings } from '../inventory/settings.ts'
 import { readSshKeys } from '../inventory/ssh-keys.ts'
+import { readFingerprint } from '../tpm/keys.ts'
 
 const MAX_PASSWORD_BYTES = 4096
 const MAX_CA_BYTES = 256 * 1024
@@ -39,6 +40,13 @@ export const machineFlags = {
   }),
   'node-label': Flags.string({ ...list, description: 'Label for its Node', helpValue: 'KEY=VALUE' }),
   taint: Flags.string({ ...list, description: 'Taint for its Node', helpValue: 'KEY[=VALUE]:EFFECT' }),
+  tpm: Flags.option({ options: ['off', 'auto', 'required'] as const })({
+    description: "Whether its secrets go to its TPM alone (default: the server's --tpm)",
+  }),
+  'tpm-key': Flags.string({
+    description: "Its TPM's endorsement key, certificate or fingerprint",
+    helpValue: 'FILE|sha256:HEX',
+  }),
   'netboot-pull-secret': Flags.string({ description: 'Secret to pull the netboot image', helpValue: '[NS/]NAME' }),
   'pull-secret': Flags.string({ description: 'Secret to pull the disk image', helpValue: '[NS/]NAME' }),
   arch: Flags.option({ options: ['amd64', 'arm64'] as const })({ description: 'Processor architecture' }),
@@ -69,7 +77,7 @@ export async function settingsOf(
   warn: (message: string) => void,
 ): Promise<MachineSettings> {
   const { config, 'ssh-key': keyFiles, 'bmc-ca': caFile, 'bmc-password-stdin': readsPassword } = flags
-  const paths = [...(config ?? []), ...(keyFiles ?? []), caFile]
+  const paths = [...(config ?? []), ...(keyFiles ?? []), caFile, flags['tpm-key']]
   if (paths.filter((path) => path === '-').length + Number(readsPassword ?? false) > 1) {
     throw new InputError('bad-usage', 'only one flag can read standard input', { hint: 'give the others as files' })
   }
@@ -78,6 +86,7 @@ export async function settingsOf(
     'boot-protocol': flags['boot-protocol']?.toUpperCase() as MachineSettings['boot-protocol'],
     bmcPassword: readsPassword ? await readPassword() : undefined,
     bmcCa: caFile === undefined ? undefined : await readText(caFile, MAX_CA_BYTES),
+    tpmKey: flags['tpm-key'] === undefined ? undefined : await readFingerprint(flags['tpm-key']),
     sshKeys: keyFiles && (await readSshKeys(keyFiles)),
     configs: config && (await (await import('../inventory/configs.ts')).readConfigs(config, flags['files-dir'], warn)),
   }

@@ -65,6 +65,15 @@ export const serverFlags = withVariables({
     helpValue: '[NAMESPACE/]NAME',
     dependsOn: ['default-netboot-image'],
   }),
+  tpm: Flags.option({ options: ['off', 'auto', 'required'] as const })({
+    description: "Whether secrets go to a machine's TPM alone, unless it says otherwise",
+    default: 'auto',
+  }),
+  'tpm-ca': Flags.string({
+    description: 'Pin a TPM that is not enrolled only if one of these CAs vouches for it; repeatable',
+    helpValue: 'FILE',
+    multiple: true,
+  }),
   'tftp-max-block-size': Flags.integer({
     description: "Largest TFTP block in bytes (default: the interface's MTU less 32)",
     helpValue: 'BYTES',
@@ -160,6 +169,8 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
       firstBootTimeoutMs: flags['operation-first-boot-timeout'],
       joinTimeoutMs: flags['join-cluster-timeout'],
       skipEvictionAfterMs: flags['skip-eviction-after'],
+      tpmPolicy: flags.tpm,
+      tpmAuthorities: listFrom(flags['tpm-ca']),
       debianMirror: flags['debian-mirror'],
       mirrors: parseImageMirrors(listFrom(flags['image-mirror'])),
     },

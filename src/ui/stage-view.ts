@@ -31,7 +31,9 @@ function plainView(): StageView {
 
 /** ink draws only its last frame when CI is set, and keeps clearing a terminal that has no size. */
 export function isLiveTerminal({ isTTY, rows, columns }: NodeJS.WriteStream): boolean {
-  return isTTY && rows > 0 && columns > 0 && process.env.TERM !== 'dumb' && !process.env.CI
+  const { CI = '0', CONTINUOUS_INTEGRATION = '0', TERM } = process.env
+  const isCi = [CI, CONTINUOUS_INTEGRATION].some((value) => value !== '0' && value !== 'false')
+  return isTTY && rows > 0 && columns > 0 && TERM !== 'dumb' && !isCi
 }
 
 /** Live on a terminal, and plain lines elsewhere. */

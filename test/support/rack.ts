@@ -10,9 +10,16 @@ import { startServePxe } from './serve.ts'
 import { until } from './wait.ts'
 
 const STEP_MS = 10 * 60_000
-const FATAL = /Kernel panic|FAILED while(?! reporting the hardware)/
+const FATAL = /Kernel panic|FAILED while(?! reporting the hardware|.*not the machine)/
 
-type Options = { firmware: string; arch?: 'amd64' | 'arm64'; disks?: number; diskSize: string; labFlags?: string[] }
+type Options = {
+  firmware: string
+  arch?: 'amd64' | 'arm64'
+  disks?: number
+  diskSize: string
+  labFlags?: string[]
+  discovers?: boolean
+}
 
 /** A lab of one machine, `n1`, which is not yet registered, and a `serve-pxe`. None of it is on the host's network. */
 export async function startRack(options: Options) {
@@ -42,8 +49,10 @@ async function buildRack(options: Options, resources: OpenResources) {
   const [machine] = lab.machines
 
   const servers: Started[] = []
+  const range = ['200', '210'].map((last) => machine.address.replace(/\d+$/, last)).join('-')
+  const args = [...lab.serverArguments, ...(options.discovers ? ['--discover', range] : [])]
   async function startServer() {
-    const server = await startServePxe({ stateDir, namespace, env: settings, args: lab.serverArguments })
+    const server = await startServePxe({ stateDir, namespace, env: settings, args })
     servers.push(resources.add(server))
   }
   await startServer()
@@ -63,12 +72,11 @@ async function buildRack(options: Options, resources: OpenResources) {
     })
   }
 
-  /** Starts `machine create n1 --provision --wait`. */
-  function provision(...flags: string[]) {
-    const { mac, address, bmc } = machine
-    const identity = ['--mac', mac, '--ip', `${address}/24`, '--site', lab.site, '--arch', arch]
+  /** Starts a command that registers `n1`, with `--provision --wait`. */
+  function install(words: string[], flags: string[]) {
+    const { address, bmc } = machine
     const login = ['--bmc', bmc.url, '--bmc-username', bmc.username, '--bmc-password-stdin']
-    const create = [process.execPath, BIN, 'machine', 'create', 'n1', ...identity, ...login, ...flags]
+    const create = [process.execPath, BIN, ...words, '--ip', `${address}/24`, ...login, ...flags]
     const withPassword = ['-c', 'exec "$@" <"$0"', bmc.passwordFile]
     const command = namespace.start('sh', [...withPassword, ...create, '--provision', '--wait'], { env })
     return {
@@ -99,7 +107,17 @@ async function buildRack(options: Options, resources: OpenResources) {
     metalman,
     serial,
     waitFor,
-    provision,
+    provision: (...flags: string[]) =>
+      install(['machine', 'create', 'n1', '--mac', machine.mac, '--site', lab.site, '--arch', arch], flags),
+    adopt: (id: string, ...flags: string[]) => install(['discovery', 'adopt', id, 'n1'], flags),
+    /** Through a store of its own, so that the server knows nothing of the machine. */
+    async powerOnUnregistered() {
+      const { mac, bmc } = machine
+      const other = { env: cleanEnvironment(folder.join('other')), input: await readFile(bmc.passwordFile, 'utf8') }
+      const login = ['--bmc', bmc.url, '--bmc-username', bmc.username, '--bmc-password-stdin']
+      await namespace.mustRun(process.execPath, [BIN, 'machine', 'create', 'x', '--mac', mac, ...login], other)
+      await namespace.mustRun(process.execPath, [BIN, 'machine', 'power', 'x', 'on'], other)
+    },
     startServer,
     killServer: () => servers.at(-1)!.stop('SIGKILL'),
     [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose](),

@@ -113,7 +113,7 @@ describe.each(['amd64', 'arm64'] as const)('the %s image', (architecture) => {
 test("each of the installer's programs starts with only the initrd's libraries", async () => {
   await using image = await unpackImage('amd64')
   const list = await readFile(packagePath('templates/installer/programs.txt'), 'utf8')
-  for (const program of ['/bin/sh', '/sbin/modprobe', ...list.match(/(?<=^\w\S* )\/\S+/gm)!]) {
+  for (const program of ['/bin/sh', '/sbin/modprobe', ...list.match(/(?<=^\w\S* )\/\S*bin\/\S+/gm)!]) {
     const { stdout, stderr } = await run('chroot', [image.path, program, '--help'])
     expect(stdout + stderr).toMatch(/usage/i)
   }

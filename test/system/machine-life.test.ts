@@ -1,4 +1,7 @@
 import { parse } from 'yaml'
+import { ensureBootstrapRbac } from '../../src/bootstrap/rbac.ts'
+import { createSigningRequest } from '../../src/common/certificates.ts'
+import { connectByKubeconfig } from '../../src/kube-api/kubeconfig.ts'
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts'
 import { cluster, type JoinRack, startJoinRack } from '../support/join-rack.ts'
 import { mustRun } from '../support/process.ts'
@@ -97,6 +100,27 @@ test('a Node from an earlier install never counts, and the token lives from the 
   )
 })
 
+test("a machine's token gets a certificate for its own node's name, and for no other", async () => {
+  await rack.apply([rack.member('bound')], '--provision')
+  const token = tokenOf(await (await rack.boot('bound')).turn())
+  async function decisionOn(node: string) {
+    const { request } = await createSigningRequest({
+      commonName: `system:node:${node}`,
+      organizations: ['system:nodes'],
+    })
+    const signerName = 'kubernetes.io/kube-apiserver-client-kubelet'
+    const spec = { request: btoa(request), signerName, usages: ['digital signature', 'client auth'] }
+    await api.must('POST', CSRS, { metadata: { name: `for-${node}` }, spec }, token)
+    const decided = async () => (await api.must('GET', `${CSRS}/for-${node}`)).status.conditions
+    return (await rack.until('a decision', decided)).map(({ reason }) => reason)
+  }
+  // As on any kubeadm cluster, whose own tokens get whatever name they ask for.
+  await ensureBootstrapRbac(await connectByKubeconfig(api.kubeconfig))
+
+  expect([await decisionOn('a'), await decisionOn('bound')]).toEqual([['MetalmanDenied'], ['MetalmanApproved']])
+  await rack.metalman('operation', 'delete', (await rack.status('bound')).install.operation, '--yes')
+})
+
 test('a Node gets its owner, provider ID, labels and taints, follows changes, and takes Ready with it', async () => {
   await addReadyMachine('b', {
     nodeLabels: { 'node-role.kubernetes.io/db': '', rack: '1' },
@@ -124,6 +148,7 @@ test('a Node gets its owner, provider ID, labels and taints, follows changes, an
   await api.setReady('b', 'False', 'PLEG is not healthy')
   await rack.phase('b', 'NotReady')
   expect((await rack.status('b')).message).toBe('PLEG is not healthy')
+  expect((await rack.metalman('machine', 'explain', 'b')).stdout).toMatch(/cause: node-not-ready\nseen: .*PLEG/)
   await api.setReady('b', 'True')
   expect((await rack.metalman('machine', 'wait', 'b', '--for', 'condition=Ready')).status).toBe(0)
   expect((await rack.health('metrics')).text).toMatch(/^metalman_machines_total\{.*kubelet_version="v1.34.3".*\} \d/m)

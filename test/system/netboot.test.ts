@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { jest } from '@jest/globals'
 import { bootFiles, netbootImage } from '../support/boot-images.ts'
-import { BIN, cleanEnvironment } from '../support/cli.ts'
+import { BIN, cleanEnvironment, metalmanIn } from '../support/cli.ts'
 import { startDnsmasq } from '../support/dnsmasq.ts'
 import { startDockerRegistry } from '../support/docker-registry.ts'
 import { tempDir } from '../support/files.ts'
@@ -116,6 +116,27 @@ test('a machine with Secure Boot on boots through signed shim and GRUB', async (
   expect(boot.screen).toContain(LOCKDOWN)
   expect(boot.tftp).toMatch(/shimx64\.efi.*grubx64\.efi.*grub\.cfg/s)
   expect(boot.http).toContain('vmlinuz')
+})
+
+test('Secure Boot that refuses an unsigned loader is what explain guesses', async () => {
+  await using network = await createGuestNetwork()
+  await using image = await netbootImage('ipxe')
+  await using state = await tempDir()
+  const metalman = metalmanIn(state.path)
+  await metalman(['machine', 'create', 'n1', '--mac', MAC, ...leased(`dir:${image.path}`)])
+  await using server = await startServePxe({
+    stateDir: state.path,
+    namespace: network,
+    args: ['--dhcp-interface', network.bridge],
+  })
+  await using guest = await startGuest(network, { firmware: 'secure-boot', mac: MAC })
+
+  await guest.waitFor('Access Denied', BOOT_TIMEOUT_MS)
+  await server.stop()
+
+  expect((await metalman(['machine', 'explain', 'n1'])).stdout).toMatch(
+    /cause: loader-silent\n.*snponly.efi.*\nguess: Secure Boot/,
+  )
 })
 
 test('a UEFI machine that gets its address from dnsmasq boots by proxy, through port 4011', async () => {

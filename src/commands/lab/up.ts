@@ -28,6 +28,7 @@ export default class LabUp extends BaseCommand {
       memoryMiB: flags.memory,
       cpus: flags.cpus,
       networkFirst: flags['network-first'] ?? false,
+      tpm: flags.tpm,
     }
     const toolchain = findToolchain(hardware)
     const stateDir = stateDirOf(flags)

@@ -13,7 +13,7 @@ import { formatOutcomes } from '../../ui/outcomes.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { printable } from '../../ui/table.ts'
 
-const { mac: _mac, ip: _ip, bmc: _bmc, ...defaultFlags } = machineFlags
+const { mac: _mac, ip: _ip, bmc: _bmc, 'tpm-key': _key, ...defaultFlags } = machineFlags
 const shown = (value: unknown): string => (value === undefined ? '(none)' : printable(JSON.stringify(value)))
 
 export default class MachineImport extends BaseCommand {

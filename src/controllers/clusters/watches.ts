@@ -5,6 +5,7 @@ import { csrPath, type KubeCsr } from '../../kube/csr.ts'
 import { type Follower, followObjects } from '../../kube-api/follow.ts'
 import type { KnownClusters } from '../../kube/known-clusters.ts'
 import { apiPath, type KubeConfigMap, type KubeNode, type KubeObject, NODES } from '../../kube-api/objects.ts'
+import { CLIENT_SIGNER } from '../../nodes/client-csr.ts'
 import { SERVING_SIGNER } from '../../nodes/serving-csr.ts'
 
 export interface ClusterEvents {
@@ -69,12 +70,12 @@ export class ClusterWatches implements Disposable {
     return [
       follow(configMaps, { fieldSelector: `metadata.name=${CLUSTER_INFO.name}` }, { onEvent: onInfo }),
       follow<KubeNode>(NODES, {}, { onEvent: (_type, node) => events.onNode(name, node), onHealth }),
-      follow<KubeCsr>(
-        csrPath(),
-        { fieldSelector: `spec.signerName=${SERVING_SIGNER}` },
-        {
-          onEvent: (type, csr) => type === 'put' && events.onCsr(name, csr),
-        },
+      ...[SERVING_SIGNER, CLIENT_SIGNER].map((signer) =>
+        follow<KubeCsr>(
+          csrPath(),
+          { fieldSelector: `spec.signerName=${signer}` },
+          { onEvent: (type, csr) => type === 'put' && events.onCsr(name, csr) },
+        ),
       ),
     ]
   }

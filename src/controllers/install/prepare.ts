@@ -1,4 +1,4 @@
-import type { InstallStatus, PreparedSystem, Provisioner } from '../../api/install-status.ts'
+import type { InstallStatus, PreparedSystem, Provisioner, TpmPolicy } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { chooseProvisioner, firstBootFiles } from '../../bootstrap/first-boot.ts'
 import { nodeConfiguration } from '../../bootstrap/node/index.ts'
@@ -7,10 +7,13 @@ import { setPhase } from '../../install/state.ts'
 import { issueToken } from '../../install/tokens.ts'
 import { recordNode } from '../../nodes/membership.ts'
 import { modify } from '../../store/modify.ts'
+import { policyFault } from '../../tpm/policy.ts'
 import type { StageContext } from '../operations/stages.ts'
 import { type JoinCheckOptions, prepareJoin } from './join-checks.ts'
 
 export interface PrepareOptions extends Omit<JoinCheckOptions, 'foreignInstaller'> {
+  /** For machines that have none of their own. */
+  tpmPolicy: TpmPolicy
   /** Why this server cannot install anything, if it cannot. */
   obstacle: (install: Pick<InstallStatus, 'foreignInstaller'>) => string | undefined
 }
@@ -44,7 +47,7 @@ async function checkedProvisioner(
 
 /** All that can be found wrong without touching the machine is found here. */
 export async function prepareInstall(options: PrepareOptions, context: StageContext): Promise<void> {
-  const { store, preparer } = options
+  const { store, preparer, tpmPolicy } = options
   const { machine, operation, signal, progress, warn } = context
   const operationUid = operation.metadata.uid ?? ''
   if (machine.status?.install?.operationUid === operationUid) return
@@ -52,11 +55,14 @@ export async function prepareInstall(options: PrepareOptions, context: StageCont
   const images = await preparer.prepare(machine, { signal, onProgress: progress, onWarning: warn })
   const obstacle = options.obstacle(images)
   if (obstacle) throw new InputError('cannot-install', obstacle)
+  const weakening = policyFault(machine, { ...images, tpmPolicy })
+  if (weakening) throw weakening
   const { join, earlier } = (await prepareJoin({ ...options, ...images }, context)) ?? {}
   const startedAt = new Date().toISOString()
   const install: InstallStatus = {
     ...images,
     provisioner: await checkedProvisioner(options, machine, { ...images, join }),
+    tpmPolicy,
     diskRule: machine.spec.host.netboot.targetDisk,
     operation: operation.metadata.name,
     operationUid,

@@ -1,6 +1,6 @@
 import type { Machine } from '../../api/machine-schema.ts'
 import type { Report } from '../../common/report.ts'
-import { approveCsr, csrPath, type KubeCsr } from '../../kube/csr.ts'
+import { csrPath, decideCsr, type KubeCsr } from '../../kube/csr.ts'
 import type { KnownClusters } from '../../kube/known-clusters.ts'
 import { findOwnNode } from '../../nodes/membership.ts'
 import { requestingNode, servingCsrFault } from '../../nodes/serving-csr.ts'
@@ -32,7 +32,7 @@ export function csrApprover({ store, clusters, report, machineOfNode }: Approver
       return report({ ...event, type: 'csr-refused', level: 'warn', message: `not approving ${name}: ${fault}` })
     }
     if (!(await findOwnNode(kube, machine))) return { requeueAfterMs: RECHECK_MS }
-    await approveCsr(kube, csr, `it names only machine ${machine.metadata.name}`)
+    await decideCsr(kube, csr, 'Approved', `it names only machine ${machine.metadata.name}`)
     report({ ...event, type: 'csr-approved', level: 'info', message: `approved its serving certificate, ${name}` })
   }
 }

@@ -111,7 +111,12 @@ export async function readRecipe(templates: string, architecture: Architecture):
     format: FORMAT,
     kernel: `linux-image-${architecture}`,
     ...PLATFORMS[architecture],
-    programs: [BUSYBOX, ...(await readList(join(templates, 'installer', PROGRAM_LIST))).map(parseProgram)],
+    programs: [
+      BUSYBOX,
+      ...(await readList(join(templates, 'installer', PROGRAM_LIST))).map((line) =>
+        parseProgram(line.replace('TRIPLET', PLATFORMS[architecture].triplet)),
+      ),
+    ],
     drivers: await readList(join(netboot, 'drivers.txt')),
     firmware: await readList(join(netboot, 'firmware.txt')),
   }

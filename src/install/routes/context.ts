@@ -1,3 +1,4 @@
+import type { X509Certificate } from 'node:crypto'
 import type { InstallStatus } from '../../api/install-status.ts'
 import { describeError, OperatorError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
@@ -16,6 +17,8 @@ export interface InstallRoutesOptions {
   clusters: KnownClusters
   cacheDir: string
   apiServerUrl?: string
+  /** With any, a TPM that is neither pinned nor enrolled needs a certificate from one. */
+  tpmAuthorities: X509Certificate[]
   report: Report
   /** As a client that reached us at `serverAddress` should write them. */
   serveUrl: (serverAddress: string) => string

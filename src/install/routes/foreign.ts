@@ -3,6 +3,7 @@
 import { errorCode } from '../../common/errors.ts'
 import { sendText } from '../../netboot/http/send.ts'
 import { readConfigMapValue } from '../../store/secrets.ts'
+import { policyFault } from '../../tpm/policy.ts'
 import { isArmed, markWritten } from '../state.ts'
 import type { Installing } from '../tokens.ts'
 import { oneLine } from '../wire.ts'
@@ -45,6 +46,8 @@ export const pxeDisable: InstallRoute = {
 export const userData: InstallRoute = {
   ...foreign,
   methods: ['GET', 'HEAD'],
+  // The policy may have been raised since the install began.
+  isOpen: (installing) => foreign.isOpen(installing) && !policyFault(installing.machine, installing.install),
   async handle({ response, store, machine }) {
     const reference = machine.spec.host.netboot.cloudInit?.userDataConfigMapRef
     const absentIsEmpty = (error: unknown): string => {

@@ -1,4 +1,5 @@
 import type { Route } from '../../netboot/http/routes.ts'
+import { attest } from './attest.ts'
 import { installHandler, type InstallRoute, type InstallRoutesOptions } from './context.ts'
 import { firstBoot } from './first-boot.ts'
 import { agentLog, cloudInitLog, diskImage, pxeDisable, userData } from './foreign.ts'
@@ -9,6 +10,7 @@ type Table = [path: Route[0], route: InstallRoute][]
 
 const PLAIN: Table = [
   ['install/ticket', ticket],
+  ['attest', attest],
   ['install/live.ign', liveConfig],
   [/^install\/files\//, files],
   ['install/first-boot', firstBoot],

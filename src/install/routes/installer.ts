@@ -8,6 +8,7 @@ import { liveIgnition } from '../../images/systems/live.ts'
 import { hasSystem, systemFile } from '../../images/systems/system-file.ts'
 import { sendFile, sendText } from '../../netboot/http/send.ts'
 import { ensureServerAuthority } from '../../store/server-authority.ts'
+import { pinnedKey, policyOf } from '../../tpm/policy.ts'
 import { chooseDisk } from '../disk-rule.ts'
 import { armedInstall, isArmed, markWritten } from '../state.ts'
 import { type Installing, reportKeyOf } from '../tokens.ts'
@@ -65,19 +66,35 @@ export async function sendSystemFile({ response, cacheDir, install }: InstallExc
   else sendText(response, (await hasSystem(cacheDir, install.system.id)) ? 404 : 503)
 }
 
+/** Once a disk is chosen the token has its holder. An installer that starts over waits for the next attempt. */
+export function awaitsTicket(installing: Installing): boolean {
+  return awaitsInstaller(installing) && installing.install.stage !== 'Writing'
+}
+
+export async function noteInstallerStarted({ install, edit, log }: InstallExchange): Promise<void> {
+  // Asking again is no sign of progress, and costs no write.
+  if (install.stage === 'Netbooting')
+    await edit((current) => current.stage === 'Netbooting' && (current.stage = 'Inspecting'))
+  log('ticket', 'info', 'the installer has started')
+}
+
 export const ticket: InstallRoute = {
   methods: ['GET'],
   caller: 'address',
-  // Once a disk is chosen the token has its holder. An installer that starts over waits for the next attempt.
-  isOpen: (installing) => awaitsInstaller(installing) && installing.install.stage !== 'Writing',
-  async handle({ store, response, install, token, httpsUrl, serverAddress, edit, log }) {
+  isOpen: awaitsTicket,
+  async handle(exchange) {
+    const { store, response, query, machine, install, token, httpsUrl, serverAddress, log } = exchange
+    const policy = policyOf(machine, install.tpmPolicy)
+    const isSealed = policy !== 'off' && query.has('tpm') && install.system.method === 'image'
+    if (policy === 'required' && !isSealed) {
+      log('tpm-missing', 'error', 'an installer without a usable TPM 2.0 asked, and the machine must use one')
+      return sendText(response, 403, 'this machine must use its TPM 2.0, and none was found\n')
+    }
     const { certificate } = await ensureServerAuthority(store)
-    // Asking again is no sign of progress, and costs no write.
-    if (install.stage === 'Netbooting')
-      await edit((current) => current.stage === 'Netbooting' && (current.stage = 'Inspecting'))
-    log('ticket', 'info', 'the installer has started')
+    if (!isSealed) await noteInstallerStarted(exchange)
+    const access = isSealed ? { tpm: 1, 'tpm-key': pinnedKey(machine) ?? machine.spec.tpm?.key } : { token }
     const time = Math.round(Date.now() / 1000)
-    sendText(response, 200, formatFields({ time, url: httpsUrl(serverAddress), token, ca: btoa(certificate) }))
+    sendText(response, 200, formatFields({ time, url: httpsUrl(serverAddress), ...access, ca: btoa(certificate) }))
   },
 }
 

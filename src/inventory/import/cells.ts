@@ -20,7 +20,7 @@ export function asText(value: string): string {
 export function textOf(cell = ''): string {
   const text = cell.replace(/[\u200b-\u200f\u2060\ufeff]/g, '').trim()
   if (NOTHING.test(text)) return ''
-  return /^="(.*)"$/.exec(text)?.[1] ?? /^'(.*)'$/.exec(text)?.[1] ?? text.replace(/^'/, '')
+  return /^="(.*)"$/.exec(text)?.[1] ?? text.replace(/^'/, '')
 }
 
 export function listIn(text: string): string[] {

@@ -30,6 +30,11 @@ const HEADINGS = {
   role: ['(?:node)?role'],
   'node-label': ['nodelabels'],
   taint: ['taints'],
+  tpm: ['tpmpolicy'],
+  'tpm-key': [
+    '(?:tpm(?:ek)?|ek|(?:tpm)?endorsement)(?:pub|public)?(?:key|cert|certificate|hash|fingerprint|sha|pub)',
+    '(?:tpm)?ek',
+  ],
 }
 
 export type Field = keyof typeof HEADINGS

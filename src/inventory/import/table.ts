@@ -2,6 +2,7 @@
 import { normalizeMac, quoted } from '../../api/names.ts'
 import { parseKey } from '../../api/resource.ts'
 import { maskToPrefix } from '../../common/ipv4.ts'
+import { fingerprintIn } from '../../tpm/keys.ts'
 import type { MachineSettings } from '../settings.ts'
 import { addressesIn, listIn, macsIn, textOf } from './cells.ts'
 import { candidatesIn, type Choices, chooseColumns, type Column, type Field } from './columns.ts'
@@ -128,6 +129,7 @@ function entryOf(reader: RowReader, place: string, hasNames: boolean): Entry {
   }
   const [, secret, key] = /^(.+)#(.+)$/.exec(reader.text('bmc-secret') ?? '') ?? []
   if (reader.text('bmc-secret') && !key) reader.faults.push("a BMC's secret is written as NAME#KEY")
+  const tpmKey = reader.text('tpm-key')
   const settings: MachineSettings = {
     ...reader.cards(),
     label: list('label'),
@@ -135,11 +137,14 @@ function entryOf(reader: RowReader, place: string, hasNames: boolean): Entry {
     taint: list('taint'),
     arch: reader.word('arch'),
     role: reader.word('role'),
+    tpm: reader.word('tpm'),
+    tpmKey: tpmKey && fingerprintIn(tpmKey),
     provisioner: reader.word('provisioner'),
     'boot-protocol': reader.text('boot-protocol')?.toUpperCase() as MachineSettings['boot-protocol'],
     bmcPassword: reader.password(),
     bmcPasswordRef: secret && key ? { ...parseKey(secret), key } : undefined,
   }
+  if (tpmKey && !settings.tpmKey) reader.faults.push(`${quoted(tpmKey)} is not a TPM's key, certificate or fingerprint`)
   for (const field of AS_WRITTEN) settings[field] = reader.text(field)
   const name = reader.text('name')
   if (hasNames && name === undefined) reader.faults.push('it has no name')

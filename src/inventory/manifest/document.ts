@@ -7,9 +7,10 @@ import { operationManifest } from '../../api/operation-schema.ts'
 import { poolManifest } from '../../api/pool-schema.ts'
 import { API_VERSION, type Resource } from '../../api/resource.ts'
 import { configMapManifest, secretManifest } from '../../api/secret-schema.ts'
-import { isObject } from '../../common/json.ts'
+import { isObject, textField } from '../../common/json.ts'
 import { suggest } from '../../common/suggest.ts'
 import { type Path } from '../../common/yaml-documents.ts'
+import { isPublicKey } from '../../tpm/keys.ts'
 import { type Problem, validate, type Validated } from '../validate.ts'
 import { child, convertUnbounded, UNBOUNDED_VERSION } from './unbounded.ts'
 
@@ -67,9 +68,6 @@ function ignored(path: Path): Problem {
 
 /** Removes what an export from a store or a cluster carries, and gives warnings for the parts that matter. */
 function stripExport(manifest: Mapping): Problem[] {
-  const pins = child(child(manifest, 'status'), 'tpm')?.ekPublicKey
-    ? [{ path: ['status', 'tpm', 'ekPublicKey'], message: 'ignored; status is not applied, so this pin is lost' }]
-    : []
   delete manifest.status
   for (const field of SET_BY_A_STORE) remove(manifest, ['metadata', field])
   remove(manifest, ['metadata', 'annotations', LAST_APPLIED])
@@ -79,7 +77,7 @@ function stripExport(manifest: Mapping): Problem[] {
   }
   const ofKind = manifest.apiVersion === 'v1' ? ['immutable'] : ['metadata', 'namespace']
   const unused = [['metadata', 'finalizers'], ['metadata', 'ownerReferences'], ofKind]
-  return [...pins, ...unused.filter((path) => remove(manifest, path)).map(ignored)]
+  return unused.filter((path) => remove(manifest, path)).map(ignored)
 }
 
 function interpretUnbounded(schema: z.ZodType<Resource>, manifest: Mapping, baseDir: string): Interpreted {
@@ -105,7 +103,7 @@ function refusal(path: Path, message: string): Interpreted {
   return { problems: [{ path, message }], warnings: [] }
 }
 
-/** The one part of a status that is carried over. The store takes it only when it creates the machine. */
+/** Pins are the one part of a status that is carried over. The store takes them only when it creates the machine. */
 function withPin(read: Interpreted, pin: Mapping | undefined): Interpreted {
   const { resource } = read
   if (resource?.kind !== 'Machine' || !pin?.certFingerprint) return read
@@ -113,6 +111,15 @@ function withPin(read: Interpreted, pin: Mapping | undefined): Interpreted {
   if (!certFingerprint) return refusal(['status', 'redfish', 'certFingerprint'], 'is not a SHA-256 fingerprint')
   const origin = typeof pin.origin === 'string' ? pin.origin : redfishOrigin(resource)
   return { ...read, resource: { ...resource, status: { redfish: { certFingerprint, origin } } } }
+}
+
+function withTpmPin(read: Interpreted, pin: Mapping | undefined): Interpreted {
+  const { resource } = read
+  if (resource?.kind !== 'Machine' || !pin) return read
+  const ekPublicKey = textField(pin, 'ekPublicKey') || undefined
+  if (ekPublicKey && !isPublicKey(ekPublicKey))
+    return refusal(['status', 'tpm', 'ekPublicKey'], 'is not a public key in PEM form')
+  return { ...read, resource: { ...resource, status: { ...resource.status, tpm: { ekPublicKey } } } }
 }
 
 /** Reads one manifest of any accepted kind and version. Paths in the answer are those that the user wrote. */
@@ -129,7 +136,7 @@ export function interpret(value: unknown, baseDir: string): Interpreted {
   if (!known.versions.some((version) => version === manifest.apiVersion)) {
     return refusal(['apiVersion'], `must be ${known.versions.join(' or ')} for a ${kind}`)
   }
-  const pin = child(child(manifest, 'status'), 'redfish')
+  const [pin, tpmPin] = ['redfish', 'tpm'].map((field) => child(child(manifest, 'status'), field))
   const { phase = 'Pending', initializedAt } = child(manifest, 'status') ?? {}
   const hasRun = phase !== 'Pending' || initializedAt !== undefined
   const warnings = stripExport(manifest)
@@ -137,5 +144,5 @@ export function interpret(value: unknown, baseDir: string): Interpreted {
     manifest.apiVersion === UNBOUNDED_VERSION
       ? interpretUnbounded(known.schema, manifest, baseDir)
       : { ...validate(known.schema, manifest, baseDir), warnings: [] }
-  return withPin({ ...read, hasRun, warnings: [...warnings, ...read.warnings] }, pin)
+  return withTpmPin(withPin({ ...read, hasRun, warnings: [...warnings, ...read.warnings] }, pin), tpmPin)
 }

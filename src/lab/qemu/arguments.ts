@@ -44,6 +44,12 @@ export function boardArguments({ hardware, toolchain, accelerator }: Platform, v
   return flags.flat()
 }
 
+/** swtpm's control socket is on descriptor 4. */
+function tpmArguments({ architecture }: Hardware): string[] {
+  const device = architecture === 'arm64' ? 'tpm-tis-device' : 'tpm-tis'
+  return ['-chardev', 'socket,id=tpm,fd=4', '-tpmdev', 'emulator,id=tpm,chardev=tpm', '-device', `${device},tpmdev=tpm`]
+}
+
 /** One boot of a machine. `target` is Redfish's boot override; as on a server, the other devices follow it. */
 export function guestArguments(guest: Guest, target: string): string[] {
   const { machine, hardware } = guest
@@ -63,6 +69,7 @@ export function guestArguments(guest: Guest, target: string): string[] {
     ['-netdev', `tap,id=nic,ifname=${machine.tap},script=no,downscript=no`],
     ['-device', `virtio-net-pci,netdev=nic,mac=${machine.mac},bootindex=${networkIndex}${rom}`],
     ['-device', 'virtio-rng-pci'],
+    hardware.tpm ? tpmArguments(hardware) : [],
     ...disks,
     ...unwanted.map((name) => ['-fw_cfg', `name=opt/org.tianocore/${name},string=n`]),
   ].flat()

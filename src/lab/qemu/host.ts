@@ -9,6 +9,7 @@ import { type Ending, type QemuProcess, startQemu } from './process.ts'
 export interface QemuHostOptions {
   guest: Guest
   pidFile: string
+  tpmFolder?: string
   /** Given the serial port of each boot. */
   onSerial: (port: Duplex) => void
   /** The BMC's boot override for a boot that the guest itself begins, or `None`. */
@@ -17,14 +18,21 @@ export interface QemuHostOptions {
 }
 
 /** A server that is one QEMU process per boot, so that each boot can have its own order of devices. */
-export function qemuHost({ guest, pidFile, onSerial, overrideAtReboot, log }: QemuHostOptions): EmulatedHost {
+export function qemuHost({
+  guest,
+  pidFile,
+  tpmFolder,
+  onSerial,
+  overrideAtReboot,
+  log,
+}: QemuHostOptions): EmulatedHost {
   // Requests to the BMC and the guest's own reboots take turns.
   const inTurn = pLimit(1)
   let current: QemuProcess | undefined
 
   async function boot(target: string): Promise<void> {
     try {
-      const started = await startQemu(guest.toolchain.qemu, guestArguments(guest, target), pidFile)
+      const started = await startQemu(guest.toolchain.qemu, guestArguments(guest, target), pidFile, tpmFolder)
       current = started
       onSerial(started.serial)
       log(`booting, with override ${target}`)

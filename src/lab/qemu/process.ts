@@ -1,5 +1,6 @@
 // One run of QEMU. Its monitor (QMP) is on standard input and output, and its serial port on descriptor 3.
-import { spawn } from 'node:child_process'
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process'
+import { mkdirSync } from 'node:fs'
 import { createInterface } from 'node:readline'
 import type { Duplex } from 'node:stream'
 import { OperatorError } from '../../common/errors.ts'
@@ -23,11 +24,32 @@ export interface QemuProcess {
   kill(): Promise<void>
 }
 
+/** Its control socket. It ends when that closes, and keeps the TPM's state in `folder`. */
+function startTpm(folder: string): Duplex {
+  mkdirSync(folder, { recursive: true, mode: 0o700 })
+  const words = ['socket', '--tpm2', '--tpmstate', 'dir=.', '--ctrl', 'type=unixio,clientfd=3', '--terminate']
+  // If it fails, QEMU says that it has no TPM.
+  const child = spawn('swtpm', words, { cwd: folder, stdio: ['ignore', 'ignore', 'ignore', 'pipe'] }).on(
+    'error',
+    () => {},
+  )
+  return child.stdio[3] as Duplex
+}
+
 /** Resolves once the guest runs. */
-export async function startQemu(program: string, args: string[], pidFile: string): Promise<QemuProcess> {
+export async function startQemu(
+  program: string,
+  args: string[],
+  pidFile: string,
+  tpmFolder?: string,
+): Promise<QemuProcess> {
   // Paused at first (-S), since events are lost until the monitor has been greeted.
   const wiring = ['-S', '-qmp', 'stdio', '-chardev', 'socket,id=console,fd=3', '-serial', 'chardev:console']
-  const child = spawn(program, [...args, ...wiring], { stdio: ['pipe', 'pipe', 'pipe', 'pipe'] })
+  const tpm = tpmFolder === undefined ? [] : [startTpm(tpmFolder)]
+  const child = spawn(program, [...args, ...wiring], {
+    stdio: ['pipe', 'pipe', 'pipe', 'pipe', ...tpm],
+  }) as ChildProcessWithoutNullStreams
+  tpm[0]?.destroy()
   recordProcess(pidFile, child.pid)
   const serial = child.stdio[3] as Duplex
   for (const stream of [child.stdin, serial]) stream.on('error', () => {})

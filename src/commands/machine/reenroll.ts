@@ -1,0 +1,37 @@
+import { Args } from '@oclif/core'
+import { requireMachine } from '../../inventory/select.ts'
+import { readFingerprint } from '../../tpm/keys.ts'
+import { pinnedKey, reenroll } from '../../tpm/policy.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { confirm } from '../../ui/confirm.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { machineFlags } from '../../ui/machine-flags.ts'
+import { openStoreOf } from '../../ui/store.ts'
+
+export default class MachineReenroll extends BaseCommand {
+  static override summary = "Forget a machine's TPM, as after a new board"
+  static override description = 'Its next install pins the TPM that --tpm-key names, or else the first one that asks.'
+  static override examples = [
+    '<%= config.bin %> machine reenroll n1 --tpm-key ek.crt',
+    '<%= config.bin %> machine reenroll n1 --yes',
+  ]
+  static override args = {
+    name: Args.string({ description: 'Name of the machine', required: true, ignoreStdin: true }),
+  }
+  static override flags = { 'tpm-key': machineFlags['tpm-key'], ...yesFlag, ...dryRunFlag, ...stateFlags }
+
+  async run(): Promise<void> {
+    const { args, flags } = await this.parse(MachineReenroll)
+    const key = flags['tpm-key'] === undefined ? undefined : await readFingerprint(flags['tpm-key'])
+    await using store = await openStoreOf(flags)
+    const machine = await requireMachine(store, args.name)
+    const previous = pinnedKey(machine) ?? machine.spec.tpm?.key ?? null
+    const next = key ?? 'the first TPM that asks'
+    if (!flags['dry-run']) {
+      if (!key) await confirm(flags, `give the credentials of ${args.name} to ${next}`)
+      await reenroll(store, machine, key)
+    }
+    const line = `${args.name}: ${previous ?? 'no TPM'} gives way to ${next}${flags['dry-run'] ? ' (dry run)' : ''}`
+    this.result(flags, { name: args.name, previous, key: key ?? null }, () => line)
+  }
+}
