@@ -6,7 +6,7 @@ import { quoted } from '../api/names.ts'
 import { createSigningRequest, issueCertificate, type KeyPair } from '../common/certificates.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
 import type { Kube } from '../kube-api/client.ts'
-import { approveCsr, csrPath, type KubeCsr } from '../kube/csr.ts'
+import { csrPath, decideCsr, type KubeCsr } from '../kube/csr.ts'
 import type { Store } from '../store/store.ts'
 import { readPki } from './pki.ts'
 import { ensureBinding } from './rbac.ts'
@@ -67,7 +67,7 @@ export async function signThroughApi(kube: Kube, { user, groups, ttlMs }: Access
       expirationSeconds: Math.ceil(ttlMs / 1000),
     },
   })
-  await approveCsr(kube, created, 'asked for with metalman cluster kubeconfig')
+  await decideCsr(kube, created, 'Approved', 'asked for with metalman cluster kubeconfig')
   for (const deadline = Date.now() + SIGNING_WAIT_MS; Date.now() < deadline; await sleep(100)) {
     const { certificate, conditions } = (await kube.get<KubeCsr>(csrPath(created.metadata?.name)))?.status ?? {}
     if (certificate) return { certificate: atob(certificate), key }

@@ -26,8 +26,7 @@ async function startHost() {
     network,
     run,
     doctor,
-    [Symbol.asyncDispose]: async () =>
-      void (await Promise.all([dir, network].map((one) => one[Symbol.asyncDispose]()))),
+    [Symbol.asyncDispose]: () => network[Symbol.asyncDispose]().then(dir[Symbol.asyncDispose]),
   }
 }
 
@@ -60,7 +59,7 @@ test('each fault of a host is named, and no other link is probed', async () => {
   await host.network.connect({ name: 'uplink', address: '10.88.0.1/24' }, elsewhere, { name: 'port', bridge: 'br0' })
   const bystander = await startDnsmasq(elsewhere, ['--dhcp-range=10.88.0.100,10.88.0.200'])
   await startDnsmasq(await host.network.addHost({ address: '10.77.0.2/24' }), ['--dhcp-range=10.77.0.100,10.77.0.200'])
-  await host.network.start('busybox', ['httpd', '-f', '-p', '8880', '-h', host.dir.path])
+  host.network.start('busybox', ['httpd', '-f', '-p', '8880', '-h', host.dir.path])
   const bmc = ['--bmc', '10.77.0.1:1', '--bmc-username', 'root', '--bmc-password-stdin']
   const images = ['--netboot-image', 'dir:gone', '--image', 'debian:13']
   await host.run(

@@ -133,7 +133,7 @@ test(
     const openssl = (line: string) => mustRun('openssl', line.split(' '), { cwd: dir.path })
     for (const name of ['vendor', 'stranger', 'plant']) {
       await openssl(
-        `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=${name} -keyout ${name}.key -out ${name}.pem`,
+        `req -x509 -newkey rsa:2048 -nodes -subj /CN=${name} -keyout ${name}.key -out ${name}.pem`,
       )
     }
     await openssl(
@@ -141,7 +141,7 @@ test(
     )
     async function certificate(issuer: string, of = tpm) {
       await openssl(
-        `x509 -new -subj /CN=ek -force_pubkey ${of.file('ek.pem')} -CA ${issuer}.pem -CAkey ${issuer}.key -outform der -out ek.der`,
+        `x509 -new -subj /CN=ek -force_pubkey ${of.file('ek.pem')} ` + `-CA ${issuer}.pem -CAkey ${issuer}.key -outform der -out ek.der`,
       )
       return Buffer.concat([
         await readFile(dir.join('ek.der')),
@@ -174,7 +174,7 @@ test(
   TEST_MS,
 )
 
-test('no secret of a whole provisioning is in the log, the events, the metrics, any JSON or the plain traffic', async () => {
+test('no secret of a whole provisioning is in the log, events, metrics, JSON or plain traffic', async () => {
   await using api = await startControlPlane()
   await using rack = await startJoinRack({ args: ['--tpm', 'required', '--log-level', 'debug'] })
   const marked = { config: 'MARKED-user-config', registry: 'MARKED-registry-password' }
