@@ -22,7 +22,8 @@ create_root_key() {
 create_endorsement_key() {
   for kind in rsa:0x01c00002 ecc:0x01c0000a rsa:0x01c00002; do
     certificate_index=${kind#*:}
-    tpm createek -G "${kind%:*}" -c ek.ctx -u ek.pub && tpm readpublic -Q -c ek.ctx -f der -o ek.der || continue
+    tpm createek -G "${kind%:*}" -c ek.ctx -u ek.pub || continue
+    tpm readpublic -Q -c ek.ctx -f der -o ek.der
     if [ -z "$1" ] || [ "$1" = "sha256:$(digest <"$WORK/ek.der")" ]; then return 0; fi
   done
   [ -s "$WORK/ek.pub" ]

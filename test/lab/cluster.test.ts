@@ -33,6 +33,14 @@ scheduler: {extraArgs: [{name: leader-elect, value: 'false'}]}
 `,
 )}`
 
+/** A probe that times out kills a component that was only slow, and its restart slows the others further. */
+const NO_PROBES = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'].map((name) => ({
+  path: `/etc/metalman/kubeadm-patches/${name}+strategic.json`,
+  inline: JSON.stringify({
+    spec: { containers: [{ name, livenessProbe: null, readinessProbe: null, startupProbe: null }] },
+  }),
+}))
+
 /** The manifests that the README shows. */
 async function readmeManifests() {
   const readme = await readFile(new URL('../../README.md', import.meta.url), 'utf8')
@@ -74,7 +82,7 @@ test(
       binaries: { source: programs },
       controlPlane: { imageRepository: registry.repository, cni: 'cni.json', kubeadmConfig: SLOW },
       bootstrap: { joinTimeout: '1h' },
-      node: { registryMirrors: [`${registry.host}=http://${registry.host}`] },
+      node: { registryMirrors: [`${registry.host}=http://${registry.host}`], files: NO_PROBES },
     })
     for (const [index, { metadata, spec }] of ofKind('Machine').entries()) {
       const { mac, address, bmc } = lab.machines[index]

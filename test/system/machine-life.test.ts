@@ -185,7 +185,9 @@ test("a serving certificate is approved only for the machine's own names", async
         .log()
         .match(/not approving/g)?.length === 3,
   )
-  const approved = (await api.must('GET', CSRS)).items.filter(({ status }) => status.conditions)
+  const approved = (await api.must('GET', CSRS)).items.filter(
+    ({ spec, status }) => spec.signerName.endsWith('serving') && status.conditions,
+  )
   expect(approved.map(({ metadata }) => metadata.name)).toEqual(['own'])
 })
 
