@@ -90,7 +90,7 @@ function afterDhcp(entries: TimelineEntry[]): Verdict {
     const port = taken.message.includes('://') ? 'the HTTP port' : 'TFTP (69/udp)'
     return {
       cause: 'no-file-request',
-      observed: `it took the offer (${taken.message}), but asked for no file`,
+      observed: `DHCP ${taken.message}, but it asked for no file`,
       guess: `a firewall drops ${port}, or the address that it was told does not lead here`,
       advice: 'open the port on this host and on the way, and check --advertise-ip',
     }

@@ -60,11 +60,11 @@ export function serverArguments(lab: Lab): string[] {
 
 export function startLabServer(
   lab: Lab,
-  dirs: { stateDir: string; cacheDir: string },
+  dirs: { stateDir: string; cacheDir: string; storeFlags?: string[] },
   signal: AbortSignal,
 ): Promise<void> {
   const { serverPid: pidFile, serverLog: logFile } = labFiles(dirs.stateDir)
-  const places = ['--state-dir', dirs.stateDir, '--cache-dir', dirs.cacheDir]
+  const places = ['--state-dir', dirs.stateDir, '--cache-dir', dirs.cacheDir, ...(dirs.storeFlags ?? [])]
   const args = ['serve-pxe', ...serverArguments(lab), '--health-port', 'off', ...places]
   return startDaemon({ name: 'serve-pxe', args, pidFile, logFile }, signal)
 }

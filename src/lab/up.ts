@@ -28,6 +28,8 @@ const FIRST_BMC_ADDRESS = 111
 
 export interface LabOptions {
   stateDir: string
+  /** What leads its server to the same store. */
+  storeFlags: string[]
   cacheDir: string
   hardware: Hardware
   toolchain: Toolchain

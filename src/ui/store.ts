@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs'
-import { join } from 'node:path'
+import { join, resolve } from 'node:path'
 import { describeError } from '../common/errors.ts'
 import { openStore } from '../store/open.ts'
 import { isInPod, type StorePlace } from '../store/place.ts'
@@ -19,4 +19,17 @@ export function placeOf(flags: StateFlags, backEnd = flags.store ?? defaultBackE
 
 export function openStoreOf(flags: StateFlags): Promise<Store> {
   return openStore(placeOf(flags), (fault) => process.stderr.write(`warning: ${describeError(fault)}\n`))
+}
+
+/** The flags that lead another metalman to the same store, given the same `--state-dir`. */
+export function storeWords(flags: StateFlags): string[] {
+  const place = placeOf(flags)
+  if ('stateDir' in place) return ['--store=local']
+  const { kubeconfig, namespace } = place.kubernetes
+  const values = {
+    store: 'kubernetes',
+    'store-kubeconfig': kubeconfig && resolve(kubeconfig),
+    'store-namespace': namespace,
+  }
+  return Object.entries(values).flatMap(([name, value]) => (value ? `--${name}=${value}` : []))
 }

@@ -3,6 +3,10 @@ export function printable(text: string): string {
   return text.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, '0')}`)
 }
 
+export function inOneLine(text: string): string {
+  return text.replace(/\s*\n\s*/g, ' ')
+}
+
 /** Left-aligned columns with no borders, so that `awk` can read them; an empty cell shows as a dash. */
 export function formatTable(headings: string[], rows: (string | undefined)[][]): string {
   const lines = [headings, ...rows].map((row) => row.map((cell) => printable(cell || '-')))

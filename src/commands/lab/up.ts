@@ -7,7 +7,7 @@ import { cacheDirOf, cacheFlags, dryRunFlag, stateDirOf, stateFlags } from '../.
 import { labFlags } from '../../ui/lab-flags.ts'
 import { formatLab } from '../../ui/lab-view.ts'
 import { interruptSignal } from '../../ui/signals.ts'
-import { openStoreOf } from '../../ui/store.ts'
+import { openStoreOf, storeWords } from '../../ui/store.ts'
 
 export default class LabUp extends BaseCommand {
   static override summary = 'Start a virtual rack: QEMU machines with blank disks, each behind a Redfish BMC'
@@ -35,6 +35,7 @@ export default class LabUp extends BaseCommand {
     await using store = await openStoreOf(flags)
     const lab = await labUp(store, {
       stateDir,
+      storeFlags: storeWords(flags),
       cacheDir: cacheDirOf(flags),
       hardware,
       toolchain,

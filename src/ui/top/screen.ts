@@ -1,7 +1,7 @@
 // What `top` shows, as lines that fit the terminal.
 import type { Explanation } from '../../diagnosis/explain.ts'
 import { timelineLines, verdictLines } from '../explanation-view.ts'
-import { printable } from '../table.ts'
+import { inOneLine, printable } from '../table.ts'
 import type { FleetRow } from './rows.ts'
 
 export interface Line {
@@ -55,7 +55,7 @@ export function fleetLines(
       phase,
       power && printable(power),
       stage,
-      `${progress === undefined ? '' : `${Math.floor(progress * 100)}% `}${printable(message)}`,
+      `${progress === undefined ? '' : `${Math.floor(progress * 100)}% `}${printable(inOneLine(message))}`,
     ),
     style: name === view.selected ? 'selected' : needsAttention ? 'attention' : undefined,
   })
