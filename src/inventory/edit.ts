@@ -4,7 +4,7 @@ import { InputError, OperatorError } from '../common/errors.ts'
 import { formatPath, type Path } from '../common/yaml-documents.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
-import { bmcPasswordRef, configRef, ownedSecret } from './owned-secrets.ts'
+import { bmcPasswordRef, configRef, ownedSecret, type SecretSource } from './owned-secrets.ts'
 import { outcomeOf, type Put, putAll, type Written } from './put.ts'
 import { selectMachines, type Target } from './select.ts'
 import { type MachineSettings, NETBOOT_FIELDS, withSettings } from './settings.ts'
@@ -47,8 +47,7 @@ export function edited(machine: Machine, settings: MachineSettings, baseDir: str
 }
 
 /** The machine first, then the Secrets for its password and configs, if they were given. */
-export async function putsFor(
-  store: Store,
+export async function putsFor(store: SecretSource,
   machine: Put,
   { bmcPassword, configs = [] }: MachineSettings,
 ): Promise<Put[]> {

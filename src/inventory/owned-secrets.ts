@@ -10,6 +10,10 @@ interface SecretKeyRef {
   key: string
 }
 
+export interface SecretSource {
+  get(kind: 'Secret', key: string): Promise<Secret | undefined>
+}
+
 /** Marks a Secret that was made for a machine, and goes when no machine uses it any more. */
 const OWNER = 'metalman.dev/owner'
 
@@ -30,7 +34,7 @@ export function configRef(machine: string, index: number): SecretKeyRef {
 
 /** A Secret that belongs to a machine. Never takes the place of one that the operator applied. */
 export async function ownedSecret(
-  store: Store,
+  store: SecretSource,
   machine: string,
   name: string,
   texts: Record<string, string>,

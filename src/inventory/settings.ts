@@ -253,9 +253,7 @@ function editTpm({ metadata, spec, status }: Machine, settings: MachineSettings)
 export function withSettings(machine: Machine, settings: MachineSettings): Machine {
   const { metadata, spec } = machine
   const kept = without(spec.host.netboot, settings.unset ?? [])
-  const netboot: Netboot = {
-    ...kept,
-    ...editImage(spec.host.netboot.image, kept, settings),
+  const netboot: Netboot = Object.assign({}, kept, editImage(spec.host.netboot.image, kept, settings), {
     targetDisk: settings.disk ?? kept.targetDisk,
     netbootImage: settings['netboot-image'] ?? kept.netbootImage,
     pullSecretRef: secretReference(settings['pull-secret']) ?? kept.pullSecretRef,
@@ -264,7 +262,7 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
     bootProtocol: settings['boot-protocol'] ?? kept.bootProtocol,
     dhcpLeases: editLeases(kept.dhcpLeases, settings),
     redfish: editBmc(metadata.name, kept.redfish, settings),
-  }
+  })
   const labels = editLabels(metadata.labels ?? {}, settings)
   const annotations = editAnnotations(metadata.annotations ?? {}, settings)
   const os = editOs(metadata.name, spec.os, settings)

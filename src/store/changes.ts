@@ -36,7 +36,7 @@ function changed(action: Change['action'], wanted: Stored, current: Stored | und
   }
   if (!current) {
     const own = { uid: randomUUID(), generation: 1, creationTimestamp: now, deletionTimestamp: undefined }
-    return { ...wanted, metadata: { ...wanted.metadata, ...own } }
+    return { ...wanted, metadata: Object.assign({}, wanted.metadata, own) }
   }
   if (action === 'delete') return { ...current, metadata: { deletionTimestamp: now, ...current.metadata } }
   if (action === 'update-status') return { ...current, status: wanted.status } as Stored
@@ -53,6 +53,6 @@ export function asJson<T>(value: T): T {
 
 /** The resource after the change, still with its old `resourceVersion`. Undefined if it is gone. */
 export function outcome({ action, resource }: Change, current: Stored | undefined): Stored | undefined {
-  const next = changed(action, asJson(resource), current)
+  const next = changed(action, current ? asJson(resource) : resource, current)
   return next.metadata.deletionTimestamp && !next.metadata.finalizers?.length ? undefined : asJson(next)
 }

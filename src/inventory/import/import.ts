@@ -1,6 +1,7 @@
 // Brings an inventory's machines into the store: all of them or none.
 import type { Machine } from '../../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../../api/names.ts'
+import { keyOf } from '../../api/resource.ts'
 import { describeError, InputError } from '../../common/errors.ts'
 import { sameSubnet } from '../../common/ipv4.ts'
 import { retryOnConflict } from '../../store/modify.ts'
@@ -46,7 +47,8 @@ function settingsFor(
   leftOut: Set<string>,
 ): MachineSettings {
   const { defaults, netmask } = options
-  const settings: MachineSettings = { ...defaults }
+  // Not by spreading, after which V8 adds each property the slow way.
+  const settings: MachineSettings = Object.assign({}, defaults)
   for (const [key, value] of Object.entries(own)) if (value !== undefined) Reflect.set(settings, key, value)
   settings.ip = addressesOf(own, netmask, current)
   settings.label = [...(defaults.label ?? []), ...(own.label ?? [])]
@@ -84,6 +86,7 @@ export function importMachines(store: Store, entries: Entry[], options: ImportOp
   }
   return retryOnConflict(async () => {
     const machines = new Map((await store.list('Machine')).map((machine) => [machine.metadata.name, machine]))
+    const secrets = new Map((await store.list('Secret')).map((secret) => [keyOf(secret.metadata), secret]))
     const nameByMac = new Map(
       [...machines].flatMap(([name, { spec }]) => spec.host.netboot.dhcpLeases.map(({ mac }) => [mac, name])),
     )
@@ -101,7 +104,7 @@ export function importMachines(store: Store, entries: Entry[], options: ImportOp
       const settings = settingsFor(own, options, current, leftOut)
       const wanted = edited(current ?? blankMachine(name), settings, options.baseDir)
       read.set(name, { resource: wanted, place })
-      groups.push(await putsFor(store, { wanted, current }, settings))
+      groups.push(await putsFor({ get: async (_kind, key) => secrets.get(key) }, { wanted, current }, settings))
     }
 
     for (const entry of entries) {

@@ -131,7 +131,6 @@ function entryOf(reader: RowReader, place: string, hasNames: boolean): Entry {
   if (reader.text('bmc-secret') && !key) reader.faults.push("a BMC's secret is written as NAME#KEY")
   const tpmKey = reader.text('tpm-key')
   const settings: MachineSettings = {
-    ...reader.cards(),
     label: list('label'),
     'node-label': list('node-label'),
     taint: list('taint'),
@@ -145,7 +144,8 @@ function entryOf(reader: RowReader, place: string, hasNames: boolean): Entry {
     bmcPasswordRef: secret && key ? { ...parseKey(secret), key } : undefined,
   }
   if (tpmKey && !settings.tpmKey) reader.faults.push(`${quoted(tpmKey)} is not a TPM's key, certificate or fingerprint`)
-  for (const field of AS_WRITTEN) settings[field] = reader.text(field)
+  Object.assign(settings, reader.cards())
+  for (const field of AS_WRITTEN) if (reader.text(field)) settings[field] = reader.text(field)
   const name = reader.text('name')
   if (hasNames && name === undefined) reader.faults.push('it has no name')
   return { place, name, settings, faults: reader.faults }
