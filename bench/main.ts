@@ -10,6 +10,7 @@ const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }
   waiting: () => import('./waiting.ts'),
   fleet: () => import('./fleet.ts'),
   import: () => import('./import.ts'),
+  storm: () => import('./storm/index.ts'),
 }
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS)
