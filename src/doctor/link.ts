@@ -28,7 +28,7 @@ const LISTEN_MS = 4500
 
 /** One DISCOVER with this host's own MAC, on that interface alone. No offer is taken. */
 async function otherServers(name: string, mac: string): Promise<Map<string, 'addresses' | 'boot files'>> {
-  const { bindToDevice } = await import('../netboot/dhcp/device-socket.ts')
+  const { bindToDevice } = await import('../netboot/system-calls.ts')
   const socket = createSocket('udp4').bind({ fd: bindToDevice(name, CLIENT_PORT) })
   try {
     const [xid, found] = [randomInt(2 ** 32), new Map<string, 'addresses' | 'boot files'>()]

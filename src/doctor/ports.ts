@@ -1,5 +1,6 @@
 import { createSocket } from 'node:dgram'
 import { once } from 'node:events'
+import { closeSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { errorCode } from '../common/errors.ts'
 import { PROXY_PORT } from '../netboot/dhcp/destination.ts'
@@ -29,10 +30,7 @@ function portsOf({ dhcp, tftp, http, https, health }: ServerSettings): Port[] {
 /** As the server would: its DHCP sockets are tied to their interface, and so can share a port. */
 async function tryBinding({ service, protocol, port }: Port, { bindAddress, dhcp }: ServerSettings): Promise<void> {
   if (service.endsWith('DHCP') && dhcp.interfaceName) {
-    const [{ bindToDevice }, { closeSync }] = await Promise.all([
-      import('../netboot/dhcp/device-socket.ts'),
-      import('node:fs'),
-    ])
+    const { bindToDevice } = await import('../netboot/system-calls.ts')
     return closeSync(bindToDevice(dhcp.interfaceName, port))
   }
   const listener =

@@ -6,6 +6,8 @@ import type { FileLookup, FileRequest } from './contracts.ts'
 
 export interface Content extends AsyncDisposable {
   size: number
+  /** Of a file. */
+  fd?: number
   /** Fills the whole of `target` from `position`, or rejects. */
   read(target: Buffer, position: number): Promise<void>
 }
@@ -35,6 +37,7 @@ export async function openContent(path: string): Promise<Content & { version: st
     if (!stats.isFile()) throw new Error(`${path} is not a regular file`)
     return {
       size: stats.size,
+      fd: file.fd,
       // Not mtime: reproducible images give every file the same one.
       version: [stats.ino, stats.size, Math.round(stats.ctimeMs * 1000)].map((part) => part.toString(36)).join('-'),
       read: (target, position) => readFully(file, target, position),

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto'
-import { readFile, rm } from 'node:fs/promises'
+import { readdir, readFile, rm, stat } from 'node:fs/promises'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { BIN, cleanEnvironment, metalmanIn } from '../support/cli.ts'
 import { tempDir } from '../support/files.ts'
 import { createNetwork } from '../support/netns.ts'
@@ -95,6 +96,43 @@ test.each([1, 8, 16])('atftp with window %i survives 1%% loss each way', async (
   const trace = await rack.atftp(['blksize 1468', `windowsize ${window}`])
   expect(trace).toMatch(new RegExp(`received OACK.*windowsize: ${window}`))
   expect((await rack.host.mustRun('nft', ['list ruleset'])).match(/counter packets [1-9]/g)).toHaveLength(2)
+})
+
+test('with 5% of all packets lost, files arrive whole by both protocols', async () => {
+  await using rack = await startRack()
+  for (const hook of ['input', 'output']) await rack.filter(hook, 'numgen random mod 20 == 0 counter drop')
+  await rack.atftp(['blksize 1468', 'windowsize 4'])
+  await rack.curl(kernel, `http://${SERVER}:8880/kernel`)
+  expect((await rack.host.mustRun('nft', ['list ruleset'])).match(/counter packets [1-9]/g)).toHaveLength(2)
+}, 180_000)
+
+test('where the kernel will not cut a window up, its blocks go one by one', async () => {
+  await using rack = await startRack({ args: ['--tftp-max-block-size', '4000'] })
+  expect(await rack.atftp(['blksize 4000', 'windowsize 4'])).toMatch(/received OACK.*blksize: 4000/)
+})
+
+test('a download outlasts a link that goes down; clients that never read and vanish leave nothing open', async () => {
+  const initrd = randomBytes(30_000_000)
+  await using rack = await startRack({ files: { 'image/initrd': initrd } })
+  const descriptors = async () => (await readdir(`/proc/${rack.server.pid}/fd`)).length
+  await rack.curl(initrd, `http://${SERVER}:8880/initrd`)
+  const before = await descriptors()
+  const script = `for (let n = 0; n < 50; n++)
+      net.connect(8880, '${SERVER}').pause().write('GET /initrd HTTP/1.1\\r\\n\\r\\n')
+    setInterval(() => {}, 1000)`
+  const idle = rack.host.start(process.execPath, ['-e', script])
+  await until('their downloads', async () => (await descriptors()) >= before + 100)
+
+  const slow = rack.curl(initrd, '--limit-rate', '10M', `http://${SERVER}:8880/initrd`)
+  await until(
+    'its first bytes',
+    async () => (await stat(rack.copy).catch(() => ({ size: Infinity }))).size < initrd.length,
+  )
+  for (const state of ['down', 'up']) await rack.network.ip('link', 'set', 'br0', state).then(() => sleep(500))
+  await slow
+  await idle.stop('SIGKILL')
+
+  await until('the descriptors to be closed', async () => (await descriptors()) <= before)
 })
 
 test.each([

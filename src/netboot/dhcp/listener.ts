@@ -16,12 +16,12 @@ export interface ListenerOptions {
   onError(error: unknown): void
 }
 
-type Device = typeof import('./device-socket.ts')
+type Device = typeof import('../system-calls.ts')
 
 async function loadDevice(interfaceName: string): Promise<Device> {
   try {
     if (process.platform !== 'linux') throw new Error('that needs Linux')
-    return await import('./device-socket.ts')
+    return await import('../system-calls.ts')
   } catch (cause) {
     throw new OperatorError('interface-unsupported', `cannot tie DHCP to ${interfaceName}: ${errorMessage(cause)}`, {
       hint: 'leave out --dhcp-interface and serve through a DHCP relay',

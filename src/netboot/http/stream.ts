@@ -1,6 +1,7 @@
 import type { ServerResponse } from 'node:http'
 import { errorMessage } from '../../common/errors.ts'
 import type { Content, Outcome } from '../file-serving.ts'
+import { openDirectPath } from './direct.ts'
 
 const POOLED_BUFFER_BYTES = 512 * 1024
 const MAX_POOLED_BUFFERS = 64
@@ -45,14 +46,18 @@ export async function streamBody(
     response.destroy()
   })
 
+  using direct =
+    content.fd !== undefined && size > POOLED_BUFFER_BYTES ? await openDirectPath(response, content.fd) : undefined
   while (bytes < size) {
     const left = size - bytes
-    const pooled = left > OWN_BUFFER_BYTES ? borrowBuffer() : undefined
+    const pooled = left > OWN_BUFFER_BYTES && !direct ? borrowBuffer() : undefined
     const chunk = (pooled ?? (ownBuffer ??= Buffer.allocUnsafe(Math.min(left, OWN_BUFFER_BYTES)))).subarray(0, left)
     try {
       await content.read(chunk, start + bytes)
       if (!(await write(response, chunk))) return { ...cutOff, bytes, size }
       bytes += chunk.length
+      // The small writes between carry the headers, wait for room in the socket, and notice every failure.
+      if (direct && bytes < size) bytes += await direct.send(start + bytes, size - bytes)
     } catch (error) {
       // The length has been promised, so only a broken connection tells the client that the body is incomplete.
       response.destroy()

@@ -1,7 +1,8 @@
 import { DATA_HEADER_BYTES, writeDataHeader } from './packets.ts'
 import type { Reader } from './readers.ts'
 
-const CHUNK_BYTES = 64 * 1024
+/** The most that one UDP send can hold. */
+const CHUNK_BYTES = 65_507
 
 /** Also the largest window, so that a window never spans more than the two chunks that are held. */
 export function blocksPerChunk(blockSize: number): number {
@@ -35,13 +36,16 @@ export class Blocks {
     this.#chunkBlocks = Math.min(blocksPerChunk(blockSize), Math.floor(expectedBytes / blockSize) + 1)
   }
 
-  /** Undefined when the block has not been read yet, or lies past the end. */
-  packet(block: number): Buffer | undefined {
+  /** From `block` towards `through`, as far as they lie together. Undefined if it is not read yet, or past the end. */
+  packets(block: number, through: number): { bytes: Buffer; last: number } | undefined {
     const stride = DATA_HEADER_BYTES + this.#blockSize
     for (const { buffer, firstBlock, lastBlock, end } of this.#chunks) {
       if (block < firstBlock || block > lastBlock) continue
-      const start = (block - firstBlock) * stride
-      return buffer.subarray(start, Math.min(start + stride, end))
+      const last = Math.min(through, lastBlock)
+      return {
+        bytes: buffer.subarray((block - firstBlock) * stride, Math.min((last + 1 - firstBlock) * stride, end)),
+        last,
+      }
     }
     return undefined
   }

@@ -5,10 +5,11 @@ import type { FileRequest, ResolveFile } from '../contracts.ts'
 import { contentOfBytes, missEvent, openContent, outcomeEvent, type Content, type Outcome } from '../file-serving.ts'
 import { Blocks } from './blocks.ts'
 import type { Listener } from './listeners.ts'
-import { negotiate } from './options.ts'
+import { negotiate, type Terms } from './options.ts'
+import { openOutlet, type Outlet, plainOutlet } from './outlet.ts'
 import { encodeError, ERROR_CODE, parsePacket, type ReadRequest } from './packets.ts'
 import { netasciiReader, octetReader } from './readers.ts'
-import { bindSocket, closeSocket, sendTo, type Peer } from './socket.ts'
+import { closeSocket, sendTo, type Peer } from './socket.ts'
 import { Transfer } from './transfer.ts'
 
 export interface SessionOptions {
@@ -58,8 +59,15 @@ export class Session {
         return report(missEvent(request, found))
       }
       content = found.kind === 'file' ? await openContent(found.path) : contentOfBytes(found.bytes)
-      if (!this.#options.singlePort) ownSocket = await this.#openOwnSocket()
-      if (!this.over) report(outcomeEvent(request, machine, await this.#send(content, ownSocket ?? listener.socket)))
+      const {
+        request: { mode, options },
+        maxBlockSize,
+        singlePort,
+      } = this.#options
+      const terms = negotiate(options, mode === 'netascii' ? undefined : content.size, maxBlockSize)
+      const outlet = singlePort ? plainOutlet(listener.socket, peer) : await openOutlet(listener.address, peer, terms)
+      if (!singlePort) ownSocket = this.#listenOn(outlet.socket)
+      if (!this.over) report(outcomeEvent(request, machine, await this.#send(content, terms, outlet)))
     } catch (error) {
       this.#refuse(ERROR_CODE.other, 'server error')
       report(missEvent(request, { kind: 'failed', type: 'read-failed', reason: errorMessage(error), machine }))
@@ -73,9 +81,8 @@ export class Session {
     sendTo(this.#options.listener.socket, this.#options.peer, encodeError(code, text))
   }
 
-  async #openOwnSocket(): Promise<Socket> {
-    const { listener, peer } = this.#options
-    const socket = await bindSocket(listener.address, 0)
+  #listenOn(socket: Socket): Socket {
+    const { peer } = this.#options
     return socket.on('message', (datagram, sender) => {
       const packet = parsePacket(datagram)
       if (sender.port === peer.port && sender.address === peer.address) this.transfer?.receive(packet)
@@ -83,11 +90,10 @@ export class Session {
     })
   }
 
-  #send(content: Content, socket: Socket): Promise<Outcome> {
-    const { request, peer, maxBlockSize, stallMs } = this.#options
+  #send(content: Content, terms: Terms, outlet: Outlet): Promise<Outcome> {
+    const { request, stallMs } = this.#options
     const isText = request.mode === 'netascii'
     const size = isText ? undefined : content.size
-    const terms = negotiate(request.options, size, maxBlockSize)
     const blocks = isText
       ? new Blocks(netasciiReader(content), terms.blockSize, 2 * content.size)
       : new Blocks(octetReader(content), terms.blockSize, content.size)
@@ -96,7 +102,8 @@ export class Session {
         blocks,
         terms,
         stallMs,
-        send: (datagram) => sendTo(socket, peer, datagram),
+        send: (bytes) => outlet.send(bytes),
+        burst: () => outlet.burst(),
         onEnd: (outcome) => {
           this.over = true
           resolve({ ...outcome, size })

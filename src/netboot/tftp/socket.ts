@@ -5,7 +5,11 @@ export type Peer = Pick<RemoteInfo, 'address' | 'port'>
 /** Every address here is numeric already; the default lookup would cost a turn of the event loop for each packet. */
 const lookup: SocketOptions['lookup'] = (address, _options, callback) => callback(null, address, 4)
 
-export function bindSocket(address: string, port: number, options: Partial<SocketOptions> = {}): Promise<Socket> {
+export function bindSocket(
+  address: string,
+  port: number,
+  { fd, ...options }: Partial<SocketOptions> & { fd?: number } = {},
+): Promise<Socket> {
   return new Promise((resolve, reject) => {
     const socket = createSocket({ ...options, type: 'udp4', lookup })
     let bound = false
@@ -15,7 +19,7 @@ export function bindSocket(address: string, port: number, options: Partial<Socke
       socket.close()
       reject(error)
     })
-    socket.bind({ address, port, exclusive: true }, () => {
+    socket.bind(fd === undefined ? { address, port, exclusive: true } : { fd }, () => {
       bound = true
       resolve(socket)
     })
@@ -26,9 +30,9 @@ export function closeSocket(socket: Socket): Promise<void> {
   return new Promise((resolve) => socket.close(resolve))
 }
 
-export function sendTo(socket: Socket, peer: Peer, datagram: Buffer): void {
+export function sendTo(socket: Socket, peer: Peer, datagram: Buffer, onSent?: (error: Error | null) => void): void {
   try {
-    socket.send(datagram, peer.port, peer.address)
+    socket.send(datagram, peer.port, peer.address, onSent)
   } catch {
     // The listener closed with its address, or the peer claims port 0. Either way the datagram is as good as lost.
   }

@@ -15,7 +15,9 @@ export interface TransferOptions {
   blocks: Blocks
   terms: Terms
   stallMs: number
-  send(datagram: Buffer): void
+  send(bytes: Buffer): void
+  /** How many DATA packets, back to back, one send may hold; by default one. */
+  burst?(): number
   onEnd(outcome: Outcome): void
 }
 
@@ -139,11 +141,13 @@ export class Transfer {
     }
 
     const first = this.#nextBlock
-    while (this.#nextBlock <= this.#acknowledged + terms.windowSize) {
-      const packet = blocks.packet(this.#nextBlock)
-      if (!packet) break
-      this.#options.send(packet)
-      this.#highestSent = Math.max(this.#highestSent, this.#nextBlock++)
+    const [windowEnd, burst] = [this.#acknowledged + terms.windowSize, this.#options.burst?.() ?? 1]
+    while (this.#nextBlock <= windowEnd) {
+      const run = blocks.packets(this.#nextBlock, Math.min(windowEnd, this.#nextBlock + burst - 1))
+      if (!run) break
+      this.#options.send(run.bytes)
+      this.#highestSent = Math.max(this.#highestSent, run.last)
+      this.#nextBlock = run.last + 1
     }
     if (this.#nextBlock > first) this.#sentAt = performance.now()
     blocks.readAhead(this.#acknowledged)?.then(

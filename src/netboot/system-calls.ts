@@ -1,0 +1,84 @@
+// What Linux can do with a socket and Node cannot. It loads a native addon, so it is imported only when needed.
+import { closeSync } from 'node:fs'
+import { endianness } from 'node:os'
+import { getSystemErrorName } from 'node:util'
+import koffi from 'koffi'
+import { ipv4ToNumber } from '../common/ipv4.ts'
+
+const AF_INET = 2
+const SOCK_DGRAM = 2
+const SOCK_CLOEXEC = 0x80000
+const SOL_SOCKET = 1
+const SO_BINDTODEVICE = 25
+const SO_RCVBUFFORCE = 33
+const SOL_UDP = 17
+const UDP_SEGMENT = 103
+const F_DUPFD_CLOEXEC = 1030
+const SOCKADDR_IN_BYTES = 16
+
+// The running program's own symbols, which finds glibc and musl alike.
+const libc = koffi.load(null)
+const socket = libc.func('int socket(int domain, int type, int protocol)')
+const setsockopt = libc.func('int setsockopt(int fd, int level, int name, const void *value, uint32_t length)')
+const bind = libc.func('int bind(int fd, const void *address, uint32_t length)')
+const fcntl = libc.func('int fcntl(int fd, int command, int argument)')
+const sendfile = libc.func('long sendfile(int socket, int file, const int64_t *position, size_t bytes)')
+const nameToIndex = libc.func('unsigned int if_nametoindex(const char *name)')
+
+function checked(call: string, result: unknown): number {
+  if (result !== -1) return Number(result)
+  const code = getSystemErrorName(-koffi.errno())
+  throw Object.assign(new Error(`${call} ${code}`), { code })
+}
+
+/** 0 when there is no such interface. One that is deleted and made again has a new index. */
+export function interfaceIndex(name: string): number {
+  return Number(nameToIndex(name))
+}
+
+/** The caller owns the descriptor. */
+export function bindUdp(address: string, port: number, interfaceName?: string): number {
+  const fd = checked('socket', socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0))
+  try {
+    const name = Buffer.from(`${interfaceName}\0`)
+    if (interfaceName) checked('setsockopt', setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, name.length))
+    const place = Buffer.alloc(SOCKADDR_IN_BYTES)
+    place[endianness() === 'LE' ? 0 : 1] = AF_INET
+    place.writeUInt16BE(port, 2)
+    place.writeUInt32BE(ipv4ToNumber(address), 4)
+    checked('bind', bind(fd, place, place.length))
+    return fd
+  } catch (error) {
+    closeSync(fd)
+    throw error
+  }
+}
+
+/** It hears and reaches one interface only, without which a broadcast can be neither placed nor answered. */
+export function bindToDevice(interfaceName: string, port: number): number {
+  return bindUdp('0.0.0.0', port, interfaceName)
+}
+
+/** Has the kernel cut what is sent into datagrams of that size; 0 turns it off. False before Linux 4.18. */
+export function segmentSends(fd: number, bytes: number): boolean {
+  return setsockopt(fd, SOL_UDP, UDP_SEGMENT, Int32Array.of(bytes), 4) === 0
+}
+
+/** Undefined if there are no more. */
+export function duplicate(fd: number): number | undefined {
+  const copy = Number(fcntl(fd, F_DUPFD_CLOEXEC, 0))
+  return copy < 0 ? undefined : copy
+}
+
+/** As much as the socket takes at once, on a worker thread since the disk may be slow. 0 for any failure. */
+export function sendFromFile(socketFd: number, fileFd: number, position: number, bytes: number): Promise<number> {
+  return new Promise<number>((resolve) => {
+    const onDone = (error: unknown, sent: number): void => resolve(error ? 0 : Math.max(0, Number(sent)))
+    sendfile.async(socketFd, fileFd, [position], bytes, onDone)
+  }).catch(() => 0)
+}
+
+/** Goes past the system's ceiling where the process may (CAP_NET_ADMIN), and otherwise changes nothing. */
+export function forceReceiveBuffer(fd: number, bytes: number): void {
+  setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, Int32Array.of(bytes), 4)
+}

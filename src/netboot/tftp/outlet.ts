@@ -1,0 +1,51 @@
+import type { Socket } from 'node:dgram'
+import { loadShortcuts } from '../shortcuts.ts'
+import type { Terms } from './options.ts'
+import { DATA_HEADER_BYTES } from './packets.ts'
+import { bindSocket, type Peer, sendTo } from './socket.ts'
+
+/** Where a transfer's packets go. */
+export interface Outlet {
+  socket: Socket
+  /** How many DATA packets, back to back, one send may hold. */
+  burst(): number
+  send(bytes: Buffer): void
+}
+
+/** The kernel's limit. */
+const MAX_SEGMENTS = 64
+/** No other packet is longer than such a block, so none is cut. */
+const MIN_SEGMENTED_BLOCK = 512
+
+function isOpen(socket: Socket): boolean {
+  try {
+    return Boolean(socket.address())
+  } catch {
+    return false
+  }
+}
+
+export function plainOutlet(socket: Socket, peer: Peer): Outlet {
+  return { socket, burst: () => 1, send: (bytes) => sendTo(socket, peer, bytes) }
+}
+
+/** On a port of its own. A whole window goes out in one system call where the kernel can cut it up. */
+export async function openOutlet(address: string, peer: Peer, { windowSize, blockSize }: Terms): Promise<Outlet> {
+  const calls = windowSize > 1 && blockSize >= MIN_SEGMENTED_BLOCK ? await loadShortcuts() : undefined
+  if (!calls) return plainOutlet(await bindSocket(address, 0), peer)
+  const fd = calls.bindUdp(address, 0)
+  let isSegmenting = calls.segmentSends(fd, DATA_HEADER_BYTES + blockSize)
+  const socket = await bindSocket(address, 0, { fd })
+  // A card or a path that cannot take it says so only now. What was lost is sent again, like any loss.
+  function onSent(error: Error | null): void {
+    if (!error || !isSegmenting) return
+    isSegmenting = false
+    // Once it is closed, the number may be another transfer's.
+    if (isOpen(socket)) calls?.segmentSends(fd, 0)
+  }
+  return {
+    socket,
+    burst: () => (isSegmenting ? MAX_SEGMENTS : 1),
+    send: (bytes) => sendTo(socket, peer, bytes, onSent),
+  }
+}
