@@ -23,7 +23,6 @@ await build({
   format: 'esm',
   platform: 'node',
   target: 'node20.19',
-  keepNames: true,
   banner: { js: commonJsNames },
   // Native addons cannot be bundled; oclif and ink reach for the other two only when they are being developed.
   external: ['koffi', '@photostructure/sqlite', 'typescript', 'react-devtools-core'],

@@ -1,6 +1,13 @@
 /** Dotted text to an unsigned 32-bit number. The text must already be a valid address. */
 export function ipv4ToNumber(address: string): number {
-  return address.split('.').reduce((value, octet) => value * 256 + Number(octet), 0)
+  // By hand, since every packet comes here a dozen times.
+  let [value, octet] = [0, 0]
+  for (let index = 0; index < address.length; index++) {
+    const digit = address.charCodeAt(index) - 48
+    if (digit < 0) value = (value + octet) * 256
+    octet = digit < 0 ? 0 : octet * 10 + digit
+  }
+  return value + octet
 }
 
 export function numberToIpv4(value: number): string {

@@ -1,9 +1,10 @@
 // What Linux can do with a socket and Node cannot. It loads a native addon, so it is imported only when needed.
+import type { RemoteInfo } from 'node:dgram'
 import { closeSync } from 'node:fs'
 import { endianness } from 'node:os'
 import { getSystemErrorName } from 'node:util'
 import koffi from 'koffi'
-import { ipv4ToNumber } from '../common/ipv4.ts'
+import { ipv4ToNumber, numberToIpv4 } from '../common/ipv4.ts'
 
 const AF_INET = 2
 const SOCK_DGRAM = 2
@@ -11,6 +12,7 @@ const SOCK_CLOEXEC = 0x80000
 const SOL_SOCKET = 1
 const SO_BINDTODEVICE = 25
 const SO_RCVBUFFORCE = 33
+const MSG_DONTWAIT = 0x40
 const SOL_UDP = 17
 const UDP_SEGMENT = 103
 const F_DUPFD_CLOEXEC = 1030
@@ -23,6 +25,7 @@ const setsockopt = libc.func('int setsockopt(int fd, int level, int name, const 
 const bind = libc.func('int bind(int fd, const void *address, uint32_t length)')
 const fcntl = libc.func('int fcntl(int fd, int command, int argument)')
 const sendfile = libc.func('long sendfile(int socket, int file, const int64_t *position, size_t bytes)')
+const recvfrom = libc.func('long recvfrom(int fd, void *into, size_t bytes, int flags, void *from, void *length)')
 const nameToIndex = libc.func('unsigned int if_nametoindex(const char *name)')
 
 function checked(call: string, result: unknown): number {
@@ -57,6 +60,21 @@ export function bindUdp(address: string, port: number, interfaceName?: string): 
 /** It hears and reaches one interface only, without which a broadcast can be neither placed nor answered. */
 export function bindToDevice(interfaceName: string, port: number): number {
   return bindUdp('0.0.0.0', port, interfaceName)
+}
+
+const inbox = {
+  bytes: Buffer.alloc(65_536),
+  from: Buffer.alloc(SOCKADDR_IN_BYTES),
+  length: Uint32Array.of(SOCKADDR_IN_BYTES),
+}
+
+/** The next datagram, if one is waiting. */
+export function receiveWaiting(fd: number): [Buffer, RemoteInfo] | undefined {
+  const { bytes, from, length } = inbox
+  const size = Number(recvfrom(fd, bytes, bytes.length, MSG_DONTWAIT, from, length))
+  if (size < 0) return undefined
+  const address = numberToIpv4(from.readUInt32BE(4))
+  return [Buffer.from(bytes.subarray(0, size)), { address, family: 'IPv4', port: from.readUInt16BE(2), size }]
 }
 
 /** Has the kernel cut what is sent into datagrams of that size; 0 turns it off. False before Linux 4.18. */

@@ -1,6 +1,6 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
-import { findServerAddress } from '../netboot/interfaces.ts'
+import { findServerAddress, localAddresses } from '../netboot/interfaces.ts'
 import type { ServerSettings } from './settings.ts'
 
 /** The address to show at start-up, and the interface on which DHCP listens, if any. */
@@ -20,10 +20,17 @@ export function ownAddress(
   }
 }
 
-/** Looks the address up at each call, and gives the last one known while its interface is down. */
+/** The choice goes through every machine, so it is made anew only this often, or when the host's addresses change. */
+const CHOICE_MS = 30_000
+
+/** Gives the last address known while its interface is down. */
 export function followOwnAddress(settings: ServerSettings, machines: () => Machine[]): () => string | undefined {
   let known: string | undefined
+  let last = { basis: '', at: 0 }
   return () => {
+    const now = { basis: JSON.stringify(localAddresses()), at: performance.now() }
+    if (known && now.basis === last.basis && now.at - last.at < CHOICE_MS) return known
+    last = now
     try {
       known = ownAddress(settings, machines()).address
     } catch (error) {

@@ -59,7 +59,7 @@ test(
     const seen = new Set<number>()
     while (command.isRunning()) seen.add((await Promise.all([servingReplicas(lab), sleep(500)]))[0])
 
-    expect([(await command.exited).status, command.stderr()]).toEqual([0, expect.any(String)])
+    await lab.succeeds(command.exited.then(({ status }) => ({ status, stdout: '', stderr: command.stderr() })))
     expect(await nodeStates(lab)).toEqual(Object.keys(members).map((name) => `${name} Ready ${NEW}`))
     expect(Math.min(...seen)).toBe(1)
     const planes = JSON.parse(command.stdout()).nodes.filter(({ node }) => node.startsWith('cp-'))
@@ -149,7 +149,7 @@ describe('with a server', () => {
   test(
     'certificates are renewed ahead of their expiry once that is switched on',
     async () => {
-      await changeCluster({ certificates: { renewBefore: '400d', lifetime: '2y' } })
+      await changeCluster({ certificates: { renewBefore: '400d', lifetime: '3y' } })
 
       await answer('cp-1', 'refresh-certificates-status', 'done')
 
@@ -157,7 +157,7 @@ describe('with a server', () => {
         'the expiry',
         async () => (await annotationsOf('cp-1'))['metalman.dev/certificates-expiry'],
       )
-      expect((Date.parse(expiry) - Date.now()) / 86_400_000).toBeCloseTo(730, 0)
+      expect((Date.parse(expiry) - Date.now()) / 86_400_000).toBeCloseTo(1095, 0)
     },
     TEST_MS,
   )

@@ -2,9 +2,12 @@ import { createSocket, type RemoteInfo, type Socket } from 'node:dgram'
 import { errorMessage, OperatorError } from '../../common/errors.ts'
 import { ANY_ADDRESS } from '../interfaces.ts'
 import { listenError } from '../listen-error.ts'
+import { loadShortcuts, type SystemCalls } from '../shortcuts.ts'
 
 /** Room for a few thousand requests, as when a whole room powers on at once. */
 const RECEIVE_BUFFER_BYTES = 4 * 1024 * 1024
+/** Node reads 32 datagrams a turn, so among a thousand downloads a queue of requests would wait for seconds. */
+const READ_AT_ONCE = 512
 
 export interface ListenerOptions {
   service: string
@@ -16,9 +19,7 @@ export interface ListenerOptions {
   onError(error: unknown): void
 }
 
-type Device = typeof import('../system-calls.ts')
-
-async function loadDevice(interfaceName: string): Promise<Device> {
+async function loadDevice(interfaceName: string): Promise<SystemCalls> {
   try {
     if (process.platform !== 'linux') throw new Error('that needs Linux')
     return await import('../system-calls.ts')
@@ -50,31 +51,39 @@ export class Listener {
   /** Binds, unless it is bound already to the interface as that now is. Throws an OperatorError. */
   async ensureOpen(): Promise<void> {
     const { service, flag, interfaceName, bindAddress } = this.#options
-    const device = interfaceName ? await loadDevice(interfaceName) : undefined
+    const device = interfaceName ? await loadDevice(interfaceName) : await loadShortcuts()
     const index = interfaceName && device ? device.interfaceIndex(interfaceName) : 0
     if (this.#socket && index === this.#interfaceIndex) return
     await this.close()
 
     // Destinations are always numeric, so the resolver and its extra tick are skipped.
     const socket = createSocket({ type: 'udp4', lookup: (address, _options, done) => done(null, address, 4) })
+    let fd: number | undefined
     try {
-      const fd = interfaceName ? device?.bindToDevice(interfaceName, this.port) : undefined
+      fd = device?.bindUdp(interfaceName ? ANY_ADDRESS : bindAddress, this.port, interfaceName)
       await new Promise<void>((resolve, reject) => {
         socket.once('error', reject).once('listening', resolve)
         socket.bind(fd === undefined ? { address: bindAddress, port: this.port } : { fd })
       })
       socket.setRecvBufferSize(RECEIVE_BUFFER_BYTES)
-      if (fd !== undefined) {
-        socket.setBroadcast(true)
-        device?.forceReceiveBuffer(fd, RECEIVE_BUFFER_BYTES)
-      }
+      if (interfaceName) socket.setBroadcast(true)
+      if (fd !== undefined) device?.forceReceiveBuffer(fd, RECEIVE_BUFFER_BYTES)
     } catch (cause) {
       socket.close()
       const address = interfaceName ? `${ANY_ADDRESS}%${interfaceName}` : bindAddress
       throw listenError({ service, protocol: 'udp', address, port: this.port, flag, cause })
     }
     socket.on('error', (error) => this.#options.onError(error))
-    socket.on('message', (datagram, sender) => this.#options.onDatagram(datagram, sender, socket))
+    let allowance = READ_AT_ONCE
+    socket.on('message', (datagram, sender) => {
+      this.#options.onDatagram(datagram, sender, socket)
+      if (allowance === READ_AT_ONCE) setImmediate(() => (allowance = READ_AT_ONCE))
+      while (--allowance > 0 && fd !== undefined) {
+        const next = device?.receiveWaiting(fd)
+        if (!next) break
+        this.#options.onDatagram(next[0], next[1], socket)
+      }
+    })
     this.#socket = socket
     this.#interfaceIndex = index
     this.port = socket.address().port
