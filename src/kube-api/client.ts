@@ -3,7 +3,7 @@
 import type { Agent } from 'node:https'
 import type * as Api from '@kubernetes/client-node'
 import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
-import { refusal, unreachable } from './errors.ts'
+import { notReady, refusal, unreachable } from './errors.ts'
 import type { KubeObject } from './objects.ts'
 
 const REQUEST_TIMEOUT_MS = 30_000
@@ -23,6 +23,11 @@ export interface RequestOptions {
   contentType?: string
   signal?: AbortSignal
   timeoutMs?: number
+}
+
+interface Answer {
+  status: number
+  text: string
 }
 
 /** It costs 25 Node start-ups, so nothing imports it at the top. */
@@ -49,6 +54,19 @@ export class Kube {
   }
 
   async requestText(method: keyof typeof Api.HttpMethod, path: string, options: RequestOptions = {}): Promise<string> {
+    let answer = await this.#send(method, path, options)
+    if (answer.status === 403) {
+      // A server that has just started forbids everything, even this path, until it has read its roles.
+      const { status } = await this.#send('GET', '/readyz', { signal: options.signal, timeoutMs: options.timeoutMs })
+      if (status === 403 || status >= 500) throw notReady(this.server, answer.text)
+      // It may have got ready between the two requests.
+      if (status === 200) answer = await this.#send(method, path, options)
+    }
+    if (answer.status >= 300) throw refusal(this.server, answer.status, answer.text)
+    return answer.text
+  }
+
+  async #send(method: keyof typeof Api.HttpMethod, path: string, options: RequestOptions): Promise<Answer> {
     const { query = {}, body, contentType = 'application/json', signal, timeoutMs = REQUEST_TIMEOUT_MS } = options
     const { RequestContext, HttpMethod, IsomorphicFetchHttpLibrary } = await loadClientLibrary()
     const request = new RequestContext(this.server + path, HttpMethod[method])
@@ -68,12 +86,9 @@ export class Kube {
     request.setSignal(deadline.signal)
     try {
       const response = await new IsomorphicFetchHttpLibrary().send(request).toPromise()
-      const text = await response.body.text()
-      if (response.httpStatusCode >= 300) throw refusal(this.server, response.httpStatusCode, text)
-      return text
+      return { status: response.httpStatusCode, text: await response.body.text() }
     } catch (error) {
       signal?.throwIfAborted()
-      if (error instanceof OperatorError) throw error
       // The other idle connections lead to the same dead server.
       this.#kept = undefined
       throw unreachable(this.server, deadline.signal.aborted ? `no answer within ${timeoutMs / 1000}s` : error)

@@ -26,6 +26,13 @@ export function refusal(server: string, status: number, body: string): OperatorE
   })
 }
 
+/** A refusal by a server that does not call itself ready. */
+export function notReady(server: string, body: string): OperatorError {
+  return new OperatorError('kube-unavailable', `${refusal(server, 403, body).message} (it may still be starting)`, {
+    hint: 'try again in a minute; if that does not help, use a kubeconfig whose user may do that',
+  })
+}
+
 export function unreachable(server: string, cause: unknown): OperatorError {
   const reason = errorMessage(cause).replace(/^request to \S+ failed, reason: /, '')
   if (/CERT|SIGNATURE|ISSUER/.test(errorCode(cause) ?? '')) {

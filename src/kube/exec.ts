@@ -52,6 +52,8 @@ export async function execInPod(
     return { succeeded, ...output }
   } catch (cause) {
     if (errorMessage(cause).endsWith('response: 403')) {
+      // Fails as unavailable if the server only refused because it is starting.
+      await kube.requestText('GET', '/readyz')
       throw new OperatorError('kube-forbidden', `the API at ${kube.server} refused to run a command in pod ${pod}`, {
         hint: 'use a kubeconfig whose user may get and create pods/exec',
       })
