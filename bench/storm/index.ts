@@ -19,7 +19,11 @@ async function metalman(rack: Rack, machines: number): Promise<Started & { start
   return { ...server, startSeconds: (performance.now() - startedAt) / 1000 }
 }
 
-async function measured(rack: Rack, work: Parameters<Rack['load']>[0], ...starting: Promise<Started>[]): Promise<Result> {
+async function measured(
+  rack: Rack,
+  work: Parameters<Rack['load']>[0],
+  ...starting: Promise<Started>[]
+): Promise<Result> {
   const servers = await Promise.all(starting)
   try {
     return await rack.load(work, MANY)
@@ -29,9 +33,12 @@ async function measured(rack: Rack, work: Parameters<Rack['load']>[0], ...starti
 }
 
 function compared(work: string, unit: string, goal: number, ours: Result, peers: Record<string, Result>): Finding {
-  const shown = ({ rate, failures }: Result): string => (failures ? `failed: ${failures[0]}` : `${rate.toFixed(0)} ${unit}`)
+  const shown = ({ rate, failures }: Result): string =>
+    failures ? `failed: ${failures[0]}` : `${rate.toFixed(0)} ${unit}`
   const ratio = ours.rate / Math.max(...Object.values(peers).map(({ rate, failures }) => (failures ? 0 : rate)))
-  const peer = Object.entries(peers).map(([name, result]) => `${name} ${shown(result)}`).join(', ')
+  const peer = Object.entries(peers)
+    .map(([name, result]) => `${name} ${shown(result)}`)
+    .join(', ')
   const met = !ours.failures && Number.isFinite(ratio) && ratio >= goal
   return { work, ours: shown(ours), peer, result: `${ratio.toFixed(2)} times`, goal: `at least ${goal}`, met }
 }
@@ -44,7 +51,11 @@ export async function run(): Promise<Finding[]> {
   await using large = await metalman(rack, MANY)
   const storm = await rack.load('storm', MANY)
   const megabytes = Number(/VmHWM:\s*(\d+)/.exec(await readFile(`/proc/${large.pid}/status`, 'utf8'))?.[1]) / 1000
-  const [tftp, http, dhcp] = [await rack.load('tftp', MANY), await rack.load('http', MANY), await rack.load('dhcp', MANY)]
+  const [tftp, http, dhcp] = [
+    await rack.load('tftp', MANY),
+    await rack.load('http', MANY),
+    await rack.load('dhcp', MANY),
+  ]
   await large.stop()
 
   const theirStorm = await measured(rack, 'storm', dnsmasq(rack, MANY), nginx(rack))
@@ -68,9 +79,30 @@ export async function run(): Promise<Finding[]> {
       goal: 'none fails, and sooner',
       met: !storm.failures && storm.seconds < theirStorm.seconds,
     },
-    { work: 'DHCP p99 meanwhile', ours: `${storm.p99.toFixed(0)} ms`, peer: `${theirStorm.p99.toFixed(0)} ms`, result: '-', goal: 'under 100 ms', met: storm.p99 < 100 },
-    { work: 'peak memory meanwhile', ours: `${megabytes.toFixed(0)} MB`, peer: '-', result: '-', goal: 'under 400 MB', met: megabytes < 400 },
+    {
+      work: 'DHCP p99 meanwhile',
+      ours: `${storm.p99.toFixed(0)} ms`,
+      peer: `${theirStorm.p99.toFixed(0)} ms`,
+      result: '-',
+      goal: 'under 100 ms',
+      met: storm.p99 < 100,
+    },
+    {
+      work: 'peak memory meanwhile',
+      ours: `${megabytes.toFixed(0)} MB`,
+      peer: '-',
+      result: '-',
+      goal: 'under 400 MB',
+      met: megabytes < 400,
+    },
     compared('DHCP, 10,000 machines', '/s', 0.8, dhcp, { '1,000 machines': fewDhcp }),
-    { work: 'start, 10,000 machines', ours: `${large.startSeconds.toFixed(1)} s`, peer: `1,000 machines ${small.startSeconds.toFixed(1)} s`, result: `${growth.toFixed(1)} times`, goal: 'at most 10', met: growth <= 10 },
+    {
+      work: 'start, 10,000 machines',
+      ours: `${large.startSeconds.toFixed(1)} s`,
+      peer: `1,000 machines ${small.startSeconds.toFixed(1)} s`,
+      result: `${growth.toFixed(1)} times`,
+      goal: 'at most 10',
+      met: growth <= 10,
+    },
   ]
 }

@@ -6,7 +6,8 @@ import { leases, type Rack, SERVER } from './rack.ts'
 
 async function listening(rack: Rack, port: number, program: string, words: string[], env = {}): Promise<Started> {
   const child = rack.namespace.start(program, words, { env: { ...process.env, ...env } })
-  const isBound = async (): Promise<boolean> => (await rack.namespace.mustRun('ss', ['-Hlntu', `sport = :${port}`])) !== ''
+  const isBound = async (): Promise<boolean> =>
+    (await rack.namespace.mustRun('ss', ['-Hlntu', `sport = :${port}`])) !== ''
   await until(() => `${program}, which said: ${child.output()}`, isBound, 120_000, 100)
   return child
 }
@@ -28,11 +29,27 @@ export async function kea(rack: Rack, machines: number): Promise<Started> {
 }
 
 export async function dnsmasq(rack: Rack, machines: number): Promise<Started> {
-  await writeFile(rack.path('hosts'), leases(machines).map(({ mac, ip }) => `${mac},${ip}\n`).join(''))
-  const dhcp = ['--dhcp-range=10.1.0.0,static,255.255.0.0', `--dhcp-hostsfile=${rack.path('hosts')}`, '--dhcp-boot=loader']
+  await writeFile(
+    rack.path('hosts'),
+    leases(machines)
+      .map(({ mac, ip }) => `${mac},${ip}\n`)
+      .join(''),
+  )
+  const dhcp = [
+    '--dhcp-range=10.1.0.0,static,255.255.0.0',
+    `--dhcp-hostsfile=${rack.path('hosts')}`,
+    '--dhcp-boot=loader',
+  ]
   const quick = ['--leasefile-ro', '--no-ping', '--quiet-dhcp', '--quiet-tftp', `--dhcp-lease-max=${machines}`]
   const tftp = ['--enable-tftp', `--tftp-root=${rack.path('boot')}`, '--tftp-max=2000']
-  const child = await listening(rack, 67, 'dnsmasq', ['--no-daemon', '--conf-file=/dev/null', '--port=0', ...dhcp, ...quick, ...tftp])
+  const child = await listening(rack, 67, 'dnsmasq', [
+    '--no-daemon',
+    '--conf-file=/dev/null',
+    '--port=0',
+    ...dhcp,
+    ...quick,
+    ...tftp,
+  ])
   await child.waitFor(/read .*hosts/, 120_000)
   return child
 }
@@ -47,7 +64,9 @@ export function tftpdHpa(rack: Rack): Promise<Started> {
 }
 
 export async function nginx(rack: Rack): Promise<Started> {
-  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((name) => `${name}_temp_path ${rack.path(name)};`)
+  const temporary = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map(
+    (name) => `${name}_temp_path ${rack.path(name)};`,
+  )
   const lines = [
     `daemon off; worker_processes auto; pid ${rack.path('nginx.pid')}; events { worker_connections 4096; }`,
     `http { access_log off; sendfile on; tcp_nopush on; ${temporary.join(' ')}`,
