@@ -92,13 +92,11 @@ function outlastsRenewal({ renewBefore, lifetime = '1y' }: { renewBefore: string
 }
 
 /** Has serve-pxe renew the control planes' certificates by itself. */
-const certificates = z
-  .strictObject({ renewBefore: lifetime, lifetime: lifetime.optional() })
-  .refine(outlastsRenewal, {
-    path: ['renewBefore'],
-    error: 'is more than half the lifetime',
-    when: ({ issues }) => issues.length === 0,
-  })
+const certificates = z.strictObject({ renewBefore: lifetime, lifetime: lifetime.optional() }).refine(outlastsRenewal, {
+  path: ['renewBefore'],
+  error: 'is more than half the lifetime',
+  when: ({ issues }) => issues.length === 0,
+})
 
 const specFields = z.strictObject({
   /** Of the nodes that are installed from now on. By default that of the running cluster. */

@@ -47,7 +47,8 @@ export function edited(machine: Machine, settings: MachineSettings, baseDir: str
 }
 
 /** The machine first, then the Secrets for its password and configs, if they were given. */
-export async function putsFor(store: SecretSource,
+export async function putsFor(
+  store: SecretSource,
   machine: Put,
   { bmcPassword, configs = [] }: MachineSettings,
 ): Promise<Put[]> {

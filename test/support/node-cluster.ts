@@ -90,7 +90,9 @@ async function build({ members, versions = [VERSION], node = {} }: Options, reso
   const metalman = (...words: string[]) => network.run(process.execPath, [BIN, ...words], { env, timeout: 900_000 })
   const kubeconfig = dir.join('admin.conf')
   const kubectl = async (...words: string[]) =>
-    (await network.mustRun(join(programs, 'kubectl'), words, { env: { KUBECONFIG: kubeconfig, HOME: dir.path } })).trim()
+    (
+      await network.mustRun(join(programs, 'kubectl'), words, { env: { KUBECONFIG: kubeconfig, HOME: dir.path } })
+    ).trim()
 
   async function explained<T>(work: Promise<T>) {
     return work.catch(async (error) => {

@@ -132,16 +132,15 @@ test(
     await using other = await startTpm()
     const openssl = (line: string) => mustRun('openssl', line.split(' '), { cwd: dir.path })
     for (const name of ['vendor', 'stranger', 'plant']) {
-      await openssl(
-        `req -x509 -newkey rsa:2048 -nodes -subj /CN=${name} -keyout ${name}.key -out ${name}.pem`,
-      )
+      await openssl(`req -x509 -newkey rsa:2048 -nodes -subj /CN=${name} -keyout ${name}.key -out ${name}.pem`)
     }
     await openssl(
       'x509 -in plant.pem -CA vendor.pem -CAkey vendor.key -clrext -extfile ca.ext -outform der -out plant.der',
     )
     async function certificate(issuer: string, of = tpm) {
       await openssl(
-        `x509 -new -subj /CN=ek -force_pubkey ${of.file('ek.pem')} ` + `-CA ${issuer}.pem -CAkey ${issuer}.key -outform der -out ek.der`,
+        `x509 -new -subj /CN=ek -force_pubkey ${of.file('ek.pem')} ` +
+          `-CA ${issuer}.pem -CAkey ${issuer}.key -outform der -out ek.der`,
       )
       return Buffer.concat([
         await readFile(dir.join('ek.der')),
