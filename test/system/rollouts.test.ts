@@ -86,7 +86,8 @@ describe('upgrade', () => {
     'a command that is killed in mid-node finishes when it is run again, also where /usr is read-only',
     async () => {
       await using command = lab.start(...upgrade(programs))
-      await command.waitFor(/cp-1.*restarting the kubelet/, 600_000)
+      // The task's output is polled, so no one line of it is sure to be shown.
+      await command.waitFor(/cp-1: (kubelet: (?!starting the task)\S+ \S+ \S+\s|ready)/, 600_000)
       await command.stop('SIGKILL')
 
       await lab.succeeds(lab.metalman(...upgrade(programs)))
