@@ -41,6 +41,8 @@ function run(program, ...args) {
 }
 
 // A global install from a git URL passes its own settings down; the flags keep this install in the checkout.
+// It also replaces the package's folder, which fails while npm is unpacking large dependencies into it. npm unpacks a
+// package that has bundleDependencies before all others, which is the only reason that package.json names one.
 const HERE = ['--global=false', '--prefix=.', '--include=dev', '--ignore-scripts']
 // After a pull, adding the few packages that changed is much quicker than starting over.
 const INSTALL = existsSync('node_modules') ? ['install', '--no-save'] : ['ci']
