@@ -3,13 +3,14 @@ import { existsSync } from 'node:fs'
 import { access, constants, statfs } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import type { Machine } from '../api/machine-schema.ts'
+import { someOf } from '../common/some-of.ts'
 import { ImageCache } from '../images/cache.ts'
 import { openDirectoryImage } from '../images/directory.ts'
 import { listImages } from '../images/inventory.ts'
 import { showSystemReference } from '../images/systems/reference.ts'
 import { formatBytes } from '../images/wording.ts'
 import type { ServerSettings } from '../server/settings.ts'
-import { failure, type Finding, someOf } from './finding.ts'
+import { failure, type Finding } from './finding.ts'
 
 const GIB = 2 ** 30
 /** A cloud image is downloaded, converted and packed, side by side. */

@@ -7,6 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import type { Machine } from '../api/machine-schema.ts'
 import { errorMessage } from '../common/errors.ts'
 import { maskToPrefix } from '../common/ipv4.ts'
+import { someOf } from '../common/some-of.ts'
 import { SERVER_PORT } from '../netboot/dhcp/destination.ts'
 import {
   addressOption,
@@ -20,7 +21,7 @@ import {
 } from '../netboot/dhcp/packet.ts'
 import { addressInSubnetOf, type LocalAddress, noSuchInterface, readHostNetwork } from '../netboot/interfaces.ts'
 import type { ServerSettings } from '../server/settings.ts'
-import { failure, type Finding, someOf } from './finding.ts'
+import { failure, type Finding } from './finding.ts'
 
 const CLIENT_PORT = 68
 /** Many servers ping an address for three seconds before they offer it. */

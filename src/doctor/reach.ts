@@ -3,10 +3,11 @@ import { hasApi } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { onEachBmc } from '../bmc/each.ts'
 import { errorCode } from '../common/errors.ts'
+import { someOf } from '../common/some-of.ts'
 import { connectToCluster } from '../kube/access.ts'
 import { NODES } from '../kube-api/objects.ts'
 import type { Store } from '../store/store.ts'
-import { failure, type Finding, someOf } from './finding.ts'
+import { failure, type Finding } from './finding.ts'
 
 const BMCS_AT_ONCE = 128
 

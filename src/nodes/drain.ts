@@ -1,4 +1,5 @@
 import { errorCode, errorMessage } from '../common/errors.ts'
+import { someOf } from '../common/some-of.ts'
 import type { Kube } from '../kube-api/client.ts'
 import { apiPath, isNodeReady, type KubeNode, type KubePod, nodePath } from '../kube-api/objects.ts'
 
@@ -59,8 +60,6 @@ export async function evictPods(kube: Kube, node: KubeNode): Promise<string | un
   if (left.length === 0) return undefined
   const named = left
     .toSorted((a, b) => Number(!a.refusal) - Number(!b.refusal))
-    .slice(0, MAX_PODS_NAMED)
     .map(({ pod, refusal = 'stopping' }) => `${pod} (${refusal})`)
-  const more = left.length > MAX_PODS_NAMED ? ` and ${left.length - MAX_PODS_NAMED} more` : ''
-  return `waiting for pod ${named.join(', ')}${more}`
+  return `waiting for pod ${someOf(named, MAX_PODS_NAMED)}`
 }

@@ -1,5 +1,6 @@
 // Which node goes next. No I/O.
 import { OperatorError } from '../common/errors.ts'
+import { someOf } from '../common/some-of.ts'
 import { busyNodes, type Facts, isBusy, type NodeFacts, type Progress } from './progress.ts'
 
 export interface Bounds {
@@ -18,11 +19,6 @@ export type Decision =
   | { kind: 'done' }
 
 type Entries = Pick<Progress, 'nodes'>
-
-function names(nodes: NodeFacts[]): string {
-  const shown = nodes.slice(0, 5).map(({ name }) => name)
-  return `${shown.join(', ')}${nodes.length > 5 ? ` and ${nodes.length - 5} more` : ''}`
-}
 
 function quorumObstacle({ name }: NodeFacts, { etcd }: Facts, { allowOutage }: Bounds): string | undefined {
   // A lone member has no quorum to keep but itself, and a sick one none to lose.
@@ -49,7 +45,7 @@ function obstacleTo(node: NodeFacts, { nodes: entries }: Entries, facts: Facts, 
   )
   const limit = node.isControlPlane ? 1 : bounds.maxUnavailable
   if (node.isReady && down.length >= limit) {
-    return `${node.name} cannot go while ${names(down)} ${down.length > 1 ? 'are' : 'is'} unavailable`
+    return `${node.name} cannot go while ${someOf(down.map(({ name }) => name))} ${down.length > 1 ? 'are' : 'is'} unavailable`
   }
   return node.isControlPlane ? quorumObstacle(node, facts, bounds) : undefined
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { Resource } from '../api/resource.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
+import { someOf } from '../common/some-of.ts'
 import { listProblems } from '../inventory/manifest/read.ts'
 import { handoverFault, readHandover, writeHandover } from '../store/handover.ts'
 import type { Store } from '../store/store.ts'
@@ -15,18 +16,17 @@ export interface Moved {
   warnings: string[]
 }
 
-const PATHS_SHOWN = 5
-
 function hostPathWarnings(resources: Resource[]): string[] {
   const references = resources.flatMap((resource) => {
     if (resource.kind === 'Cluster') return [resource.spec.binaries?.source, resource.spec.controlPlane?.cni]
     if (resource.kind !== 'Machine') return []
     return [resource.spec.host.netboot.image, resource.spec.host.netboot.netbootImage]
   })
-  const paths = [...new Set(references.filter((one) => /^(?:dir:|oci:|file:)?\//.test(one ?? '')))]
+  const paths = [
+    ...new Set(references.flatMap((one) => one ?? []).filter((one) => /^(?:dir:|oci:|file:)?\//.test(one))),
+  ]
   if (paths.length === 0) return []
-  const more = paths.length > PATHS_SHOWN ? ` and ${paths.length - PATHS_SHOWN} more` : ''
-  return [`files do not move, and every server will need ${paths.slice(0, PATHS_SHOWN).join(', ')}${more}`]
+  return [`files do not move, and every server will need ${someOf(paths)}`]
 }
 
 /** What a move would carry, checked as far as can be without a target. */

@@ -1,13 +1,13 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
+import { someOf } from '../common/some-of.ts'
 
 const NAMES_SHOWN = 10
 
 /** Such as `machines n1, n2 and 30 more`. */
 export function machinesInWords(machines: Machine[]): string {
-  const names = machines.slice(0, NAMES_SHOWN).map(({ metadata }) => metadata.name)
-  const more = machines.length > NAMES_SHOWN ? ` and ${machines.length - NAMES_SHOWN} more` : ''
-  return `machine${names.length > 1 ? 's' : ''} ${names.join(', ')}${more}`
+  const names = machines.map(({ metadata }) => metadata.name)
+  return `machine${names.length > 1 ? 's' : ''} ${someOf(names, NAMES_SHOWN)}`
 }
 
 /** Returns only if the operator agreed, by `--yes` or at a terminal. `action` completes "About to ...". */
