@@ -1,14 +1,10 @@
 import { ACCEPTED, withCondition } from '../api/conditions.ts'
-import type { Machine } from '../api/machine-schema.ts'
+import { recordedRefusal } from '../api/machine.ts'
 import type { Report } from '../common/report.ts'
 import type { Refusal } from '../netboot/admission.ts'
 import { modify } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import type { Reconcile } from './loop.ts'
-
-export function recordedRefusal({ status }: Machine): string | undefined {
-  return status?.conditions?.find(({ type }) => type === ACCEPTED)?.message
-}
 
 /** Says on a machine why it is not served, for as long as that is so. */
 export function acceptanceReconciler(

@@ -1,4 +1,5 @@
 import type { Machine } from '../api/machine-schema.ts'
+import { macsOf } from '../api/machine.ts'
 import { normalizeMac } from '../api/names.ts'
 import type { OperationTarget } from '../api/operation-schema.ts'
 import { siteOf } from '../api/resource.ts'
@@ -8,7 +9,7 @@ import { isRunning } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
 import { strangersName, timelineName } from '../store/timelines.ts'
 import { judge } from './judge.ts'
-import { isNeighbour, macsOf, type Verdict } from './verdict.ts'
+import { isNeighbour, type Verdict } from './verdict.ts'
 
 export interface Explanation {
   /** Absent for a MAC that no machine has. */

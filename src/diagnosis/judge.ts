@@ -1,6 +1,6 @@
 // The likely cause of a machine's state. Pure: no store, socket or clock.
-import { ACCEPTED } from '../api/conditions.ts'
 import type { InstallStatus } from '../api/install-status.ts'
+import { recordedRefusal } from '../api/machine.ts'
 import { isFinished } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
@@ -148,8 +148,8 @@ function atRest(evidence: Evidence): Verdict {
 export function judge(evidence: Evidence): Verdict {
   const { machine, target, isServed, entries } = evidence
   const { name, invalid } = machine.metadata
-  const { install, conditions } = machine.status ?? {}
-  const refusal = invalid ?? conditions?.find(({ type }) => type === ACCEPTED)?.message
+  const { install } = machine.status ?? {}
+  const refusal = invalid ?? recordedRefusal(machine)
   if (refusal) return { cause: 'not-accepted', observed: refusal, advice: 'correct the machine' }
   const isUnderWay = target !== undefined && !isFinished({ status: target })
   const verdict = (): Verdict => {

@@ -1,6 +1,7 @@
 // From power-on until the installer speaks: how far the machine came, and what stopped it there.
+import { macsOf } from '../api/machine.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
-import { type Evidence, isNeighbour, lastOf, macsOf, type Verdict } from './verdict.ts'
+import { type Evidence, isNeighbour, lastOf, type Verdict } from './verdict.ts'
 
 const LOADER = /\.(?:efi|k+pxe|pxe|0)$/i
 const CHANGE_IMAGE = 'give it another --netboot-image, or switch its firmware between BIOS and UEFI'

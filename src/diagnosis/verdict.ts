@@ -29,10 +29,6 @@ export function lastOf(entries: TimelineEntry[], ...types: string[]): TimelineEn
   return entries.findLast(({ type }) => types.includes(type))
 }
 
-export function macsOf({ spec }: Machine): string[] {
-  return spec.host.netboot.dhcpLeases.map(({ mac }) => mac)
-}
-
 /** The ports of one card have MACs in a row. */
 export function isNeighbour(one: string, other: string): boolean {
   const [first = 0, second = 0] = [one, other].map((mac) => Number.parseInt(mac.replaceAll(':', ''), 16))

@@ -2,6 +2,7 @@
 import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypto'
 import type { InstallStatus } from '../api/install-status.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { macsOf } from '../api/machine.ts'
 import { isFinished } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import { secretData } from '../api/secret-data.ts'
@@ -22,10 +23,6 @@ export interface Installing {
 /** By uid: a machine that is made anew under the same name inherits nothing. */
 function secretName({ metadata }: Machine): string {
   return `install-${metadata.uid}`
-}
-
-function macsOf({ spec }: Machine): string[] {
-  return spec.host.netboot.dhcpLeases.map(({ mac }) => mac)
 }
 
 /** A card that the machine was given after its token was made. It may well sit in another server. */

@@ -1,4 +1,5 @@
 import { type Machine, machineManifest } from '../api/machine-schema.ts'
+import { macsOf } from '../api/machine.ts'
 import { API_VERSION, SITE_LABEL } from '../api/resource.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
 import { formatPath, type Path } from '../common/yaml-documents.ts'
@@ -101,7 +102,7 @@ export async function createMachine(
     const current = await store.get('Machine', name)
     const puts = await putsFor(store, { wanted, current }, settings)
     if (current && puts.some((put) => outcomeOf(put) !== 'unchanged')) {
-      const macs = current.spec.host.netboot.dhcpLeases.map(({ mac }) => mac).join(', ')
+      const macs = macsOf(current).join(', ')
       throw new OperatorError('in-use', `machine "${name}" (${macs}) already exists, with other settings`, {
         hint: `change it with "metalman machine update ${name}", or choose another name`,
       })

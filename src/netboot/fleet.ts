@@ -1,4 +1,5 @@
 import type { Machine } from '../api/machine-schema.ts'
+import { macsOf } from '../api/machine.ts'
 import { siteOf } from '../api/resource.ts'
 import { Admission, type Refusal } from './admission.ts'
 import type { DhcpDirectory, Host } from './contracts.ts'
@@ -99,7 +100,7 @@ export class Fleet {
   }
 
   #whyUnknown(mac: string): ReturnType<DhcpDirectory['findByMac']> {
-    const hasIt = ({ spec }: Machine): boolean => spec.host.netboot.dhcpLeases.some((lease) => lease.mac === mac)
+    const hasIt = (machine: Machine): boolean => macsOf(machine).includes(mac)
     const name = this.#admission.refused().find(hasIt)?.metadata.name
     if (name === undefined) return { type: 'unknown-mac', reason: 'no machine has this MAC' }
     return { type: 'not-accepted', reason: `machine ${name} is not served: ${this.refusalOf(name)?.message}` }

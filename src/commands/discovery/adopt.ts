@@ -1,4 +1,5 @@
 import { Args } from '@oclif/core'
+import { macsOf } from '../../api/machine.ts'
 import { siteOf } from '../../api/resource.ts'
 import { InputError } from '../../common/errors.ts'
 import { cardsOf, deleteDiscoveries, requireDiscovery } from '../../inventory/discoveries.ts'
@@ -27,8 +28,8 @@ export default class DiscoveryAdopt extends InstallCommand {
     await this.checkProvisioning(store, flags)
     const found = await requireDiscovery(store, args.id)
     const { mac, architecture, hardware } = found.spec
-    const twin = (await store.list('Machine')).find(({ spec }) =>
-      spec.host.netboot.dhcpLeases.some((one) => cardsOf(found).includes(one.mac)),
+    const twin = (await store.list('Machine')).find((machine) =>
+      macsOf(machine).some((one) => cardsOf(found).includes(one)),
     )
     if (twin && twin.metadata.name !== args.name) {
       throw new InputError('in-use', `one of its cards is registered to machine "${twin.metadata.name}"`, {

@@ -1,3 +1,4 @@
+import { macsOf } from '../../api/machine.ts'
 import { siteOf } from '../../api/resource.ts'
 import type { Discovery } from '../../api/timeline.ts'
 import { formatBytes } from '../../images/wording.ts'
@@ -28,7 +29,7 @@ export default class DiscoveryList extends BaseCommand {
     const { flags } = await this.parse(DiscoveryList)
     await using store = await openStoreOf(flags)
     const machines = await store.list('Machine')
-    const registered = new Set(machines.flatMap(({ spec }) => spec.host.netboot.dhcpLeases.map(({ mac }) => mac)))
+    const registered = new Set(machines.flatMap(macsOf))
     const found = (await store.list('Discovery')).filter(({ spec }) => !registered.has(spec.mac))
     if (found.length === 0 && !flags.json)
       return this.note('no machine is waiting; "serve-pxe --discover RANGE" finds them')

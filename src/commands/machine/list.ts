@@ -1,6 +1,7 @@
 import { Flags } from '@oclif/core'
 import { clusterNameOf, roleOf } from '../../api/cluster.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { macsOf } from '../../api/machine.ts'
 import { SITE_LABEL, siteOf } from '../../api/resource.ts'
 import { listMachines } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
@@ -13,7 +14,7 @@ type Columns = Record<string, (machine: Machine) => string | undefined>
 
 const COLUMNS: Columns = {
   NAME: ({ metadata }) => metadata.name,
-  MAC: ({ spec }) => spec.host.netboot.dhcpLeases.map(({ mac }) => mac).join(','),
+  MAC: (machine) => macsOf(machine).join(','),
   ADDRESS: ({ spec }) => spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? []).join(','),
   SITE: siteOf,
   'NETBOOT-IMAGE': ({ spec }) => spec.host.netboot.netbootImage,

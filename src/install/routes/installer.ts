@@ -1,6 +1,7 @@
 // What our installer asks and tells; see docs/installer-protocol.md.
 import { posix } from 'node:path'
 import type { ReportedDisk, ReportedHardware } from '../../api/install-status.ts'
+import { macsOf } from '../../api/machine.ts'
 import { firstBootFiles } from '../../bootstrap/first-boot.ts'
 import { nodeConfiguration } from '../../bootstrap/node/index.ts'
 import { OperatorError } from '../../common/errors.ts'
@@ -34,7 +35,7 @@ async function configFiles(exchange: InstallExchange): Promise<Record<string, st
 
 /** The ticket went to an address, and an address can pass to another server. */
 function requireOwnCard({ machine }: Installing, { nics }: ReportedHardware): void {
-  const own = new Set(machine.spec.host.netboot.dhcpLeases.map(({ mac }) => mac))
+  const own = new Set(macsOf(machine))
   if (nics.length === 0 || nics.some(({ mac }) => own.has(mac))) return
   throw new OperatorError(
     'wrong-machine',

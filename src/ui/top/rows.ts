@@ -1,4 +1,5 @@
 import type { Machine } from '../../api/machine-schema.ts'
+import { recordedRefusal } from '../../api/machine.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
 import { type StageRow, stageRows } from '../stage-rows.ts'
 
@@ -30,9 +31,10 @@ export function fleetRows(
       if (isOfThisOne && latest.get(row.machine)?.state !== 'InProgress') latest.set(row.machine, row)
     }
   }
-  const rows = [...machines].map(([name, { status }]): FleetRow => {
+  const rows = [...machines].map(([name, machine]): FleetRow => {
+    const { status } = machine
     const work = latest.get(name)?.state === 'Complete' ? undefined : latest.get(name)
-    const refusal = status?.conditions?.find(({ type }) => type === 'Accepted')?.message
+    const refusal = recordedRefusal(machine)
     const needsAttention =
       work?.state === 'Failed' || refusal !== undefined || ['Failed', 'NotReady'].includes(status?.phase ?? '')
     const message = refusal ?? (work?.detail || status?.message)
