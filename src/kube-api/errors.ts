@@ -47,7 +47,8 @@ export function unreachable(server: string, cause: unknown): OperatorError {
   })
 }
 
-/** Whether the same request may well succeed in a moment, as while an API server restarts. */
+/** Whether the same request may well succeed in a moment, as while an API server or a kubelet restarts. */
 export function isApiAway(error: unknown): boolean {
-  return ['kube-unreachable', 'kube-unavailable', 'kube-too-many-requests'].includes(errorCode(error) ?? '')
+  const passing = ['kube-unreachable', 'kube-unavailable', 'kube-too-many-requests', 'kube-exec-failed']
+  return passing.includes(errorCode(error) ?? '')
 }

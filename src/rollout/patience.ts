@@ -1,5 +1,5 @@
 import { formatDuration } from '../common/duration.ts'
-import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
+import { errorMessage, OperatorError } from '../common/errors.ts'
 import { isApiAway } from '../kube-api/errors.ts'
 
 const POLL_MS = 1000
@@ -38,7 +38,7 @@ export async function persevere(
       await confirm?.()
       obstacle = await attempt()
     } catch (error) {
-      if (!isApiAway(error) && errorCode(error) !== 'kube-exec-failed') throw error
+      if (!isApiAway(error)) throw error
       obstacle = errorMessage(error)
     }
     if (!obstacle) return

@@ -5,7 +5,7 @@ import type { InstallStatus } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { hasOwnCni } from '../../bootstrap/cni.ts'
 import { formatDuration, parseDuration } from '../../common/duration.ts'
-import { describeError, errorCode, TimeoutError } from '../../common/errors.ts'
+import { describeError, TimeoutError } from '../../common/errors.ts'
 import { editInstall, JOIN_HEARTBEAT_MS } from '../../install/state.ts'
 import { revokeToken } from '../../install/tokens.ts'
 import { requireCluster } from '../../kube/access.ts'
@@ -44,8 +44,7 @@ async function persevere(context: StageContext, step: (machine: Machine) => Prom
       answeredAt = Date.now()
       context.progress(obstacle)
     } catch (error) {
-      const isPassing = isApiAway(error) || errorCode(error) === 'kube-exec-failed'
-      if (!isPassing || Date.now() - answeredAt > API_PATIENCE_MS) throw error
+      if (!isApiAway(error) || Date.now() - answeredAt > API_PATIENCE_MS) throw error
       context.progress(describeError(error))
     }
     await sleep(ROUND_MS, undefined, { signal: context.signal }).catch(() => context.signal.throwIfAborted())

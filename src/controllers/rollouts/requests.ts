@@ -150,7 +150,7 @@ export async function carryOut(
   } catch (error) {
     answering.signal.throwIfAborted()
     if (!(error instanceof OperatorError)) throw error
-    const isPassing = PASSING.includes(error.code) || isApiAway(error) || error.code === 'kube-exec-failed'
+    const isPassing = PASSING.includes(error.code) || isApiAway(error)
     for (const subject of marks.keys()) mark(subject, isPassing ? 'in-progress' : 'failed', describeError(error))
     return isPassing
   } finally {
