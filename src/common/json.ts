@@ -19,3 +19,12 @@ export function textField(object: unknown, field: string): string | undefined {
   const value = isObject(object) ? object[field] : undefined
   return typeof value === 'string' && value !== '' ? value : undefined
 }
+
+/** Drops undefined fields, and every tie to the caller's objects. */
+export function asJson<T>(value: T): T {
+  return JSON.parse(JSON.stringify(value)) as T
+}
+
+export function unlessEmpty<T>(value: T): T | undefined {
+  return Object.keys(value ?? {}).length > 0 ? value : undefined
+}

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import { answersOn } from '../api/requests.ts'
 import { keyOf, type Resource } from '../api/resource.ts'
 import { errorCode, InputError, OperatorError } from '../common/errors.ts'
+import { asJson } from '../common/json.ts'
 import { claimsOf, describeClash } from '../store/claims.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
@@ -32,7 +33,7 @@ function operationFault({ resource, place, hasRun }: Manifest, current: Resource
   if (current?.kind !== 'MachineOperation') {
     return hasRun ? [`${subject} has already run, by its status; remove the status to run it again`] : []
   }
-  if (isDeepStrictEqual(JSON.parse(JSON.stringify(resource.spec)), current.spec)) return []
+  if (isDeepStrictEqual(asJson(resource.spec), current.spec)) return []
   return [`${subject} exists with another spec, which cannot be changed; use a new name, or delete it first`]
 }
 

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { Resource } from '../api/resource.ts'
+import { asJson } from '../common/json.ts'
 import type { Change, Store } from '../store/store.ts'
 import { orphanedSecrets } from './owned-secrets.ts'
 
@@ -22,7 +23,7 @@ function authored(resource: Resource): unknown {
   const { name, namespace, labels = {}, annotations = {} } = metadata
   // Kubernetes gives that type to a Secret that has none.
   const type = resource.kind === 'Secret' ? (resource.type ?? 'Opaque') : undefined
-  return JSON.parse(JSON.stringify({ ...content, type, metadata: { name, namespace, labels, annotations } }))
+  return asJson({ ...content, type, metadata: { name, namespace, labels, annotations } })
 }
 
 export function outcomeOf({ wanted, current }: Put): Outcome {

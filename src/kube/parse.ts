@@ -1,6 +1,6 @@
 import { parseAllDocuments, type Tags } from 'yaml'
 import { InputError } from '../common/errors.ts'
-import { isObject, textField } from '../common/json.ts'
+import { asJson, isObject, textField } from '../common/json.ts'
 import type { KubeObject } from '../kube-api/objects.ts'
 
 const MAX_ALIASES = 10_000
@@ -24,7 +24,7 @@ export function parseKubernetesYaml(text: string, origin: string): unknown[] {
     if (error) throw fault(origin, `is not YAML at line ${error.linePos?.[0].line}`)
     try {
       // By way of JSON, which refuses an alias that holds itself.
-      const value: unknown = JSON.parse(JSON.stringify(document.toJS({ maxAliasCount: MAX_ALIASES }) ?? null))
+      const value: unknown = asJson(document.toJS({ maxAliasCount: MAX_ALIASES }) ?? null)
       return value === null ? [] : [value]
     } catch {
       throw fault(origin, 'has an alias that cannot be resolved, or too many')

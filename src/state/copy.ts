@@ -2,8 +2,9 @@
 import { isDeepStrictEqual } from 'node:util'
 import { describeResource, keyOf, type Resource, siteOf } from '../api/resource.ts'
 import { OperatorError } from '../common/errors.ts'
+import { asJson, unlessEmpty } from '../common/json.ts'
 import { listProblems } from '../inventory/manifest/read.ts'
-import { asJson, type Stored } from '../store/changes.ts'
+import type { Stored } from '../store/changes.ts'
 import { HANDOVER } from '../store/handover.ts'
 import { isRunning } from '../store/servers.ts'
 import { type Change, STATE_KINDS, type Store } from '../store/store.ts'
@@ -21,10 +22,6 @@ export function countsOf(resources: Resource[]): Counts {
 
 export async function stateOf(store: Store): Promise<Resource[]> {
   return (await store.snapshot()).filter(({ kind, metadata }) => kind !== 'ConfigMap' || keyOf(metadata) !== HANDOVER)
-}
-
-function unlessEmpty(value: unknown): unknown {
-  return Object.keys(value ?? {}).length > 0 ? value : undefined
 }
 
 /** Without what each store numbers for itself, and without the empty fields that Kubernetes drops. */

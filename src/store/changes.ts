@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto'
 import { isDeepStrictEqual } from 'node:util'
 import { describeResource, keyOf, type Resource } from '../api/resource.ts'
 import { OperatorError } from '../common/errors.ts'
+import { asJson } from '../common/json.ts'
 import type { Change } from './store.ts'
 
 /** What every kind has in common, as far as writing goes. */
@@ -44,11 +45,6 @@ function changed(action: Change['action'], wanted: Stored, current: Stored | und
   const generation = isDeepStrictEqual(wanted.spec, current.spec) ? before : before + 1
   const metadata = { ...wanted.metadata, uid, resourceVersion, generation, creationTimestamp, deletionTimestamp }
   return { ...wanted, metadata, status: current.status } as Stored
-}
-
-/** Drops undefined fields, and every tie to the caller's objects. */
-export function asJson<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value)) as T
 }
 
 /** The resource after the change, still with its old `resourceVersion`. Undefined if it is gone. */

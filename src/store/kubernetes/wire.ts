@@ -8,9 +8,9 @@ import { poolSpec } from '../../api/pool-schema.ts'
 import { API_VERSION, keyOf, type Kind, type ObjectMeta, parseKey, type Resources } from '../../api/resource.ts'
 import type { ServerRecord } from '../../api/server-record.ts'
 import { discoverySpec, timelineSpec } from '../../api/timeline.ts'
-import { parseObject } from '../../common/json.ts'
+import { asJson, parseObject, unlessEmpty } from '../../common/json.ts'
 import type { KubeObject } from '../../kube-api/objects.ts'
-import { asJson, type Stored } from '../changes.ts'
+import type { Stored } from '../changes.ts'
 import { isCustom, objectName, PLACES } from './places.ts'
 
 /** The API gives every new object its own uid, and Nodes and installs refer to the one that it had before a move. */
@@ -40,10 +40,6 @@ export const SPECS: Partial<Record<Kind, z.ZodType<object>>> = {
   MachinePool: poolSpec,
   Timeline: timelineSpec,
   Discovery: discoverySpec,
-}
-
-function unlessEmpty<T extends object>(value: T | undefined): T | undefined {
-  return value && Object.keys(value).length > 0 ? value : undefined
 }
 
 function isState(kind: Kind, { metadata: { name = '', annotations } = {}, type = '', status }: ApiObject): boolean {
