@@ -12,6 +12,7 @@ import type { Kube } from '../kube-api/client.ts'
 import { FinalFailure, type Job, type Policy, type Step } from '../rollout/engine.ts'
 import {
   componentOf,
+  COMPONENTS,
   factsOf,
   kubeadmSettings,
   listMembers,
@@ -35,8 +36,6 @@ import {
 } from '../rollout/session.ts'
 import { type NodeCertificate, pkiFolderOf, readCertificates } from './check.ts'
 
-/** In the order in which they need each other. */
-const COMPONENTS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler']
 const ADDRESS_ANNOTATION = 'kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint'
 /** A renewal that was left unfinished for longer starts over. */
 const RESUME_WITHIN_MS = 86_400_000

@@ -21,6 +21,8 @@ import type { Facts, NodeFacts } from './progress.ts'
 
 /** Beyond Kubernetes' own limit, the record of a rollout would not fit its ConfigMap. */
 const MAX_NODES = 5000
+/** kubeadm's static pods, in the order in which they need each other. */
+export const COMPONENTS: string[] = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler']
 
 export interface NodeChoice {
   /** By default every node. */
@@ -37,7 +39,7 @@ export interface Member {
 
 function listComponents(kube: Kube): Promise<KubePod[]> {
   return kube.list<KubePod>(apiPath('v1', 'pods', { namespace: 'kube-system' }), {
-    labelSelector: 'tier=control-plane,component in (etcd,kube-apiserver,kube-controller-manager,kube-scheduler)',
+    labelSelector: `tier=control-plane,component in (${COMPONENTS.join(',')})`,
   })
 }
 

@@ -37,8 +37,9 @@ export async function startRolloutController(
     const machine = fleet.named(name)
     const cluster = machine?.status?.node?.cluster
     if (!machine || !cluster) return void seen.delete(name)
-    if (seen.get(name) !== concerns(machine)) loop.enqueue(cluster)
-    seen.set(name, concerns(machine))
+    const current = concerns(machine)
+    if (seen.get(name) !== current) loop.enqueue(cluster)
+    seen.set(name, current)
   }
   await follow(context, 'MachinePool', ({ type, resource }) => {
     if (type === 'put') pools.set(resource.metadata.name, resource)

@@ -13,12 +13,12 @@ import {
   type KubeSecret,
   type Wire,
 } from '../kube-api/objects.ts'
+import { COMPONENTS } from '../rollout/facts.ts'
 
 export const REVISION_LABEL = 'metalman.dev/revision'
 export const NAME_LABEL = 'metalman.dev/static-pod'
 /** On the Pod: the volumes that are updated in place, with commas between. */
 const UNREVISIONED_ANNOTATION = 'metalman.dev/unrevisioned'
-const KUBEADMS = ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler']
 const RESOURCES_DIR = '/etc/kubernetes/static-pod-resources'
 
 type Volume = Wire<Api.V1Volume>
@@ -57,7 +57,7 @@ function onlyPod(objects: KubeObject[]): KubePod {
   }
   const { name = '', annotations } = pod.metadata ?? {}
   if (
-    KUBEADMS.includes(name) ||
+    COMPONENTS.includes(name) ||
     Object.keys(annotations ?? {}).some((key) => key.startsWith('kubeadm.kubernetes.io/'))
   ) {
     throw new InputError(
