@@ -45,7 +45,8 @@ function obstacleTo(node: NodeFacts, { nodes: entries }: Entries, facts: Facts, 
   )
   const limit = node.isControlPlane ? 1 : bounds.maxUnavailable
   if (node.isReady && down.length >= limit) {
-    return `${node.name} cannot go while ${someOf(down.map(({ name }) => name))} ${down.length > 1 ? 'are' : 'is'} unavailable`
+    const names = someOf(down.map(({ name }) => name))
+    return `${node.name} cannot go while ${names} ${down.length > 1 ? 'are' : 'is'} unavailable`
   }
   return node.isControlPlane ? quorumObstacle(node, facts, bounds) : undefined
 }
