@@ -1,5 +1,5 @@
 import { chmod } from 'node:fs/promises'
-import { BIN, cleanEnvironment, metalmanIn } from '../support/cli.ts'
+import { BIN, cleanEnvironment, metalmanIn, run } from '../support/cli.ts'
 import { tempDir } from '../support/files.ts'
 import { createNamespace, type Namespace } from '../support/netns.ts'
 import { startServePxe } from '../support/serve.ts'
@@ -56,12 +56,18 @@ async function createRack(address: string, ...createFlags: string[]) {
   }
 }
 
+/** udhcpc renews from a socket that it closes unread, so it loses the reply if it is preempted in between. */
+async function askToRenew({ pid }) {
+  await run('chrt', ['--fifo', '--pid', '1', String(pid)])
+  process.kill(pid, 'SIGUSR1')
+}
+
 test('udhcpc leases, renews and releases its address, with no default route on the server', async () => {
   await using rack = await createRack('10.77.0.10/24', '--gateway', '10.77.0.254')
   const metalman = await rack.serve(...ON_LINK)
   const udhcpc = rack.startClient()
   await udhcpc.waitFor('bound ip=10.77.0.10/24 server=10.77.0.1 router=10.77.0.254 name=n1 file=.')
-  process.kill(udhcpc.pid, 'SIGUSR1')
+  await askToRenew(udhcpc)
   await udhcpc.waitFor('renew ip=10.77.0.10/24')
   process.kill(udhcpc.pid, 'SIGUSR2')
   await metalman.waitFor('released 10.77.0.10')
@@ -120,7 +126,7 @@ test.each([
   await udhcpc.waitFor('bound ip=10.99.0.10/24 server=10.77.0.1')
   await relay.stop()
   await remote.ip('route', 'add', 'default', 'via', '10.99.0.1')
-  process.kill(udhcpc.pid, 'SIGUSR1')
+  await askToRenew(udhcpc)
   await udhcpc.waitFor('renew ip=10.99.0.10/24')
 })
 
