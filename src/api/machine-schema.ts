@@ -5,7 +5,19 @@ import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { parseBmcAddress } from './bmc-address.ts'
 import { parseDiskRule } from './disk-rule.ts'
 import { installStatus, provisioner, reportedHardware, role, tpmPolicy } from './install-status.ts'
-import { boolean, checked, keyReference, labels, line, metadata, name, parsedBy, reference } from './metadata-schema.ts'
+import {
+  boolean,
+  checked,
+  content,
+  keyReference,
+  labels,
+  line,
+  metadata,
+  name,
+  oneContent,
+  parsedBy,
+  reference,
+} from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
 import { taints } from './node-settings-schema.ts'
 import { condition, leaving } from './operation-schema.ts'
@@ -16,7 +28,6 @@ export const MAX_LEASES = 64
 const MAX_DNS_SERVERS = 16
 const MAX_SSH_KEYS = 1000
 const MAX_CONFIGS = 1000
-const MAX_INLINE_CONFIG = 256 * 1024
 const MAX_CA_BUNDLE = 256 * 1024
 
 const mac = checked((text) => normalizeMac(text) !== undefined, 'is not a MAC address such as 52:54:00:12:34:56')
@@ -147,15 +158,9 @@ const config = z
   .strictObject({
     /** What messages and `--explain` call it. */
     name: line(4096).optional(),
-    inline: z.string().max(MAX_INLINE_CONFIG, 'is larger than 256 KiB; put it in a Secret').optional(),
-    secretRef: keyReference.optional(),
-    configMapRef: keyReference.optional(),
+    ...content,
   })
-  .refine(
-    ({ inline, secretRef, configMapRef }) =>
-      [inline, secretRef, configMapRef].filter((x) => x !== undefined).length === 1,
-    'needs exactly one of inline, secretRef and configMapRef',
-  )
+  .check(oneContent)
 
 const os = z.strictObject({
   provisioner: provisioner.optional(),

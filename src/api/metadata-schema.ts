@@ -6,6 +6,7 @@ import { isLabelKey, isLabelValue, isName, LABEL_RULE, NAME_RULE, quoted } from 
 const MAX_LABELS = 256
 const LONGEST_LIMIT_MS = 480 * 3_600_000
 const MAX_ANNOTATION_BYTES = 256 * 1024
+const MAX_INLINE_LENGTH = 256 * 1024
 
 /** A string that passes `test`; a refusal quotes it, so this is not for secrets. */
 export function checked(test: (text: string) => boolean, fault: string): z.ZodString {
@@ -27,6 +28,19 @@ export const dataKey = checked((key) => /^[\w.-]{1,253}$/.test(key), 'is not a k
 
 export const reference = z.strictObject({ name, namespace: name.optional() })
 export const keyReference = reference.extend({ key: dataKey })
+
+/** The fields that say where a file's or a config's text is, to be checked by `oneContent`. */
+export const content = {
+  inline: z.string().max(MAX_INLINE_LENGTH, 'is larger than 256 KiB; put it in a Secret').optional(),
+  secretRef: keyReference.optional(),
+  configMapRef: keyReference.optional(),
+}
+
+export const oneContent = z.refine<Partial<Record<keyof typeof content, unknown>>>(
+  ({ inline, secretRef, configMapRef }) =>
+    [inline, secretRef, configMapRef].filter((x) => x !== undefined).length === 1,
+  'needs exactly one of inline, secretRef and configMapRef',
+)
 
 /** A manifest's scalars arrive as text. */
 export const boolean = z.union([z.boolean(), z.stringbool()], { error: 'must be true or false' })

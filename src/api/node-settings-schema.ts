@@ -1,11 +1,10 @@
 import { isIP } from 'node:net'
 import { z } from 'zod'
 import { isWebUrl, parseEndpoint, parseTaint } from './cluster.ts'
-import { boolean, checked, keyReference, labels, line, reference } from './metadata-schema.ts'
+import { boolean, checked, content, labels, line, oneContent, reference } from './metadata-schema.ts'
 import { isLabelKey, isLabelValue } from './names.ts'
 
 const MAX_ENTRIES = 256
-const MAX_INLINE_FILE = 256 * 1024
 const MAX_COMMAND = 64 * 1024
 
 const TAINT = /^[\w./-]{1,317}(?:=[\w.-]{0,63})?:(?:NoSchedule|PreferNoSchedule|NoExecute)$/
@@ -43,15 +42,9 @@ const file = z
   .strictObject({
     path: line(4096).regex(/^(?:\/(?!\.\.?(?:\/|$))[^/]+)+$/, 'must be the plain path of a file, starting with /'),
     mode: checked((text) => /^0?[0-7]{3}$/.test(text), 'is not a mode such as "0644"').optional(),
-    inline: z.string().max(MAX_INLINE_FILE, 'is larger than 256 KiB; put it in a Secret').optional(),
-    secretRef: keyReference.optional(),
-    configMapRef: keyReference.optional(),
+    ...content,
   })
-  .refine(
-    ({ inline, secretRef, configMapRef }) =>
-      [inline, secretRef, configMapRef].filter((x) => x !== undefined).length === 1,
-    'needs exactly one of inline, secretRef and configMapRef',
-  )
+  .check(oneContent)
 
 const commands = listOf(z.string().min(1, 'is empty').max(MAX_COMMAND, 'is longer than 64 KiB'))
 
