@@ -1,5 +1,5 @@
 import { Composer, type CST, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser } from 'yaml'
-import type { Scalar, ScalarTag, YAMLMap, YAMLSeq } from 'yaml'
+import type { Scalar, ScalarTag, YAMLError, YAMLMap, YAMLSeq } from 'yaml'
 import { isObject } from './json.ts'
 
 export const MAX_DEPTH = 64
@@ -49,6 +49,17 @@ export class TextFault extends Error {
     super(message)
     this.offset = offset
   }
+}
+
+/** Without the part of the library's message that quotes the text. */
+export function syntaxFault({ pos, message }: YAMLError): TextFault {
+  return new TextFault(pos[0], message.replace(/: .*/s, ''))
+}
+
+export function causeOf({ offset, message }: TextFault, text: string): string {
+  // Text pasted from a web page looks right and fails obscurely.
+  const isPasted = /^[^\n]*\u00a0/.test(text.slice(offset, offset + 1000))
+  return isPasted ? `${message} (this line holds a non-breaking space)` : message
 }
 
 /** As messages show it, such as `spec.disks[0].name`. */
@@ -181,15 +192,13 @@ export function* yamlDocuments(text: string, file: string, onFault: (fault: stri
   const budget = { used: 0 }
   const report = (error: unknown): void => {
     if (!(error instanceof TextFault)) throw error
-    // Text pasted from a web page looks right and fails obscurely.
-    const pasted = /^[^\n]*\u00a0/.test(text.slice(error.offset, error.offset + 1000))
-    onFault(`${place(error.offset)}: ${error.message}${pasted ? ' (this line holds a non-breaking space)' : ''}`)
+    onFault(`${place(error.offset)}: ${causeOf(error, text)}`)
   }
   try {
     for (const { contents, errors, warnings } of composer.compose(boundedTokens(text, lines))) {
       try {
         const tag = warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
-        if (errors[0]) throw new TextFault(errors[0].pos[0], errors[0].message.replace(/: .*/s, ''))
+        if (errors[0]) throw syntaxFault(errors[0])
         if (tag) throw new TextFault(tag.pos[0], 'this tag is not supported; quote a value that starts with !')
         const root = toField(contents, budget)
         if (root.value !== null) yield toDocument(root, place)

@@ -1,6 +1,7 @@
 import { parseAllDocuments, type Tags } from 'yaml'
 import { InputError } from '../common/errors.ts'
 import { asJson, isObject, textField } from '../common/json.ts'
+import { causeOf, syntaxFault } from '../common/yaml-documents.ts'
 import type { KubeObject } from '../kube-api/objects.ts'
 
 const MAX_ALIASES = 10_000
@@ -18,10 +19,13 @@ function fault(origin: string, what: string): InputError {
 
 /** The documents that are not empty, as kubectl would read them. Fails with `bad-manifest`, quoting nothing. */
 export function parseKubernetesYaml(text: string, origin: string): unknown[] {
-  const options = { version: '1.1', logLevel: 'silent', customTags: withoutTimes } as const
+  const options = { version: '1.1', logLevel: 'silent', prettyErrors: false, customTags: withoutTimes } as const
   return parseAllDocuments(text, options).flatMap((document): unknown[] => {
     const [error] = document.errors
-    if (error) throw fault(origin, `is not YAML at line ${error.linePos?.[0].line}`)
+    if (error) {
+      const line = text.slice(0, error.pos[0]).split('\n').length
+      throw fault(origin, `is not YAML at line ${line}: ${causeOf(syntaxFault(error), text)}`)
+    }
     try {
       // By way of JSON, which refuses an alias that holds itself.
       const value: unknown = asJson(document.toJS({ maxAliasCount: MAX_ALIASES }) ?? null)
@@ -37,9 +41,11 @@ export function parseObjects(text: string, origin: string): KubeObject[] {
   const objects = parseKubernetesYaml(text, origin).flatMap((value) =>
     isObject(value) && Array.isArray(value.items) ? (value.items as unknown[]) : value,
   )
-  const isTyped = (object: unknown): object is KubeObject =>
-    [textField(object, 'apiVersion'), textField(object, 'kind')].every(Boolean)
   if (objects.length === 0) throw fault(origin, 'holds no object')
-  if (objects.every(isTyped) && objects.every(({ metadata }) => textField(metadata, 'name'))) return objects
-  throw fault(origin, 'holds a document without apiVersion, kind or metadata.name')
+  for (const [index, object] of objects.entries()) {
+    const name = isObject(object) && textField(object.metadata, 'name')
+    const missing = ['apiVersion', 'kind'].find((field) => !textField(object, field)) ?? (!name && 'metadata.name')
+    if (missing) throw fault(origin, `has no ${missing} in object ${index + 1}`)
+  }
+  return objects as KubeObject[]
 }

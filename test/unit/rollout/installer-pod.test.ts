@@ -87,3 +87,11 @@ test('any text gives objects, or an error that names the file', () => {
 
   fc.assert(property, { seed: 11, numRuns: 500 })
 })
+
+test.each([
+  ['kind: Pod\nmetadata:\n\tname: secret', /^f is not YAML at line 3: Tabs are not allowed as indentation$/],
+  ['apiVersion:\u00a0v1\nkind: Pod', /line 1: .*non-breaking space/],
+  ['apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n---\napiVersion: v1\nkind: Secret', /no metadata.name in object 2/],
+])('a faulty manifest is refused with its cause: %j', (text, cause) => {
+  expect(() => parseObjects(text, 'f')).toThrow(cause)
+})
