@@ -38,7 +38,7 @@ const HEADINGS = {
 }
 
 export type Field = keyof typeof HEADINGS
-export const FIELDS = Object.keys(HEADINGS) as Field[]
+const FIELDS = Object.keys(HEADINGS) as Field[]
 /** A machine has one of these for each network card. */
 const OF_A_CARD: Field[] = ['mac', 'ip', 'netmask', 'gateway', 'dns']
 const PATTERNS = FIELDS.flatMap((field) =>

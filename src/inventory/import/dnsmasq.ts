@@ -13,7 +13,7 @@ interface Directive {
 /** Tags, client ids, IPv6 addresses and lease times. */
 const NOT_OURS = /^(?:set:|net:|tag:|id:|\[)|^(?:\d+[smhdw]?|infinite)$/i
 
-export const DNSMASQ_HOST = /^\s*(?:--)?dhcp-host\s*=/m
+export const DNSMASQ_HOST = /^[ \t]*(?:--)?dhcp-host\s*=/m
 
 function directivesIn(text: string): Directive[] {
   return text.split('\n').flatMap((whole, index) => {

@@ -16,7 +16,7 @@ interface Block {
 const TOKEN = /"(?:[^"\\]|\\.)*"|#.*|[{};\n]|[^\s{};,#"]+/g
 const MAX_DEPTH = 100
 
-export const ISC_HOST = /(?:^|[{};])\s*host\s+\S+\s*(?:#.*\s*)*\{/m
+export const ISC_HOST = /(?:^|[{};])[ \t]*host\s+\S+\s*(?:#.*\n\s*)*\{/m
 
 function parse(source: string, text: string): Block[] {
   const blocks: Block[] = []
@@ -78,7 +78,7 @@ export function readIsc(source: string, text: string): Inventory {
   const blocks = parse(source, text)
   const of = (kind: string): Block[] => blocks.filter(({ head }) => head[0]?.toLowerCase() === kind)
   const subnets = of('subnet')
-  const notes = /^\s*include\s/m.test(text)
+  const notes = /^[ \t]*include\s/m.test(text)
     ? [`${source}: the files that it includes are not read; import them too`]
     : []
   return { entries: of('host').map((host) => entryOf(source, host, subnets)), notes }

@@ -9,7 +9,7 @@ import { readDelimited, readWorkbook, refusal } from './sheets.ts'
 import { findHeader, readTable } from './table.ts'
 
 const MAX_FILE_BYTES = 128 * 2 ** 20
-const MANIFEST = /^[\s[{-]*"?apiVersion"?\s*:/m
+const MANIFEST = /^[ \t[{-]*"?apiVersion"?\s*:/m
 const HEADER_HINT = 'head the columns "name", "mac", "ip" and so on, or say which is which with --column HEADING=mac'
 
 export interface ReadOptions {

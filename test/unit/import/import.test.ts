@@ -206,3 +206,12 @@ test('a damaged file is refused in words, or read', async () => {
   })
   await fc.assert(property, { seed: 9, numRuns: 200 })
 })
+
+test.each([
+  ['a million empty lines', `name,mac\nn1,52:54:00:00:00:01${'\n'.repeat(1e6)}`],
+  ['a banner after the word host', `name,mac\nn1,52:54:00:00:00:01\nhost list ${'#'.repeat(200)}\n`],
+])('the format of a file with %s is told without backtracking for hours', async (_what, text) => {
+  await using dir = await tempDir({ rack: text })
+  const inventory: any = await readInventory(dir.join('rack'), { choices: parseChoices([]) })
+  expect(inventory.entries[0].name).toBe('n1')
+})
