@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { Machine } from '../api/machine-schema.ts'
 import { API_VERSION } from '../api/resource.ts'
 import type { Timeline, TimelineEntry } from '../api/timeline.ts'
+import { pause } from '../common/abort.ts'
 import { describeError } from '../common/errors.ts'
 import type { Report, ServerEvent } from '../common/report.ts'
 import { retryOnConflict } from '../store/modify.ts'
@@ -9,14 +9,17 @@ import type { Change, Store } from '../store/store.ts'
 import { strangersName, timelineName } from '../store/timelines.ts'
 
 export const MAX_ENTRIES = 100
-export const MAX_STRANGERS = 256
+const MAX_STRANGERS = 256
 const MAX_MESSAGE_LENGTH = 500
 const STRANGER_TYPES = new Set(['unknown-mac', 'other-site', 'not-accepted'])
 /** A printer that asks all day must not keep the store busy. */
 const STRANGER_PAUSE_MS = 60_000
 const GATHER_MS = 250
 const RETRY_MS = 5000
-const TIMELINES_AT_ONCE = 200
+/** Few enough to delay a packet by no more than some milliseconds. */
+const TIMELINES_AT_ONCE = 50
+/** Packets come first: a backlog is written in the lulls, and once a second if there are none. */
+const LULL = { checkMs: 40, busyShare: 0.5, longestWaitMs: 1000 }
 
 /** Adds the entry, or counts it with the same one among the last few, so that a loop pushes nothing out. */
 function append(entries: TimelineEntry[], entry: TimelineEntry, isOfStrangers: boolean): void {
@@ -26,6 +29,14 @@ function append(entries: TimelineEntry[], entry: TimelineEntry, isOfStrangers: b
   const [same] = at >= 0 && (isOfStrangers || at >= entries.length - 3) ? entries.splice(at, 1) : []
   entries.push(same ? { ...entry, count: (same.count ?? 1) + (entry.count ?? 1) } : entry)
   if (entries.length > (isOfStrangers ? MAX_STRANGERS : MAX_ENTRIES)) entries.shift()
+}
+
+async function lull(signal: AbortSignal): Promise<void> {
+  for (const until = performance.now() + LULL.longestWaitMs; performance.now() < until && !signal.aborted;) {
+    const before = performance.eventLoopUtilization()
+    await pause(LULL.checkMs, signal)
+    if (performance.eventLoopUtilization(before).utilization < LULL.busyShare) return
+  }
 }
 
 /** Keeps a server's events in the store, gathered, so that packets never wait for it. */
@@ -78,12 +89,21 @@ export class Recorder implements AsyncDisposable {
     this.#pending.set(name, waiting)
   }
 
+  #takeBatch(): [string, TimelineEntry[]][] {
+    const batch: [string, TimelineEntry[]][] = []
+    for (const timeline of this.#pending) {
+      this.#pending.delete(timeline[0])
+      if (batch.push(timeline) === TIMELINES_AT_ONCE) break
+    }
+    return batch
+  }
+
   async #writeAll(): Promise<void> {
     const { signal } = this.#stop
     for (let pauseMs = GATHER_MS; this.#pending.size > 0;) {
-      await sleep(pauseMs, undefined, { signal }).catch(() => undefined)
-      const batch = [...this.#pending].slice(0, TIMELINES_AT_ONCE)
-      for (const [name] of batch) this.#pending.delete(name)
+      const hasBacklog = pauseMs === GATHER_MS && this.#pending.size > TIMELINES_AT_ONCE
+      await (hasBacklog ? lull(signal) : pause(pauseMs, signal))
+      const batch = this.#takeBatch()
       try {
         await retryOnConflict(() => this.#write(batch))
         pauseMs = GATHER_MS

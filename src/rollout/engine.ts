@@ -1,9 +1,10 @@
 // Takes a job through its nodes. Each change of state is saved before it is acted on, so a killed run resumes.
 import { randomBytes } from 'node:crypto'
+import { pause } from '../common/abort.ts'
 import { formatDuration } from '../common/duration.ts'
 import { describeError, OperatorError } from '../common/errors.ts'
 import { type Bounds, decide, pendingNodes } from './decide.ts'
-import { type Patience, patiently, pause } from './patience.ts'
+import { type Patience, patiently } from './patience.ts'
 import { busyNodes, type Facts, type Journal, type NodeProgress } from './progress.ts'
 
 const TICK_MS = 2000

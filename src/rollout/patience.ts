@@ -1,3 +1,4 @@
+import { pause } from '../common/abort.ts'
 import { formatDuration } from '../common/duration.ts'
 import { errorMessage, OperatorError } from '../common/errors.ts'
 import { isApiAway } from '../kube-api/errors.ts'
@@ -10,19 +11,6 @@ export interface Patience {
   detail: (text: string) => void
   /** Called before each try. */
   confirm?: () => Promise<void>
-}
-
-/** Ends early, and without an error, when the signal aborts. */
-export function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const end = (): void => {
-      clearTimeout(timer)
-      signal.removeEventListener('abort', end)
-      resolve()
-    }
-    const timer = setTimeout(end, signal.aborted ? 0 : ms)
-    signal.addEventListener('abort', end)
-  })
 }
 
 /** Repeats `attempt` while it names something to wait for, and through restarts of the API and of kubelets. */

@@ -2,12 +2,13 @@
 // the second.
 import { randomBytes } from 'node:crypto'
 import { hostname } from 'node:os'
+import { pause } from '../common/abort.ts'
 import { errorCode, OperatorError } from '../common/errors.ts'
 import { isObject, parseObject } from '../common/json.ts'
 import type { Kube } from '../kube-api/client.ts'
 import { apiPath, type KubeConfigMap } from '../kube-api/objects.ts'
 import type { Observer } from './engine.ts'
-import { patiently, pause } from './patience.ts'
+import { patiently } from './patience.ts'
 import { busyNodes, type Journal, type Progress } from './progress.ts'
 
 const FORMAT = 1

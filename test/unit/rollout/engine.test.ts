@@ -2,7 +2,7 @@ import { jest } from '@jest/globals'
 import fc from 'fast-check'
 import { OperatorError } from '../../../src/common/errors.ts'
 import { FinalFailure, runRollout } from '../../../src/rollout/engine.ts'
-import { pause } from '../../../src/rollout/patience.ts'
+import { pause } from '../../../src/common/abort.ts'
 
 const POLICY = { maxUnavailable: 1, allowOutage: false, minReadyMs: 5000, maxAttempts: 3, stepTimeoutMs: 60_000 }
 type Fate = 'works' | 'fails' | 'breaks' | 'fatal'
