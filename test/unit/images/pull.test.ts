@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto'
+import { once } from 'node:events'
 import { chmod, readdir, readFile, rm, truncate } from 'node:fs/promises'
 import { join } from 'node:path'
 import { ImageCache } from '../../../src/images/cache.ts'
@@ -125,6 +126,21 @@ describe('transfers', () => {
     expect(await kernelOf(pull(image.reference, { stallMs: 1000 }))).toEqual(kernel)
     const asked = registry.requestsFor(image.layer).map(({ headers }) => headers.range)
     expect(asked).toEqual([undefined, `bytes=${image.layer.size >> 1}-`])
+  })
+
+  test('a registry that dies in mid-layer leaves no half image, and the pull succeeds once it is back', async () => {
+    const { port } = registry.server.address()
+    const half = registry.blobs.get(image.layer.digest).subarray(0, image.layer.size >> 1)
+    registry.intercept = (request, response) =>
+      request.url.endsWith(image.layer.digest) && (response.write(half, registry.stop), true)
+    await expect(pull()).rejects.toThrow(registry.host)
+    expect(registry.requestsFor(image.layer)).toHaveLength(1)
+    const left = await readdir(cache.path, { recursive: true })
+    expect(left.filter((name) => !/^work(\/[^/]+(\/holds)?)?$/.test(name))).toEqual([])
+
+    registry.intercept = undefined
+    await once(registry.server.listen(port, '127.0.0.1'), 'listening')
+    expect(await kernelOf(pull())).toEqual(kernel)
   })
 
   test('passing faults are retried, and lasting ones given up on', async () => {
