@@ -3,6 +3,9 @@ import { constants } from 'node:fs'
 import { open, type FileHandle } from 'node:fs/promises'
 import type { Level, ServerEvent } from '../common/report.ts'
 import type { FileLookup, FileRequest } from './contracts.ts'
+import { loadShortcuts } from './shortcuts.ts'
+
+const SMALL_READ_BYTES = 64 * 1024
 
 export interface Content extends AsyncDisposable {
   size: number
@@ -21,7 +24,9 @@ export function contentOfBytes(bytes: Buffer): Content {
 }
 
 async function readFully(file: FileHandle, target: Buffer, position: number): Promise<void> {
-  for (let filled = 0; filled < target.length;) {
+  // Handing a small read to a thread costs more than the read.
+  const calls = target.length <= SMALL_READ_BYTES ? await loadShortcuts() : undefined
+  for (let filled = calls?.readCached(file.fd, target, position) ?? 0; filled < target.length;) {
     const { bytesRead } = await file.read(target, filled, target.length - filled, position + filled)
     if (bytesRead === 0) throw new Error('the file shrank while it was being sent')
     filled += bytesRead

@@ -1,7 +1,7 @@
 // What Linux can do with a socket and Node cannot. It loads a native addon, so it is imported only when needed.
 import type { RemoteInfo } from 'node:dgram'
 import { closeSync } from 'node:fs'
-import { endianness } from 'node:os'
+import { constants, endianness } from 'node:os'
 import { getSystemErrorName } from 'node:util'
 import koffi from 'koffi'
 import { ipv4ToNumber, numberToIpv4 } from '../common/ipv4.ts'
@@ -17,6 +17,15 @@ const SOL_UDP = 17
 const UDP_SEGMENT = 103
 const F_DUPFD_CLOEXEC = 1030
 const SOCKADDR_IN_BYTES = 16
+const SHUT_RDWR = 2
+const RWF_NOWAIT = 8
+const EPOLLOUT = 4
+const EPOLL_CTL_ADD = 1
+const EPOLL_CTL_DEL = 2
+/** In 32-bit words: only x86-64 packs this structure. */
+const EPOLL_EVENT = process.arch === 'x64' ? { words: 3, dataAt: 1 } : { words: 4, dataAt: 2 }
+const READY_AT_ONCE = 64
+const LOW_BYTE = endianness() === 'LE' ? 0 : 1
 
 // The running program's own symbols, which finds glibc and musl alike.
 const libc = koffi.load(null)
@@ -26,7 +35,35 @@ const bind = libc.func('int bind(int fd, const void *address, uint32_t length)')
 const fcntl = libc.func('int fcntl(int fd, int command, int argument)')
 const sendfile = libc.func('long sendfile(int socket, int file, const int64_t *position, size_t bytes)')
 const recvfrom = libc.func('long recvfrom(int fd, void *into, size_t bytes, int flags, void *from, void *length)')
+const sendto = libc.func(
+  'long sendto(int fd, const void *data, size_t bytes, int flags, const void *to, uint32_t length)',
+)
+const shutdown = libc.func('int shutdown(int fd, int how)')
+const epollCreate = libc.func('int epoll_create1(int flags)')
+const epollControl = libc.func('int epoll_ctl(int watch, int action, int fd, const void *event)')
+const epollWait = libc.func('int epoll_wait(int watch, void *events, int most, int limitMs)')
+const preadv2 = findPreadv2()
 const nameToIndex = libc.func('unsigned int if_nametoindex(const char *name)')
+
+/** musl has it only since 1.2.5. */
+function findPreadv2(): ReturnType<typeof libc.func> | undefined {
+  const vector = koffi.pointer(koffi.struct({ base: 'void *', length: 'size_t' }))
+  try {
+    return libc.func('preadv2', 'long', ['int', vector, 'int', 'int64_t', 'int'])
+  } catch {
+    return undefined
+  }
+}
+
+const place = Buffer.alloc(SOCKADDR_IN_BYTES)
+place[LOW_BYTE] = AF_INET
+
+/** Good until the next call. */
+function socketAddress(address: string, port: number): Buffer {
+  place.writeUInt16BE(port, 2)
+  place.writeUInt32BE(ipv4ToNumber(address), 4)
+  return place
+}
 
 function checked(call: string, result: unknown): number {
   if (result !== -1) return Number(result)
@@ -45,11 +82,7 @@ export function bindUdp(address: string, port: number, interfaceName?: string): 
   try {
     const name = Buffer.from(`${interfaceName}\0`)
     if (interfaceName) checked('setsockopt', setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name, name.length))
-    const place = Buffer.alloc(SOCKADDR_IN_BYTES)
-    place[endianness() === 'LE' ? 0 : 1] = AF_INET
-    place.writeUInt16BE(port, 2)
-    place.writeUInt32BE(ipv4ToNumber(address), 4)
-    checked('bind', bind(fd, place, place.length))
+    checked('bind', bind(fd, socketAddress(address, port), SOCKADDR_IN_BYTES))
     return fd
   } catch (error) {
     closeSync(fd)
@@ -77,6 +110,11 @@ export function receiveWaiting(fd: number): [Buffer, RemoteInfo] | undefined {
   return [Buffer.from(bytes.subarray(0, size)), { address, family: 'IPv4', port: from.readUInt16BE(2), size }]
 }
 
+/** Without Node's request object and callback. False if it did not go, and Node's own send must wait or say why. */
+export function sendNow(fd: number, datagram: Buffer, { address, port }: { address: string; port: number }): boolean {
+  return sendto(fd, datagram, datagram.length, MSG_DONTWAIT, socketAddress(address, port), SOCKADDR_IN_BYTES) !== -1
+}
+
 /** Has the kernel cut what is sent into datagrams of that size; 0 turns it off. False before Linux 4.18. */
 export function segmentSends(fd: number, bytes: number): boolean {
   return setsockopt(fd, SOL_UDP, UDP_SEGMENT, Int32Array.of(bytes), 4) === 0
@@ -88,12 +126,49 @@ export function duplicate(fd: number): number | undefined {
   return copy < 0 ? undefined : copy
 }
 
-/** As much as the socket takes at once, on a worker thread since the disk may be slow. 0 for any failure. */
-export function sendFromFile(socketFd: number, fileFd: number, position: number, bytes: number): Promise<number> {
-  return new Promise<number>((resolve) => {
-    const onDone = (error: unknown, sent: number): void => resolve(error ? 0 : Math.max(0, Number(sent)))
-    sendfile.async(socketFd, fileFd, [position], bytes, onDone)
-  }).catch(() => 0)
+/** As much as the socket takes at once, which is 0 when it is full. Undefined for a failure, or the file's end. */
+export function sendFromFile(socketFd: number, fileFd: number, position: number, bytes: number): number | undefined {
+  const sent = Number(sendfile(socketFd, fileFd, [position], bytes))
+  if (sent > 0) return sent
+  return sent < 0 && koffi.errno() === constants.errno.EAGAIN ? 0 : undefined
+}
+
+export function hangUp(socketFd: number): void {
+  shutdown(socketFd, SHUT_RDWR)
+}
+
+/** A set of sockets that any thread may change. The caller owns the descriptor. */
+export function openWatch(): number {
+  return checked('epoll_create1', epollCreate(SOCK_CLOEXEC))
+}
+
+export function watchForRoom(watchFd: number, socketFd: number): boolean {
+  const event = new Int32Array(EPOLL_EVENT.words)
+  event[0] = EPOLLOUT
+  event[EPOLL_EVENT.dataAt] = socketFd
+  return epollControl(watchFd, EPOLL_CTL_ADD, socketFd, event) === 0
+}
+
+export function unwatch(watchFd: number, socketFd: number): void {
+  epollControl(watchFd, EPOLL_CTL_DEL, socketFd, null)
+}
+
+const readyEvents = new Int32Array(READY_AT_ONCE * EPOLL_EVENT.words)
+
+/** Blocks the thread. Gives the sockets that have room, or have failed. */
+export function waitForRoom(watchFd: number, limitMs: number): number[] {
+  const count = Number(epollWait(watchFd, readyEvents, READY_AT_ONCE, limitMs))
+  const sockets: number[] = []
+  for (let index = 0; index < count; index++) {
+    sockets.push(readyEvents[index * EPOLL_EVENT.words + EPOLL_EVENT.dataAt] ?? -1)
+  }
+  return sockets
+}
+
+/** Reads only what is in the page cache, so it never waits for a disk. 0 if nothing is, or the system cannot tell. */
+export function readCached(fileFd: number, target: Buffer, position: number): number {
+  if (!preadv2) return 0
+  return Math.max(0, Number(preadv2(fileFd, { base: target, length: target.length }, 1, position, RWF_NOWAIT)))
 }
 
 /** Goes past the system's ceiling where the process may (CAP_NET_ADMIN), and otherwise changes nothing. */

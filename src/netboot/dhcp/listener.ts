@@ -3,6 +3,7 @@ import { errorMessage, OperatorError } from '../../common/errors.ts'
 import { ANY_ADDRESS } from '../interfaces.ts'
 import { listenError } from '../listen-error.ts'
 import { loadShortcuts, type SystemCalls } from '../shortcuts.ts'
+import type { Endpoint } from './destination.ts'
 
 /** Room for a few thousand requests, as when a whole room powers on at once. */
 const RECEIVE_BUFFER_BYTES = 4 * 1024 * 1024
@@ -15,7 +16,7 @@ export interface ListenerOptions {
   interfaceName?: string
   bindAddress: string
   port: number
-  onDatagram(datagram: Buffer, sender: RemoteInfo, socket: Socket): void
+  onDatagram(datagram: Buffer, sender: RemoteInfo): void
   onError(error: unknown): void
 }
 
@@ -37,6 +38,7 @@ export class Listener {
   port: number
   readonly #options: ListenerOptions
   #socket: Socket | undefined
+  #sendNow: ((datagram: Buffer, to: Endpoint) => boolean) | undefined
   #interfaceIndex = 0
 
   constructor(options: ListenerOptions) {
@@ -76,17 +78,23 @@ export class Listener {
     socket.on('error', (error) => this.#options.onError(error))
     let allowance = READ_AT_ONCE
     socket.on('message', (datagram, sender) => {
-      this.#options.onDatagram(datagram, sender, socket)
+      this.#options.onDatagram(datagram, sender)
       if (allowance === READ_AT_ONCE) setImmediate(() => (allowance = READ_AT_ONCE))
       while (--allowance > 0 && fd !== undefined) {
         const next = device?.receiveWaiting(fd)
         if (!next) break
-        this.#options.onDatagram(next[0], next[1], socket)
+        this.#options.onDatagram(next[0], next[1])
       }
     })
     this.#socket = socket
+    this.#sendNow = (datagram, to) => fd !== undefined && device?.sendNow(fd, datagram, to) === true
     this.#interfaceIndex = index
     this.port = socket.address().port
+  }
+
+  send(datagram: Buffer, to: Endpoint, onFailure: (error: Error) => void): void {
+    if (!this.#socket || this.#sendNow?.(datagram, to)) return
+    this.#socket.send(datagram, to.port, to.address, (error) => error && onFailure(error))
   }
 
   async close(): Promise<void> {

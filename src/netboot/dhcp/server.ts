@@ -1,4 +1,4 @@
-import type { RemoteInfo, Socket } from 'node:dgram'
+import type { RemoteInfo } from 'node:dgram'
 import { describeError, errorMessage } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
 import type { DhcpDirectory } from '../contracts.ts'
@@ -71,7 +71,7 @@ class RunningServer implements DhcpServer {
         ...naming,
         interfaceName,
         bindAddress,
-        onDatagram: (datagram, sender, socket) => this.#receive(listener, datagram, sender, socket),
+        onDatagram: (datagram, sender) => this.#receive(listener, datagram, sender),
         onError: (error) => this.#tell('error', 'error', `${naming.service} socket failed: ${errorMessage(error)}`),
       })
     this.#dhcp = listen('dhcp', { service: 'DHCP', flag: '--dhcp-port', port })
@@ -122,14 +122,13 @@ class RunningServer implements DhcpServer {
     return (near ?? this.#link[0])?.address
   }
 
-  #receive(listener: Arrival['listener'], datagram: Buffer, sender: RemoteInfo, socket: Socket): void {
+  #receive(listener: Arrival['listener'], datagram: Buffer, sender: RemoteInfo): void {
     try {
-      const localPort = (listener === 'dhcp' ? this.#dhcp : this.#proxy).port
-      const answer = this.#respond(datagram, { listener, sender, localPort, link: this.#link })
+      const socket = listener === 'dhcp' ? this.#dhcp : this.#proxy
+      const answer = this.#respond(datagram, { listener, sender, localPort: socket.port, link: this.#link })
       if (!answer) return
       const { bytes, to, machine, mac } = answer
-      socket.send(bytes, to.port, to.address, (error) => {
-        if (!error) return
+      socket.send(bytes, to, (error) => {
         const message = `the reply to ${to.address} was not sent (${errorMessage(error)}); check routes and firewall`
         this.#options.report({ service: 'dhcp', type: 'send-failed', level: 'warn', message, machine, mac })
       })

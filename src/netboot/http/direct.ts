@@ -1,25 +1,34 @@
 import { closeSync } from 'node:fs'
 import type { ServerResponse } from 'node:http'
-import { loadShortcuts } from '../shortcuts.ts'
+import { loadSender } from './sender.ts'
+
+/** Node sees none of these bytes, so it must get its socket back well before it would call it idle. */
+const TURNS_PER_TIMEOUT = 4
+const LONGEST_TURN_MS = 30_000
 
 /** Sends part of a file from the page cache to a socket, without copying it through this process. */
 export interface DirectPath extends Disposable {
-  /** Gives how much went out, which is 0 when the socket is full. Only while Node has nothing queued on it. */
+  /** Gives how much went out in one turn, which a failure cuts short. Only while Node has nothing queued on it. */
   send(position: number, bytes: number): Promise<number>
 }
 
 /** Undefined for TLS, and wherever Node does not show its socket's descriptor. */
-export async function openDirectPath(
-  { req: { socket } }: ServerResponse,
-  fileFd: number,
-): Promise<DirectPath | undefined> {
-  const calls = await loadShortcuts()
+export async function openDirectPath(response: ServerResponse, fileFd: number): Promise<DirectPath | undefined> {
+  const { socket } = response.req
+  const sender = 'encrypted' in socket ? undefined : await loadSender()
   const { fd = -1 } = (Reflect.get(socket, '_handle') ?? {}) as { fd?: number }
   // A copy, since Node may close its own during a send, and the number go to another client.
-  const copy = calls && fd >= 0 && !('encrypted' in socket) ? calls.duplicate(fd) : undefined
-  if (!calls || copy === undefined) return undefined
+  const socketFd = fd >= 0 ? sender?.calls.duplicate(fd) : undefined
+  if (!sender || socketFd === undefined) return undefined
+  // Or the copy would keep the connection going after Node has ended it.
+  const hangUp = (): void => sender.calls.hangUp(socketFd)
+  socket.once('close', hangUp)
+  const forMs = Math.min(LONGEST_TURN_MS, (socket.timeout || Infinity) / TURNS_PER_TIMEOUT)
   return {
-    send: (position, bytes) => calls.sendFromFile(copy, fileFd, position, bytes),
-    [Symbol.dispose]: () => closeSync(copy),
+    send: (position, bytes) => sender.send({ socketFd, fileFd, position, bytes, forMs }),
+    [Symbol.dispose]() {
+      socket.off('close', hangUp)
+      closeSync(socketFd)
+    },
   }
 }

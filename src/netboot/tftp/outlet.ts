@@ -31,10 +31,11 @@ export function plainOutlet(socket: Socket, peer: Peer): Outlet {
 
 /** On a port of its own. A whole window goes out in one system call where the kernel can cut it up. */
 export async function openOutlet(address: string, peer: Peer, { windowSize, blockSize }: Terms): Promise<Outlet> {
-  const calls = windowSize > 1 && blockSize >= MIN_SEGMENTED_BLOCK ? await loadShortcuts() : undefined
+  const calls = await loadShortcuts()
   if (!calls) return plainOutlet(await bindSocket(address, 0), peer)
   const fd = calls.bindUdp(address, 0)
-  let isSegmenting = calls.segmentSends(fd, DATA_HEADER_BYTES + blockSize)
+  let isSegmenting =
+    windowSize > 1 && blockSize >= MIN_SEGMENTED_BLOCK && calls.segmentSends(fd, DATA_HEADER_BYTES + blockSize)
   const socket = await bindSocket(address, 0, { fd })
   // A card or a path that cannot take it says so only now. What was lost is sent again, like any loss.
   function onSent(error: Error | null): void {
@@ -46,6 +47,9 @@ export async function openOutlet(address: string, peer: Peer, { windowSize, bloc
   return {
     socket,
     burst: () => (isSegmenting ? MAX_SEGMENTS : 1),
-    send: (bytes) => sendTo(socket, peer, bytes, onSent),
+    send(bytes) {
+      // What Node has queued goes first.
+      if (socket.getSendQueueCount() > 0 || !calls.sendNow(fd, bytes, peer)) sendTo(socket, peer, bytes, onSent)
+    },
   }
 }

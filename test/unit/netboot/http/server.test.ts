@@ -185,7 +185,7 @@ test('a file that shrinks breaks the connection instead of leaving the client wa
   expect((await server.event('read-failed')).message).toContain('shrank')
 })
 
-test('downloads stay intact while stalled clients hold every pooled buffer', async () => {
+test('downloads stay intact while stalled clients wait, and a stop ends them all', async () => {
   await using server = await serveFiles({ kernel })
   const fetchMany = () => Promise.all(Array.from({ length: 8 }, () => server.fetch('/kernel')))
   const replies = await fetchMany()
