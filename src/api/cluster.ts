@@ -4,7 +4,7 @@ import type { Cluster } from './cluster-schema.ts'
 import type { Machine } from './machine-schema.ts'
 import { isName } from './names.ts'
 
-export const DEFAULT_KUBERNETES_VERSION = 'v1.34.3'
+const DEFAULT_KUBERNETES_VERSION = 'v1.34.3'
 export const DEFAULT_POD_SUBNET = '10.244.0.0/16'
 export const DEFAULT_SERVICE_SUBNET = '10.96.0.0/12'
 export const DEFAULT_DNS_DOMAIN = 'cluster.local'
@@ -16,7 +16,7 @@ export const OWNER_LABEL = 'metalman.dev/owned-by'
 /** On a Node, from its kubelet: the uid of the operation that installed it. */
 export const INSTALL_LABEL = 'metalman.dev/install'
 /** On a Machine: while it is not empty, the machine is not installed, changed or deleted. */
-export const INITIALIZERS_ANNOTATION = 'metalman.dev/initializers'
+const INITIALIZERS_ANNOTATION = 'metalman.dev/initializers'
 /** On a Machine in a manifest: "true" has `apply` install it, once. */
 export const PROVISION_ANNOTATION = 'metalman.dev/provision'
 export const CONTROL_PLANE_LABEL = 'node-role.kubernetes.io/control-plane'

@@ -42,7 +42,7 @@ function upsert(document: Document, list: (typeof LISTS)[number], entry: Kubecon
 }
 
 /** `text` with the entries of `added`. The current context is set only if there is none. */
-export function mergedKubeconfig(path: string, text: string, added: Kubeconfig): string {
+function mergedKubeconfig(path: string, text: string, added: Kubeconfig): string {
   const document: Document = parseDocument(text, { compat: 'yaml-1.1', logLevel: 'silent' })
   // The parser's message may quote a credential.
   if (document.errors[0]) throw notAKubeconfig(path, `line ${document.errors[0].linePos?.[0].line} is not YAML`)

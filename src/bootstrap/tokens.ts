@@ -10,7 +10,7 @@ import { apiPath, type KubeSecret } from '../kube-api/objects.ts'
 export const NODE_GROUP = 'system:bootstrappers:kubeadm:default-node-token'
 /** Of the tokens made for one machine. No cluster approves its requests by itself, so metalman can check the name. */
 export const MACHINE_GROUP = 'system:bootstrappers:metalman:machines'
-export const MACHINE_ANNOTATION = 'metalman.dev/machine'
+const MACHINE_ANNOTATION = 'metalman.dev/machine'
 
 const SECRET_TYPE = 'bootstrap.kubernetes.io/token'
 const ALPHABET = 'abcdefghijklmnopqrstuvwxyz0123456789'

@@ -18,7 +18,7 @@ export function recordDiscovery(store: Store, site: string, spec: Discovery['spe
 }
 
 /** By any of its MACs, or by its serial number. */
-export async function findDiscovery(store: Store, id: string): Promise<Discovery | undefined> {
+async function findDiscovery(store: Store, id: string): Promise<Discovery | undefined> {
   const mac = normalizeMac(id) ?? ''
   const isMeant = (one: Discovery): boolean =>
     cardsOf(one).includes(mac) || one.spec.hardware.serial?.toLowerCase() === id.toLowerCase()

@@ -25,7 +25,7 @@ function mappingIn(text: string | undefined): JsonObject {
 }
 
 /** Fails with `bad-cluster-info`. */
-export function parsePublished(kubeconfig: string): Address {
+function parsePublished(kubeconfig: string): Address {
   const fault = (what: string): OperatorError =>
     new OperatorError('bad-cluster-info', `the kubeconfig in kube-public/cluster-info ${what}`, {
       hint: 'repair that ConfigMap, or delete it',

@@ -3,7 +3,7 @@ import { join, sep } from 'node:path'
 import { errorCode } from '../common/errors.ts'
 import { checkTemplateSize } from '../template/render.ts'
 
-export const TEMPLATE_SUFFIX = '.tmpl'
+const TEMPLATE_SUFFIX = '.tmpl'
 const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'])
 
 export interface ImageFile {

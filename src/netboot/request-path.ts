@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer'
 
-export const MAX_PATH_BYTES = 1024
+const MAX_PATH_BYTES = 1024
 
 /** The DHCP end option, which firmware that reads option 67 up to a NUL takes for part of the name. */
 const DHCP_END = 0xff

@@ -2,7 +2,7 @@
 // slicing, ordering and invalid UTF-8 all come out as in Go.
 
 export const REPLACEMENT = 0xfffd
-export const MAX_RUNE = 0x10ffff
+const MAX_RUNE = 0x10ffff
 
 const TAIL = '[\\x80-\\xbf]'
 /** Source of a pattern for one well-formed UTF-8 sequence, or else one byte. */

@@ -4,7 +4,7 @@ import { TemplateFault } from './fault.ts'
 const MIB = 1024 * 1024
 
 export const MAX_TEMPLATE_BYTES = MIB
-export const MAX_OUTPUT_BYTES = 4 * MIB
+const MAX_OUTPUT_BYTES = 4 * MIB
 /** Blocks and parentheses within each other, as written. */
 export const MAX_NESTING = 100
 /** The same while rendering, where `template` calls add to it. */

@@ -11,7 +11,7 @@ import { tempDir } from './files.ts'
 import { tarOf } from './oci.ts'
 
 /** An ELF file that has only these sections. */
-export function elfOf(sections: Record<string, Buffer | string>) {
+function elfOf(sections: Record<string, Buffer | string>) {
   const names = ['.shstrtab', ...Object.keys(sections)]
   const contents = [`${names.join('\0')}\0`, ...Object.values(sections)].map((content) => Buffer.from(content))
   const head = Buffer.alloc(64 * (1 + names.length))

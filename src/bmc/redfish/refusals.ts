@@ -34,7 +34,7 @@ const NOT_YET = new Set([
 const FIRST_PAUSE_MS = 100
 const LONGEST_PAUSE_MS = 3000
 
-export function isTooSoon(error: unknown): error is RedfishRefusal {
+function isTooSoon(error: unknown): error is RedfishRefusal {
   return error instanceof RedfishRefusal && error.messageIds.some((id) => NOT_YET.has(id))
 }
 
@@ -81,7 +81,7 @@ export async function repeatWhileTooSoon(
 }
 
 /** Waits out the firmware's self-test, during which some BMCs take no settings. */
-export function patchSettings(system: RedfishSystem, path: string, body: RedfishBody): Promise<void> {
+function patchSettings(system: RedfishSystem, path: string, body: RedfishBody): Promise<void> {
   return repeatWhileTooSoon(system, system.patience.selfTestMs, () => system.service.patch(path, body))
 }
 

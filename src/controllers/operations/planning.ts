@@ -7,7 +7,7 @@ import { pendingTarget } from '../../inventory/operations/install.ts'
 
 const MAX_NAMED_FAILURES = 10
 
-export function isTargetFinished(target: OperationTarget): boolean {
+function isTargetFinished(target: OperationTarget): boolean {
   return isFinished({ status: target })
 }
 

@@ -4,7 +4,7 @@ import { InputError } from '../../common/errors.ts'
 import { absoluteImageReference, formatImageReference, type ImageReference, parseImageReference } from '../reference.ts'
 
 /** The systems in the catalogue. Their names never mean Docker Hub's images. */
-export const CATALOGUE_FAMILIES = ['debian', 'ubuntu', 'flatcar', 'fcos'] as const
+const CATALOGUE_FAMILIES = ['debian', 'ubuntu', 'flatcar', 'fcos'] as const
 
 export type SystemReference =
   | { kind: 'file'; path: string }

@@ -12,7 +12,7 @@ import type { Api } from './write.ts'
 
 const UNCONDITIONAL_ATTEMPTS = 10
 
-export function locationOf({ kube, namespace }: Api): string {
+function locationOf({ kube, namespace }: Api): string {
   return `namespace ${namespace} of ${kube.server}`
 }
 
