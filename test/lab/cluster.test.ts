@@ -17,9 +17,21 @@ import { startServePxe } from '../support/serve.ts'
 
 const TEST_MS = 90 * 60_000
 
-/** An emulated CPU is too slow for kubeadm's patience, and for keeping a lease. */
+/** Those that a node needs to join and get its pod network. */
+const CONTROLLERS = [
+  'bootstrapsigner,csrapproving,csrsigning',
+  'serviceaccount,serviceaccount-token,root-ca-cert-publisher',
+  'daemonset,nodeipam,nodelifecycle',
+].join(',')
+
+/**
+ * An emulated CPU is too slow for kubeadm's patience, and for keeping a lease. kubeadm's step for CoreDNS gives the API
+ * server ten seconds, whatever it is told.
+ */
 const SLOW = `
 kind: InitConfiguration
+nodeRegistration: {ignorePreflightErrors: [NumCPU]}
+skipPhases: [addon/coredns]
 timeouts: {controlPlaneComponentHealthCheck: 20m, kubeletHealthCheck: 10m, kubernetesAPICall: 10m}
 ---
 kind: JoinConfiguration
@@ -28,7 +40,12 @@ timeouts: {kubeletHealthCheck: 10m, kubernetesAPICall: 10m, discovery: 10m, tlsB
 ${KUBEADM_SETTINGS.replace(
   '\n',
   `
-controllerManager: {extraArgs: [{name: leader-elect, value: 'false'}]}
+apiServer: {extraEnvs: [{name: GOGC, value: '400'}]}
+controllerManager:
+  extraArgs:
+    - {name: leader-elect, value: 'false'}
+    - {name: controllers, value: '${CONTROLLERS}'}
+    - {name: node-monitor-grace-period, value: 10m}
 scheduler: {extraArgs: [{name: leader-elect, value: 'false'}]}
 `,
 )}`
@@ -60,7 +77,8 @@ test(
     const metalman = (...words: string[]) =>
       namespace.mustRun(process.execPath, [BIN, ...words], { env, timeout: TEST_MS })
 
-    const hardware = ['--machines', '2', '--memory', '3G', '--disk-size', '6G', '--accelerator', 'tcg']
+    // Emulated processors take turns, so a second one only adds waiting for locks.
+    const hardware = ['--machines', '2', '--cpus', '1', '--memory', '3G', '--disk-size', '6G', '--accelerator', 'tcg']
     const lab = JSON.parse(await metalman('lab', 'up', ...hardware, '--no-server', '--no-register', '--json'))
     await using _lab = { [Symbol.asyncDispose]: () => metalman('lab', 'down', '--yes').then(() => {}) }
     const host = lab.machines[0].address.replace(/\d+$/, '1')
