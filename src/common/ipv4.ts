@@ -1,7 +1,8 @@
 /** Dotted text to an unsigned 32-bit number. The text must already be a valid address. */
 export function ipv4ToNumber(address: string): number {
   // By hand, since every packet comes here a dozen times.
-  let [value, octet] = [0, 0]
+  let value = 0
+  let octet = 0
   for (let index = 0; index < address.length; index++) {
     const digit = address.charCodeAt(index) - 48
     if (digit < 0) value = (value + octet) * 256
@@ -10,8 +11,11 @@ export function ipv4ToNumber(address: string): number {
   return value + octet
 }
 
+const OCTETS = Array.from({ length: 256 }, (_, octet) => `${octet}.`)
+
 export function numberToIpv4(value: number): string {
-  return `${value >>> 24}.${(value >>> 16) & 255}.${(value >>> 8) & 255}.${value & 255}`
+  if (value === 0) return '0.0.0.0'
+  return `${OCTETS[value >>> 24]}${OCTETS[(value >>> 16) & 255]}${OCTETS[(value >>> 8) & 255]}${value & 255}`
 }
 
 export function prefixToMask(prefix: number): string {

@@ -3,6 +3,7 @@ import { API_VERSION } from '../api/resource.ts'
 import type { Timeline, TimelineEntry } from '../api/timeline.ts'
 import { pause } from '../common/abort.ts'
 import { describeError } from '../common/errors.ts'
+import { isoNow } from '../common/clock.ts'
 import type { Report, ServerEvent } from '../common/report.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Change, Store } from '../store/store.ts'
@@ -10,6 +11,7 @@ import { strangersName, timelineName } from '../store/timelines.ts'
 
 export const MAX_ENTRIES = 100
 const MAX_STRANGERS = 256
+const REPEAT_SPAN = 3
 const MAX_MESSAGE_LENGTH = 500
 const STRANGER_TYPES = new Set(['unknown-mac', 'other-site', 'not-accepted'])
 /** A printer that asks all day must not keep the store busy. */
@@ -21,14 +23,23 @@ const TIMELINES_AT_ONCE = 50
 /** Packets come first: a backlog is written in the lulls, and once a second if there are none. */
 const LULL = { checkMs: 40, busyShare: 0.5, longestWaitMs: 1000 }
 
+function indexOfRepeat(entries: TimelineEntry[], { service, message, mac }: TimelineEntry): number {
+  for (let at = entries.length - 1; at >= Math.max(0, entries.length - REPEAT_SPAN); at--) {
+    const other = entries[at]
+    if (other?.message === message && other.service === service && other.mac === mac) return at
+  }
+  return -1
+}
+
 /** Adds the entry, or counts it with the same one among the last few, so that a loop pushes nothing out. */
 function append(entries: TimelineEntry[], entry: TimelineEntry, isOfStrangers: boolean): void {
-  const isSame = (other: TimelineEntry): boolean =>
-    isOfStrangers ? other.mac === entry.mac : other.service === entry.service && other.message === entry.message
-  const at = entries.findLastIndex(isSame)
-  const [same] = at >= 0 && (isOfStrangers || at >= entries.length - 3) ? entries.splice(at, 1) : []
-  entries.push(same ? { ...entry, count: (same.count ?? 1) + (entry.count ?? 1) } : entry)
-  if (entries.length > (isOfStrangers ? MAX_STRANGERS : MAX_ENTRIES)) entries.shift()
+  const at = isOfStrangers ? entries.findIndex(({ mac }) => mac === entry.mac) : indexOfRepeat(entries, entry)
+  const same = at < 0 ? undefined : entries.splice(at, 1)[0]
+  // Keeping the older object spares the garbage collector in a storm. A stranger's message may have changed.
+  const kept = same && !isOfStrangers ? same : entry
+  if (same) kept.count = (same.count ?? 1) + (entry.count ?? 1)
+  kept.at = entry.at
+  if (entries.push(kept) > (isOfStrangers ? MAX_STRANGERS : MAX_ENTRIES)) entries.shift()
 }
 
 async function lull(signal: AbortSignal): Promise<void> {
@@ -59,7 +70,7 @@ export class Recorder implements AsyncDisposable {
   record({ service, type, level, message, mac }: ServerEvent, machine: Machine | undefined): void {
     const isKept = machine ? level !== 'debug' || type === 'probe' : this.#isNewStranger(type, mac)
     if (!isKept || this.#stop.signal.aborted) return
-    const at = new Date().toISOString()
+    const at = isoNow()
     const entry = { at, service, type, level, message: message.slice(0, MAX_MESSAGE_LENGTH), mac }
     this.#queue(machine ? timelineName(machine) : this.#strangers, [entry])
     this.#writing ??= this.#writeAll()
@@ -84,9 +95,9 @@ export class Recorder implements AsyncDisposable {
   }
 
   #queue(name: string, entries: TimelineEntry[]): void {
-    const waiting = this.#pending.get(name) ?? []
+    let waiting = this.#pending.get(name)
+    if (!waiting) this.#pending.set(name, (waiting = []))
     for (const entry of entries) append(waiting, entry, name === this.#strangers)
-    this.#pending.set(name, waiting)
   }
 
   #takeBatch(): [string, TimelineEntry[]][] {
@@ -130,7 +141,7 @@ export class Recorder implements AsyncDisposable {
       // Another replica's entries may be later; and after a conflict some of ours may be there already.
       const isThere = (entry: TimelineEntry): boolean =>
         entries.some(({ at, message }) => at === entry.at && message === entry.message)
-      for (const entry of added.filter((one) => !isThere(one))) append(entries, entry, name === this.#strangers)
+      for (const entry of added.filter((one) => !isThere(one))) append(entries, { ...entry }, name === this.#strangers)
       entries.sort((one, other) => one.at.localeCompare(other.at))
       const resource: Timeline = {
         apiVersion: API_VERSION,

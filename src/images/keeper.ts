@@ -34,7 +34,7 @@ export class ImageKeeper implements AsyncDisposable {
   /** By full spelling. */
   readonly #images = new Map<string, KeptImage>()
   /** By spelling as asked for, so that a packet costs no parsing. A reference that does not parse has a state. */
-  readonly #asked = new Map<string, KeptImage | ImageState>()
+  readonly #asked: Record<Architecture, Map<string, KeptImage | ImageState>> = { amd64: new Map(), arm64: new Map() }
   readonly #background = new Set<Promise<void>>()
   #closed = false
 
@@ -63,7 +63,9 @@ export class ImageKeeper implements AsyncDisposable {
   retain(wants: Iterable<ImageWant>): void {
     for (const image of this.#images.values()) image.secrets = new Map()
     const wanted = new Set([...wants].map((want) => this.#find(want)))
-    for (const [key, found] of this.#asked) if (!wanted.has(found)) this.#asked.delete(key)
+    for (const asked of Object.values(this.#asked)) {
+      for (const [reference, found] of asked) if (!wanted.has(found)) asked.delete(reference)
+    }
     for (const [key, image] of this.#images) {
       if (wanted.has(image)) continue
       this.#images.delete(key)
@@ -73,9 +75,9 @@ export class ImageKeeper implements AsyncDisposable {
 
   #find({ reference, architecture, pullSecretRef }: ImageWant): KeptImage | ImageState {
     if (this.#closed) return STOPPED
-    const key = `${architecture} ${reference}`
-    let found = this.#asked.get(key)
-    if (!found) this.#asked.set(key, (found = this.#start(reference, architecture)))
+    const asked = this.#asked[architecture]
+    let found = asked.get(reference)
+    if (!found) asked.set(reference, (found = this.#start(reference, architecture)))
     if (pullSecretRef && found instanceof KeptImage && !found.secrets.has(keyOf(pullSecretRef))) {
       found.secrets.set(keyOf(pullSecretRef), pullSecretRef)
       found.retrySoon()

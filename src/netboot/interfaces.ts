@@ -142,10 +142,16 @@ function sourceFor(peer: string, addresses: LocalAddress[], routes: Route[]): Lo
   return addressInSubnetOf(peer, addresses) ?? sourceOfRoute(routes.find(leadsThere), addresses)
 }
 
+let lastSource: { peer: string; network: HostNetwork; address: string | undefined } | undefined
+
 /** The address that we would reach a peer from, by tables at most a second old. */
 export function localAddressFor(peer: string): string | undefined {
-  const { addresses, routes } = recentNetwork(CACHE_MS)
-  return sourceFor(peer, addresses, routes)?.address
+  const network = recentNetwork(CACHE_MS)
+  // A relay asks many times in a row.
+  if (lastSource?.peer !== peer || lastSource.network !== network) {
+    lastSource = { peer, network, address: sourceFor(peer, network.addresses, network.routes)?.address }
+  }
+  return lastSource.address
 }
 
 const recentNeighbours = cached(() => {

@@ -3,9 +3,14 @@ import { retryOnConflict } from './modify.ts'
 import { serverRecordName } from './servers.ts'
 import type { Store } from './store.ts'
 
+/** Every packet asks, and a name that is joined anew is slow to look up. */
+const names = new WeakMap<object, string>()
+
 /** By uid: a machine that is made anew under the same name has no past. */
 export function timelineName({ metadata }: Machine): string {
-  return `machine-${metadata.uid}`
+  let name = names.get(metadata)
+  if (!name) names.set(metadata, (name = `machine-${metadata.uid}`))
+  return name
 }
 
 export function strangersName(site: string): string {

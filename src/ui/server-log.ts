@@ -1,3 +1,4 @@
+import { isoNow } from '../common/clock.ts'
 import type { Level, ServerEvent } from '../common/report.ts'
 import { printable } from './table.ts'
 
@@ -54,7 +55,7 @@ export class ServerLog {
   }
 
   #format(event: ServerEvent): string {
-    const time = new Date().toISOString()
+    const time = isoNow()
     if (this.#options.format === 'json') return JSON.stringify({ time, ...event })
     const who = [event.machine, event.mac ?? event.address].filter(Boolean).join(' ')
     const text = who ? `${who}: ${event.message}` : event.message

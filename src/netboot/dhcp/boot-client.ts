@@ -25,7 +25,9 @@ const IPXE_FEATURE = { http: 0x13, bzImage: 0x18, efi: 0x24 } as const
 function architecturesOf(options: Options, vendorClass: string): number[] {
   const list = options.get(OPTION.architecture)
   if (!list || list.length < 2) return [Number(/:Arch:(\d{5})/.exec(vendorClass)?.[1] ?? 0)]
-  return Array.from({ length: list.length >> 1 }, (_, index) => list.readUInt16BE(2 * index))
+  const architectures: number[] = []
+  for (let at = 0; at + 1 < list.length; at += 2) architectures.push(list.readUInt16BE(at))
+  return architectures
 }
 
 /** iPXE sends its class bare; RFC 3004 wants a list with a length before each. */

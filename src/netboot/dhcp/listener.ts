@@ -9,6 +9,8 @@ import type { Endpoint } from './destination.ts'
 const RECEIVE_BUFFER_BYTES = 4 * 1024 * 1024
 /** Node reads 32 datagrams a turn, so among a thousand downloads a queue of requests would wait for seconds. */
 const READ_AT_ONCE = 512
+/** Waking a relay on this host costs more than making a reply, and replies sent back to back wake it once. */
+const SEND_AT_ONCE = 16
 
 export interface ListenerOptions {
   service: string
@@ -19,6 +21,8 @@ export interface ListenerOptions {
   onDatagram(datagram: Buffer, sender: RemoteInfo): void
   onError(error: unknown): void
 }
+
+type Reply = [datagram: Buffer, to: Endpoint, onFailure: (error: Error) => void]
 
 async function loadDevice(interfaceName: string): Promise<SystemCalls> {
   try {
@@ -40,6 +44,7 @@ export class Listener {
   #socket: Socket | undefined
   #sendNow: ((datagram: Buffer, to: Endpoint) => boolean) | undefined
   #interfaceIndex = 0
+  #replies: Reply[] = []
 
   constructor(options: ListenerOptions) {
     this.#options = options
@@ -85,6 +90,7 @@ export class Listener {
         if (!next) break
         this.#options.onDatagram(next[0], next[1])
       }
+      this.#sendReplies()
     })
     this.#socket = socket
     this.#sendNow = (datagram, to) => fd !== undefined && device?.sendNow(fd, datagram, to) === true
@@ -92,9 +98,21 @@ export class Listener {
     this.port = socket.address().port
   }
 
-  send(datagram: Buffer, to: Endpoint, onFailure: (error: Error) => void): void {
-    if (!this.#socket || this.#sendNow?.(datagram, to)) return
-    this.#socket.send(datagram, to.port, to.address, (error) => error && onFailure(error))
+  /** Only from within `onDatagram`. */
+  send(...reply: Reply): void {
+    if (this.#replies.push(reply) >= SEND_AT_ONCE) this.#sendReplies()
+  }
+
+  #sendReplies(): void {
+    for (const [datagram, to, onFailure] of this.#replies.splice(0)) {
+      if (this.#sendNow?.(datagram, to)) continue
+      try {
+        this.#socket?.send(datagram, to.port, to.address, (error) => error && onFailure(error))
+      } catch (error) {
+        // Such as to port 0.
+        onFailure(error as Error)
+      }
+    }
   }
 
   async close(): Promise<void> {

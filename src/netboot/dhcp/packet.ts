@@ -71,7 +71,8 @@ const FIXED_LENGTHS = [
   [OPTION.requestedAddress, 4],
   [OPTION.serverId, 4],
 ] as const
-const HEX = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, '0'))
+const HEX_DIGITS = Buffer.from('0123456789abcdef')
+const macText = Buffer.from('00:00:00:00:00:00')
 
 /** Adds the options in `bytes` to `options`, joining split ones. Returns what is wrong, if anything. */
 function readOptions(bytes: Buffer, start: number, end: number, options: Options): string | undefined {
@@ -96,10 +97,24 @@ export function subOptions(value: Buffer): Options {
   return options
 }
 
+/** In one piece, since a joined string is slow to look up. */
 function readMac(bytes: Buffer): string {
-  let mac = ''
-  for (let index = 0; index < MAC_BYTES; index++) mac += (index ? ':' : '') + HEX[bytes[AT.mac + index] ?? 0]
-  return mac
+  for (let index = 0; index < MAC_BYTES; index++) {
+    const byte = bytes[AT.mac + index] ?? 0
+    macText[3 * index] = HEX_DIGITS[byte >> 4] ?? 0
+    macText[3 * index + 1] = HEX_DIGITS[byte & 15] ?? 0
+  }
+  return macText.toString('latin1')
+}
+
+function writeMac(bytes: Buffer, mac: string): void {
+  // The letters have bit 6 set, and their low four bits count from 1.
+  const digit = (at: number): number => (mac.charCodeAt(at) & 15) + (mac.charCodeAt(at) >> 6) * 9
+  for (let index = 0; index < MAC_BYTES; index++) bytes[AT.mac + index] = 16 * digit(3 * index) + digit(3 * index + 1)
+}
+
+function writeAddress(bytes: Buffer, address: string, at: number): void {
+  if (address !== NO_ADDRESS) bytes.writeUInt32BE(ipv4ToNumber(address), at)
 }
 
 /** Never throws. Option values share memory with `bytes`. */
@@ -158,21 +173,22 @@ export function encodePacket(packet: Packet): Buffer {
   bytes[2] = MAC_BYTES
   bytes.writeUInt32BE(packet.xid, AT.xid)
   bytes.writeUInt16BE(packet.flags, AT.flags)
-  for (const field of ['ciaddr', 'yiaddr', 'siaddr', 'giaddr'] as const) {
-    if (packet[field] !== NO_ADDRESS) bytes.writeUInt32BE(ipv4ToNumber(packet[field]), AT[field])
-  }
-  bytes.write(packet.mac.replaceAll(':', ''), AT.mac, MAC_BYTES, 'hex')
-  bytes.write(packet.file, AT.file, MAX_FILE_BYTES)
+  writeAddress(bytes, packet.ciaddr, AT.ciaddr)
+  writeAddress(bytes, packet.yiaddr, AT.yiaddr)
+  writeAddress(bytes, packet.siaddr, AT.siaddr)
+  writeAddress(bytes, packet.giaddr, AT.giaddr)
+  writeMac(bytes, packet.mac)
+  if (packet.file) bytes.write(packet.file, AT.file, MAX_FILE_BYTES)
   bytes.writeUInt32BE(COOKIE, COOKIE_AT)
   let at = OPTIONS_AT
   for (const [code, value] of packet.options) {
     let written = 0
     do {
-      const length = value.copy(bytes, at + 2, written, written + MAX_OPTION_BYTES)
-      bytes[at] = code
-      bytes[at + 1] = length
-      at += 2 + length
-      written += length
+      const end = Math.min(value.length, written + MAX_OPTION_BYTES)
+      bytes[at++] = code
+      bytes[at++] = end - written
+      // For a few bytes, quicker than a copy.
+      while (written < end) bytes[at++] = value[written++] ?? 0
     } while (written < value.length)
   }
   bytes[at] = END

@@ -38,12 +38,13 @@ const LEASE_TIME = Buffer.alloc(4)
 LEASE_TIME.writeUInt32BE(LEASE_SECONDS)
 /** PXE discovery control (6) = 8: load the named file without looking for a boot server. */
 const SKIP_DISCOVERY = Buffer.from([6, 1, 8, 255])
+const MESSAGE_TYPES = Array.from({ length: MESSAGE.inform }, (_, type) => Buffer.of(type))
 const UUID_OPTION_BYTES = 17
 const DATAGRAM_BYTES = { least: 576, most: 1500, headers: 28 } as const
 
 function startReply({ request, serverId }: Exchange, type: number): Packet {
   const options: Options = new Map()
-  options.set(OPTION.messageType, Buffer.from([type])).set(OPTION.serverId, addressBytes(serverId))
+  options.set(OPTION.messageType, MESSAGE_TYPES[type] ?? Buffer.of(type)).set(OPTION.serverId, addressBytes(serverId))
   const clientId = request.options.get(OPTION.clientId)
   if (clientId) options.set(OPTION.clientId, clientId)
   const uuid = request.options.get(OPTION.uuid)

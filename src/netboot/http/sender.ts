@@ -1,11 +1,15 @@
 import { once } from 'node:events'
 import { closeSync } from 'node:fs'
+import { availableParallelism } from 'node:os'
 import { Worker } from 'node:worker_threads'
 import { packagePath } from '../../common/package-files.ts'
 import { loadShortcuts, type SystemCalls } from '../shortcuts.ts'
 import type { Job, JobResult } from './sender-thread.ts'
 
-/** This side of sender-thread.ts. One serves the whole process, and keeps it alive only while it has work. */
+/** Two outrun a jump host's network card, and each takes memory. */
+const MOST_THREADS = 2
+
+/** This side of sender-thread.ts. It keeps the process alive only while it has work. */
 class Sender {
   readonly calls: SystemCalls
   readonly #thread: Worker
@@ -60,10 +64,12 @@ async function start(): Promise<Sender | undefined> {
   }
 }
 
-let starting: Promise<Sender | undefined> | undefined
+const starting: Promise<Sender | undefined>[] = []
+let turn = 0
 
-/** Undefined where there can be none, and files must go through a buffer. */
+/** Each in turn. Undefined where there can be none, and files must go through a buffer. */
 export async function loadSender(): Promise<Sender | undefined> {
-  const sender = await (starting ??= start().catch(() => undefined))
+  turn = (turn + 1) % Math.min(MOST_THREADS, availableParallelism())
+  const sender = await (starting[turn] ??= start().catch(() => undefined))
   return sender?.hasEnded ? undefined : sender
 }
