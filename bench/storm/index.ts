@@ -3,14 +3,21 @@ import { readFile, writeFile } from 'node:fs/promises'
 import { BIN, cleanEnvironment } from '../../test/support/cli.ts'
 import { mustRun, type Started } from '../../test/support/process.ts'
 import { startServePxe } from '../../test/support/serve.ts'
-import type { Finding } from '../finding.ts'
+import { type Finding, median } from '../finding.ts'
 import { atftpd, dnsmasq, kea, nginx, tftpdHpa } from './peers.ts'
 import { leases, openRack, type Rack, type Result } from './rack.ts'
 
 const [FEW, MANY] = [1000, 10_000]
+const ROUNDS = 3
 
-async function metalman(rack: Rack, machines: number): Promise<Started & { startSeconds: number }> {
-  const [stateDir, file] = [rack.path(`state-${machines}`), rack.path('rack.csv')]
+type Figures = Result & { megabytes?: number; startSeconds?: number }
+
+async function metalman(
+  rack: Rack,
+  machines: number,
+  roundNumber: number,
+): Promise<Started & { startSeconds: number }> {
+  const [stateDir, file] = [rack.path(`state-${machines}-${roundNumber}`), rack.path('rack.csv')]
   await writeFile(file, ['mac,ip', ...leases(machines).map(({ mac, ip }) => `${mac},${ip}/16`)].join('\n'))
   const words = [BIN, 'machine', 'import', file, '--netboot-image', `dir:${rack.path('boot')}`]
   await mustRun(process.execPath, words, { env: cleanEnvironment(stateDir) })
@@ -43,34 +50,61 @@ function compared(work: string, unit: string, goal: number, ours: Result, peers:
   return { work, ours: shown(ours), peer, result: `${ratio.toFixed(2)} times`, goal: `at least ${goal}`, met }
 }
 
+/** Every server once. */
+async function round(rack: Rack, number: number): Promise<Record<string, Figures>> {
+  await using small = await metalman(rack, FEW, number)
+  const fewDhcp = { ...(await rack.load('dhcp', FEW)), startSeconds: small.startSeconds }
+  await small.stop()
+  const theirStorm = await measured(rack, 'storm', dnsmasq(rack, MANY), nginx(rack))
+  await using large = await metalman(rack, MANY, number)
+  const result = await rack.load('storm', MANY)
+  const megabytes = Number(/VmHWM:\s*(\d+)/.exec(await readFile(`/proc/${large.pid}/status`, 'utf8'))?.[1]) / 1000
+  const ours = {
+    storm: { ...result, megabytes, startSeconds: large.startSeconds },
+    tftp: await rack.load('tftp', MANY),
+    http: await rack.load('http', MANY),
+    dhcp: await rack.load('dhcp', MANY),
+  }
+  await large.stop()
+  return {
+    ...ours,
+    fewDhcp,
+    theirStorm,
+    kea: await measured(rack, 'dhcp', kea(rack, MANY)),
+    nginx: await measured(rack, 'http', nginx(rack)),
+    atftpd: await measured(rack, 'tftp', atftpd(rack)),
+    tftpdHpa: await measured(rack, 'tftp', tftpdHpa(rack)),
+    dnsmasq: await measured(rack, 'dhcp', dnsmasq(rack, MANY)),
+  }
+}
+
+/** The median of each figure, and every failure. */
+function summary(rounds: Record<string, Figures>[], name: string): Required<Figures> {
+  const all = rounds.flatMap((results) => results[name] ?? [])
+  const of = (figure: Exclude<keyof Figures, 'failures'>): number => median(all.map((one) => one[figure] ?? NaN))
+  const failures = all.flatMap((one) => one.failures ?? [])
+  return {
+    seconds: of('seconds'),
+    rate: of('rate'),
+    p99: of('p99'),
+    megabytes: of('megabytes'),
+    startSeconds: of('startSeconds'),
+    failures: failures.length > 0 ? failures : null,
+  }
+}
+
 export async function run(): Promise<Finding[]> {
   await using rack = await openRack()
-  await using small = await metalman(rack, FEW)
-  const fewDhcp = await rack.load('dhcp', FEW)
-  await small.stop()
-  await using large = await metalman(rack, MANY)
-  const storm = await rack.load('storm', MANY)
-  const megabytes = Number(/VmHWM:\s*(\d+)/.exec(await readFile(`/proc/${large.pid}/status`, 'utf8'))?.[1]) / 1000
-  const [tftp, http, dhcp] = [
-    await rack.load('tftp', MANY),
-    await rack.load('http', MANY),
-    await rack.load('dhcp', MANY),
-  ]
-  await large.stop()
-
-  const theirStorm = await measured(rack, 'storm', dnsmasq(rack, MANY), nginx(rack))
+  const rounds: Record<string, Figures>[] = []
+  while (rounds.length < ROUNDS) rounds.push(await round(rack, rounds.length))
+  const of = (name: string): Required<Figures> => summary(rounds, name)
+  const [storm, theirStorm, dhcp, fewDhcp] = [of('storm'), of('theirStorm'), of('dhcp'), of('fewDhcp')]
   const outcome = ({ seconds, failures }: Result): string => `${seconds.toFixed(1)} s, ${failures?.length ?? 0} failed`
-  const growth = large.startSeconds / small.startSeconds
+  const growth = storm.startSeconds / fewDhcp.startSeconds
   return [
-    compared('relayed DHCP exchanges', '/s', 2, dhcp, {
-      Kea: await measured(rack, 'dhcp', kea(rack, MANY)),
-      dnsmasq: await measured(rack, 'dhcp', dnsmasq(rack, MANY)),
-    }),
-    compared('32 TFTP reads', 'MB/s', 1.2, tftp, {
-      atftpd: await measured(rack, 'tftp', atftpd(rack)),
-      'tftpd-hpa': await measured(rack, 'tftp', tftpdHpa(rack)),
-    }),
-    compared('64 HTTP clients', 'MB/s', 1, http, { nginx: await measured(rack, 'http', nginx(rack)) }),
+    compared('relayed DHCP exchanges', '/s', 2, dhcp, { Kea: of('kea'), dnsmasq: of('dnsmasq') }),
+    compared('32 TFTP reads', 'MB/s', 1.2, of('tftp'), { atftpd: of('atftpd'), 'tftpd-hpa': of('tftpdHpa') }),
+    compared('64 HTTP clients', 'MB/s', 1, of('http'), { nginx: of('nginx') }),
     {
       work: '1,000 machines at once',
       ours: outcome(storm),
@@ -89,17 +123,17 @@ export async function run(): Promise<Finding[]> {
     },
     {
       work: 'peak memory meanwhile',
-      ours: `${megabytes.toFixed(0)} MB`,
+      ours: `${storm.megabytes.toFixed(0)} MB`,
       peer: '-',
       result: '-',
       goal: 'under 400 MB',
-      met: megabytes < 400,
+      met: storm.megabytes < 400,
     },
     compared('DHCP, 10,000 machines', '/s', 0.8, dhcp, { '1,000 machines': fewDhcp }),
     {
       work: 'start, 10,000 machines',
-      ours: `${large.startSeconds.toFixed(1)} s`,
-      peer: `1,000 machines ${small.startSeconds.toFixed(1)} s`,
+      ours: `${storm.startSeconds.toFixed(1)} s`,
+      peer: `1,000 machines ${fewDhcp.startSeconds.toFixed(1)} s`,
       result: `${growth.toFixed(1)} times`,
       goal: 'at most 10',
       met: growth <= 10,

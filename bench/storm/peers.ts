@@ -1,5 +1,7 @@
 // Debian's servers, each set up for speed: no lease file, no ping and no log of requests.
 import { writeFile } from 'node:fs/promises'
+import { debianArchive } from '../../test/support/debian.ts'
+import { cachedFixture } from '../../test/support/fixture-cache.ts'
 import type { Started } from '../../test/support/process.ts'
 import { until } from '../../test/support/wait.ts'
 import { leases, type Rack, SERVER } from './rack.ts'
@@ -59,8 +61,20 @@ export function atftpd(rack: Rack): Promise<Started> {
   return listening(rack, 69, 'atftpd', [...words, '--logfile=/dev/null', rack.path('boot')])
 }
 
-export function tftpdHpa(rack: Rack): Promise<Started> {
-  return listening(rack, 69, 'in.tftpd', ['--foreground', '--ipv4', '--user', 'nobody', '--secure', rack.path('boot')])
+/** Unpacked, since its package and atftpd's cannot be installed together. */
+export async function tftpdHpa(rack: Rack): Promise<Started> {
+  const tree = await cachedFixture('tftpd-hpa', ['bookworm'], async (folder) => {
+    await using archive = await debianArchive('bookworm')
+    await archive.unpack(['tftpd-hpa'], folder)
+  })
+  return listening(rack, 69, `${tree}/usr/sbin/in.tftpd`, [
+    '--foreground',
+    '--ipv4',
+    '--user',
+    'nobody',
+    '--secure',
+    rack.path('boot'),
+  ])
 }
 
 export async function nginx(rack: Rack): Promise<Started> {
