@@ -9,6 +9,7 @@ import { readDecompressed } from './decompress.ts'
 import { flush } from './files.ts'
 import { type Content, type Folder, LayerTree, quote } from './layer-tree.ts'
 import { invalidImage, LIMITS } from './limits.ts'
+import { checkSize } from './tar-size.ts'
 
 const SUBTREE = 'disk'
 const MAX_WARNINGS = 20
@@ -134,6 +135,7 @@ class Unpacker {
     try {
       let index = 0
       for await (const entry of archive) {
+        checkSize(entry.header)
         const path = visit(entry.header, index++)
         if (path === undefined) {
           entry.on('error', () => {}).resume()

@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises'
 import { extract } from 'tar-stream'
 import { errorMessage, OperatorError } from '../../common/errors.ts'
 import { readDecompressed } from '../decompress.ts'
+import { checkSize } from '../tar-size.ts'
 
 /** Files by path, without a leading slash. A string is a symbolic link's target. */
 export type Tree = Map<string, Buffer | string>
@@ -61,6 +62,7 @@ export async function readDeb(path: string, reading: DebReading): Promise<Tree> 
   const collect = async (): Promise<void> => {
     let kept = 0
     for await (const entry of entries) {
+      checkSize(entry.header)
       const { type, size, linkname } = entry.header
       const file = treePath(entry.header.name)
       const isWanted = reading.wanted(file)

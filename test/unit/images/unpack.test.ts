@@ -143,6 +143,19 @@ test('layers that are cut short, are not archives or need a huge window are refu
   }
 })
 
+test.each([
+  ['binary, of no known kind', Buffer.from('cfcf30303030303030303130', 'hex')],
+  ['binary and negative', Buffer.alloc(12, 0xff)],
+  ['binary and huge', Buffer.from('80ffffffffffffffffffffff', 'hex')],
+  ['not a number', Buffer.from('zzzzzzzzzzz ')],
+])('an entry whose size is %s is refused', async (_kind, size) => {
+  const layer = await tarOf([file('disk/a')])
+  size.copy(layer, 124)
+  const checksum = layer.fill(' ', 148, 156).reduce((sum, byte, at) => (at < 512 ? sum + byte : sum), 0)
+  layer.write(`${checksum.toString(8).padStart(6, '0')}\0`, 148)
+  await expect(unpack(layer)).rejects.toThrow('layer 1 is not a readable tar archive')
+})
+
 test('no mixture of links, files and whiteouts leads outside the image', async () => {
   const path = (...parts) => fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 3 }).map((p) => p.join('/'))
   const name = path('a', 'b', 'c', '.wh.a', '.wh..wh..opq').map((rest) => `disk/${rest}`)
