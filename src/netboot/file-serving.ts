@@ -34,7 +34,25 @@ async function readFully(file: FileHandle, target: Buffer, position: number): Pr
 }
 
 /** `version` changes whenever the file is replaced or written to. */
-export async function openContent(path: string): Promise<Content & { version: string }> {
+type FileContent = Content & { version: string }
+
+const opening = new Map<string, { content: Promise<FileContent>; users: number }>()
+
+/** Those who ask while the file is being opened share its descriptor, and the last of them closes it. */
+export async function openContent(path: string): Promise<FileContent> {
+  const shared = opening.get(path) ?? { content: openFile(path).finally(() => opening.delete(path)), users: 0 }
+  opening.set(path, shared)
+  shared.users++
+  const content = await shared.content
+  return {
+    ...content,
+    async [Symbol.asyncDispose]() {
+      if (--shared.users === 0) await content[Symbol.asyncDispose]()
+    },
+  }
+}
+
+async function openFile(path: string): Promise<FileContent> {
   // Without O_NONBLOCK, opening a FIFO would hold one of the few file-system threads for ever.
   const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK)
   try {

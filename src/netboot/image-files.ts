@@ -14,8 +14,18 @@ export interface ImageFile {
   isTemplate: boolean
 }
 
+/** In a storm hundreds ask for one file at once, and one search answers them all. */
+const searches = new Map<string, Promise<ImageFile | undefined>>()
+
 /** The template for `path`, else the file itself. `root` must be a real path. */
-export async function findImageFile(root: string, path: string): Promise<ImageFile | undefined> {
+export function findImageFile(root: string, path: string): Promise<ImageFile | undefined> {
+  const key = `${root}\0${path}`
+  let found = searches.get(key)
+  if (!found) searches.set(key, (found = search(root, path).finally(() => searches.delete(key))))
+  return found
+}
+
+async function search(root: string, path: string): Promise<ImageFile | undefined> {
   if (path.endsWith(TEMPLATE_SUFFIX)) return undefined
   for (const name of [path + TEMPLATE_SUFFIX, path]) {
     const realPath = await regularFileInside(root, name)
