@@ -19,7 +19,7 @@ const F_DUPFD_CLOEXEC = 1030
 const SOCKADDR_IN_BYTES = 16
 const SHUT_RDWR = 2
 const RWF_NOWAIT = 8
-const EPOLLOUT = 4
+const EPOLL_FOR = { data: 1, room: 4 }
 const EPOLL_CTL_ADD = 1
 const EPOLL_CTL_DEL = 2
 /** In 32-bit words: only x86-64 packs this structure. */
@@ -142,9 +142,9 @@ export function openWatch(): number {
   return checked('epoll_create1', epollCreate(SOCK_CLOEXEC))
 }
 
-export function watchForRoom(watchFd: number, socketFd: number): boolean {
+export function watch(watchFd: number, socketFd: number, wanted: keyof typeof EPOLL_FOR): boolean {
   const event = new Int32Array(EPOLL_EVENT.words)
-  event[0] = EPOLLOUT
+  event[0] = EPOLL_FOR[wanted]
   event[EPOLL_EVENT.dataAt] = socketFd
   return epollControl(watchFd, EPOLL_CTL_ADD, socketFd, event) === 0
 }
@@ -155,8 +155,8 @@ export function unwatch(watchFd: number, socketFd: number): void {
 
 const readyEvents = new Int32Array(READY_AT_ONCE * EPOLL_EVENT.words)
 
-/** Blocks the thread. Gives the sockets that have room, or have failed. */
-export function waitForRoom(watchFd: number, limitMs: number): number[] {
+/** Blocks the thread for up to `limitMs`. Gives the sockets that have what was wanted, or have failed. */
+export function readySockets(watchFd: number, limitMs: number): number[] {
   const count = Number(epollWait(watchFd, readyEvents, READY_AT_ONCE, limitMs))
   const sockets: number[] = []
   for (let index = 0; index < count; index++) {

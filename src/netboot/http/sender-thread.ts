@@ -1,6 +1,6 @@
 // The thread that feeds files to sockets. A thousand downloads, or a slow disk, then delay no DHCP reply.
 import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from 'node:worker_threads'
-import { sendFromFile, unwatch, waitForRoom } from '../system-calls.ts'
+import { sendFromFile, unwatch, readySockets } from '../system-calls.ts'
 
 export interface Job {
   socketFd: number
@@ -43,7 +43,7 @@ function advance(socketFd: number): void {
 port.on('message', (first: Job) => {
   take(first)
   for (let checkedAt = performance.now(); jobs.size > 0;) {
-    const ready = waitForRoom(watchFd, CHECK_MS)
+    const ready = readySockets(watchFd, CHECK_MS)
     for (let next; (next = receiveMessageOnPort(port));) take(next.message as Job)
     for (const socketFd of ready) advance(socketFd)
     const now = performance.now()

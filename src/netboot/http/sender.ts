@@ -40,7 +40,7 @@ class Sender {
 
   /** Gives how much went out. Both descriptors must stay open until then. */
   send(job: Job): Promise<number> {
-    if (this.#hasEnded || !this.calls.watchForRoom(this.#watchFd, job.socketFd)) return Promise.resolve(0)
+    if (this.#hasEnded || !this.calls.watch(this.#watchFd, job.socketFd, 'room')) return Promise.resolve(0)
     this.#thread.ref()
     this.#thread.postMessage(job)
     return new Promise((resolve, reject) => this.#waiting.set(job.socketFd, { resolve, reject }))

@@ -1,15 +1,22 @@
 import type { Socket } from 'node:dgram'
 import { loadShortcuts } from '../shortcuts.ts'
+import { type Receiver, receiveOn } from './inbox.ts'
 import type { Terms } from './options.ts'
 import { DATA_HEADER_BYTES } from './packets.ts'
-import { bindSocket, type Peer, sendTo } from './socket.ts'
+import { bindSocket, closeSocket, type Peer, sendTo } from './socket.ts'
 
 /** Where a transfer's packets go. */
 export interface Outlet {
-  socket: Socket
   /** How many DATA packets, back to back, one send may hold. */
   burst(): number
   send(bytes: Buffer): void
+}
+
+/** A port of the transfer's own. */
+export interface OwnOutlet extends Outlet {
+  socket: Socket
+  listen(receive: Receiver): void
+  close(): Promise<void>
 }
 
 /** The kernel's limit. */
@@ -26,17 +33,23 @@ function isOpen(socket: Socket): boolean {
 }
 
 export function plainOutlet(socket: Socket, peer: Peer): Outlet {
-  return { socket, burst: () => 1, send: (bytes) => sendTo(socket, peer, bytes) }
+  return { burst: () => 1, send: (bytes) => sendTo(socket, peer, bytes) }
 }
 
-/** On a port of its own. A whole window goes out in one system call where the kernel can cut it up. */
-export async function openOutlet(address: string, peer: Peer, { windowSize, blockSize }: Terms): Promise<Outlet> {
+function plainOwnOutlet(socket: Socket, peer: Peer): OwnOutlet {
+  const listen = (receive: Receiver): void => void socket.on('message', receive)
+  return { ...plainOutlet(socket, peer), socket, listen, close: () => closeSocket(socket) }
+}
+
+/** A whole window goes out in one system call where the kernel can cut it up. */
+export async function openOutlet(address: string, peer: Peer, { windowSize, blockSize }: Terms): Promise<OwnOutlet> {
   const calls = await loadShortcuts()
-  if (!calls) return plainOutlet(await bindSocket(address, 0), peer)
+  if (!calls) return plainOwnOutlet(await bindSocket(address, 0), peer)
   const fd = calls.bindUdp(address, 0)
   let isSegmenting =
     windowSize > 1 && blockSize >= MIN_SEGMENTED_BLOCK && calls.segmentSends(fd, DATA_HEADER_BYTES + blockSize)
   const socket = await bindSocket(address, 0, { fd })
+  let stopReceiving: (() => void) | undefined
   // A card or a path that cannot take it says so only now. What was lost is sent again, like any loss.
   function onSent(error: Error | null): void {
     if (!error || !isSegmenting) return
@@ -47,6 +60,11 @@ export async function openOutlet(address: string, peer: Peer, { windowSize, bloc
   return {
     socket,
     burst: () => (isSegmenting ? MAX_SEGMENTS : 1),
+    listen: (receive) => (stopReceiving = receiveOn(calls, socket, fd, receive)),
+    close() {
+      stopReceiving?.()
+      return closeSocket(socket)
+    },
     send(bytes) {
       // What Node has queued goes first.
       if (socket.getSendQueueCount() > 0 || !calls.sendNow(fd, bytes, peer)) sendTo(socket, peer, bytes, onSent)

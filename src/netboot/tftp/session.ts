@@ -1,4 +1,3 @@
-import type { Socket } from 'node:dgram'
 import { errorMessage } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
 import type { FileRequest, ResolveFile } from '../contracts.ts'
@@ -6,10 +5,10 @@ import { contentOfBytes, missEvent, openContent, outcomeEvent, type Content, typ
 import { Blocks } from './blocks.ts'
 import type { Listener } from './listeners.ts'
 import { negotiate, type Terms } from './options.ts'
-import { openOutlet, type Outlet, plainOutlet } from './outlet.ts'
+import { openOutlet, type Outlet, type OwnOutlet, plainOutlet } from './outlet.ts'
 import { encodeError, ERROR_CODE, parsePacket, type ReadRequest } from './packets.ts'
 import { netasciiReader, octetReader } from './readers.ts'
-import { closeSocket, sendTo, type Peer } from './socket.ts'
+import { sendTo, type Peer } from './socket.ts'
 import { Transfer } from './transfer.ts'
 
 export interface SessionOptions {
@@ -47,7 +46,7 @@ export class Session {
     }
     let machine: string | undefined
     let content: Content | undefined
-    let ownSocket: Socket | undefined
+    let own: OwnOutlet | undefined
     try {
       const found = await resolve(request)
       machine = found.machine
@@ -65,15 +64,16 @@ export class Session {
         singlePort,
       } = this.#options
       const terms = negotiate(options, mode === 'netascii' ? undefined : content.size, maxBlockSize)
-      const outlet = singlePort ? plainOutlet(listener.socket, peer) : await openOutlet(listener.address, peer, terms)
-      if (!singlePort) ownSocket = this.#listenOn(outlet.socket)
+      own = singlePort ? undefined : await openOutlet(listener.address, peer, terms)
+      if (own) this.#listenOn(own)
+      const outlet = own ?? plainOutlet(listener.socket, peer)
       if (!this.over) report(outcomeEvent(request, machine, await this.#send(content, terms, outlet)))
     } catch (error) {
       this.#refuse(ERROR_CODE.other, 'server error')
       report(missEvent(request, { kind: 'failed', type: 'read-failed', reason: errorMessage(error), machine }))
     } finally {
       this.over = true
-      await Promise.all([content?.[Symbol.asyncDispose](), ownSocket && closeSocket(ownSocket)])
+      await Promise.all([content?.[Symbol.asyncDispose](), own?.close()])
     }
   }
 
@@ -81,9 +81,10 @@ export class Session {
     sendTo(this.#options.listener.socket, this.#options.peer, encodeError(code, text))
   }
 
-  #listenOn(socket: Socket): Socket {
+  #listenOn(outlet: OwnOutlet): void {
     const { peer } = this.#options
-    return socket.on('message', (datagram, sender) => {
+    const { socket } = outlet
+    outlet.listen((datagram, sender) => {
       const packet = parsePacket(datagram)
       if (sender.port === peer.port && sender.address === peer.address) this.transfer?.receive(packet)
       else if (packet.kind === 'ack') sendTo(socket, sender, encodeError(ERROR_CODE.unknownPort, 'unknown transfer ID'))
