@@ -64,12 +64,15 @@ async function start(): Promise<Sender | undefined> {
   }
 }
 
-const starting: Promise<Sender | undefined>[] = []
+let starting: Promise<(Sender | undefined)[]> | undefined
 let turn = 0
 
 /** Each in turn. Undefined where there can be none, and files must go through a buffer. */
 export async function loadSender(): Promise<Sender | undefined> {
-  turn = (turn + 1) % Math.min(MOST_THREADS, availableParallelism())
-  const sender = await (starting[turn] ??= start().catch(() => undefined))
+  // All at once, so that the first download shows what the server will keep open.
+  const length = Math.min(MOST_THREADS, availableParallelism())
+  const senders = await (starting ??= Promise.all(Array.from({ length }, () => start().catch(() => undefined))))
+  turn = (turn + 1) % senders.length
+  const sender = senders[turn]
   return sender?.hasEnded ? undefined : sender
 }
