@@ -40,12 +40,14 @@ export async function readWorkbook(file: string, bytes: Buffer): Promise<Sheet[]
 
 function rowsOf(text: string, delimiter: string): Row[] {
   const rows: Row[] = []
-  let line = 1
-  const keep = (cells: string[], { lines }: { lines: number }): undefined => {
-    rows.push({ line, cells })
-    line = lines + 1
+  let linesOfRows = 0
+  const keep = (cells: string[], { lines, empty_lines }: { lines: number; empty_lines: number }): undefined => {
+    rows.push({ line: linesOfRows + empty_lines + 1, cells })
+    linesOfRows = lines - empty_lines
   }
-  parse(text, { delimiter, relax_column_count: true, relax_quotes: true, trim: true, on_record: keep })
+  const lenient = { relax_column_count: true, relax_quotes: true, trim: true }
+  // As rows, empty lines would be short of cells, and the parser builds an error, stack and all, for each such row.
+  parse(text, { ...lenient, delimiter, skip_empty_lines: true, on_record: keep })
   return rows
 }
 

@@ -207,6 +207,13 @@ test('a damaged file is refused in words, or read', async () => {
   await fc.assert(property, { seed: 9, numRuns: 200 })
 })
 
+test('a row is placed on its first line, after empty lines and cells of several lines', async () => {
+  const rows = ['', 'name,mac,note', 'n1,52:54:00:00:00:01,"a', '', 'b"', '', '  ', '', 'n2,52:54:00:00:00:02,"c', 'd"']
+  await using dir = await tempDir({ rack: [...rows, 'n3,52:54:00:00:00:03,'].join('\n') })
+  const inventory: any = await readInventory(dir.join('rack'), { choices: parseChoices([]) })
+  expect(inventory.entries.map(({ place }) => place.split(':').pop())).toEqual(['3', '9', '11'])
+})
+
 test.each([
   ['a million empty lines', `name,mac\nn1,52:54:00:00:00:01${'\n'.repeat(1e6)}`],
   ['a banner after the word host', `name,mac\nn1,52:54:00:00:00:01\nhost list ${'#'.repeat(200)}\n`],
