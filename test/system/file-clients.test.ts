@@ -13,6 +13,8 @@ const MAC = '52:54:00:00:00:01'
 const CURL_HTTP_ERROR = 22
 const CURL_TFTP_NOT_FOUND = 68
 const kernel = randomBytes(1_000_000)
+/** For nftables. */
+const ackOf = (block: number) => `meta l4proto udp @th,64,32 ${0x40000 + block}`
 
 /** `serve-pxe` on a wildcard bind, and one registered machine on its link. */
 async function startRack({ files = {}, args = [] as string[], prepare = async (_network: any) => {} } = {}) {
@@ -100,11 +102,19 @@ test.each([1, 8, 16])('atftp with window %i survives 1%% loss each way', async (
 
 test('with 5% of all packets lost, files arrive whole by both protocols', async () => {
   await using rack = await startRack()
+  // atftp gives up when its own firewall refuses the request, and at the second OACK, which a lost ACK 0 draws.
+  await rack.filter('output', `udp dport 69 accept; ${ackOf(0)} accept`)
   for (const hook of ['input', 'output']) await rack.filter(hook, 'numgen random mod 20 == 0 counter drop')
   await rack.atftp(['blksize 1468', 'windowsize 4'])
   await rack.curl(kernel, `http://${SERVER}:8880/kernel`)
   expect((await rack.host.mustRun('nft', ['list ruleset'])).match(/counter packets [1-9]/g)).toHaveLength(2)
 }, 180_000)
+
+test('atftp, which repeats a twice lost ACK only after 5 s of silence, is given that silence', async () => {
+  await using rack = await startRack()
+  await rack.filter('output', `${ackOf(8)} numgen inc mod 100 < 2 drop`)
+  expect(await rack.atftp(['blksize 1468', 'windowsize 4'])).toContain('timeout')
+}, 60_000)
 
 test('where the kernel will not cut a window up, its blocks go one by one', async () => {
   await using rack = await startRack({ args: ['--tftp-max-block-size', '4000'] })

@@ -7,7 +7,8 @@ import { encodeError, encodeOptionAck, ERROR_CODE, type Packet } from './packets
 
 const FIRST_RETRY_MS = 1000
 const MIN_RETRY_MS = 200
-const MAX_RETRY_MS = 4000
+/** Some clients repeat a lost ACK only after 5 s with no packet at all, and resends must leave them that long. */
+const MAX_RETRY_MS = 8000
 /** However long an interval the client chose, it gets this many before it is given up. */
 const MIN_INTERVALS = 3
 
