@@ -50,8 +50,7 @@ export async function startTftpServer(options: TftpServerOptions): Promise<TftpS
     report({ service: 'tftp', type, level, message, address: peer.address })
   }
 
-  function tick(): void {
-    const now = performance.now()
+  function tick(now: number): void {
     for (const { session } of active.values()) session.transfer?.tick(now)
     if (active.size > 0) return
     clearInterval(ticker)
@@ -86,7 +85,8 @@ export async function startTftpServer(options: TftpServerOptions): Promise<TftpS
       report,
     })
     active.set(key, { session, datagram })
-    ticker ??= setInterval(tick, TICK_MS)
+    // Sockets are read between a timer and an immediate, so an ACK that waited for us is not taken for lost.
+    ticker ??= setInterval(() => setImmediate(tick, performance.now()), TICK_MS)
     const released = session.run().then(() => {
       if (active.get(key)?.session === session) active.delete(key)
       releasing.delete(released)

@@ -51,6 +51,15 @@ test.each([
   await server.filesClosed()
 })
 
+test.each([false, true])('an ACK that waited for a busy server draws no resend, single port %s', async (singlePort) => {
+  await using server = await serveFiles({ kernel }, { singlePort })
+  await using client = await connect(server)
+  await client.download('kernel')
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600)
+  expect(await client.poll(300)).toBeUndefined()
+  expect(server.events.map(({ type }) => type)).toEqual(['sent'])
+})
+
 test.each(['efi/ipxe.efi\xff', '\\efi\\ipxe.efi', '/efi//ipxe.efi'])('%j names efi/ipxe.efi', async (name) => {
   await using server = await serveFiles({ 'efi/ipxe.efi': kernel })
   await using client = await connect(server)
