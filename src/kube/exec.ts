@@ -4,7 +4,8 @@ import { type Kube, loadClientLibrary } from '../kube-api/client.ts'
 
 const EXEC_TIMEOUT_MS = 60_000
 
-export interface ExecResult {
+interface ExecResult {
+  /** Also true, with part of the output or none, if the kubelet restarted meanwhile. */
   succeeded: boolean
   stdout: string
   stderr: string

@@ -1,7 +1,8 @@
 // The etcd that kubeadm stacks on control planes, by way of etcdctl in its pods: its ports may be out of our reach.
 import { OperatorError } from '../common/errors.ts'
+import { parseObject } from '../common/json.ts'
 import type { Kube } from '../kube-api/client.ts'
-import { type ExecResult, execInPod } from '../kube/exec.ts'
+import { execInPod } from '../kube/exec.ts'
 import { apiPath, isPodReady, type KubePod } from '../kube-api/objects.ts'
 
 const PKI = '/etc/kubernetes/pki/etcd'
@@ -29,15 +30,24 @@ export interface Seat {
   addresses: string[]
 }
 
-export function parseMembers(text: string): EtcdMember[] {
-  return text
-    .split('\n')
-    .filter(Boolean)
-    .map((line) => {
-      const [id = '', , name = '', peers = '', clients = '', learner] = line.trim().split(', ')
-      const [peerUrls = [], clientUrls = []] = [peers, clients].map((urls) => urls.split(',').filter(Boolean))
-      return { id, name, peerUrls, clientUrls, isLearner: learner === 'true' }
-    })
+interface ListedMember {
+  ID: string
+  name?: string
+  peerURLs?: string[]
+  clientURLs?: string[]
+  isLearner?: boolean
+}
+
+/** Undefined unless the list is whole. */
+export function parseMembers(json: string): EtcdMember[] | undefined {
+  const listed = parseObject(json.replace(/"ID":(\d+)/g, '"ID":"$1"'))?.members as ListedMember[] | undefined
+  return listed?.map(({ ID, name = '', peerURLs = [], clientURLs = [], isLearner = false }) => {
+    return { id: BigInt(ID).toString(16), name, peerUrls: peerURLs, clientUrls: clientURLs, isLearner }
+  })
+}
+
+function parseHealth(json: string): { endpoint: string; health: boolean }[] | undefined {
+  return /^\[.*\]\n$/s.test(json) ? JSON.parse(json) : undefined
 }
 
 export function isMemberOf({ name, addresses }: Seat, member: EtcdMember): boolean {
@@ -63,32 +73,31 @@ export class Etcd {
     return names.length > 0 ? new Etcd(kube, names) : undefined
   }
 
-  async members(): Promise<EtcdMember[]> {
-    return parseMembers(await this.#run(['member', 'list']))
+  members(): Promise<EtcdMember[]> {
+    return this.#run(['member', 'list', '--write-out=json'], parseMembers)
   }
 
   async healthy(members: EtcdMember[]): Promise<EtcdMember[]> {
-    // It fails when any member does, and reports on all of them even so.
-    const hasReport = ({ stdout }: ExecResult): boolean => stdout.startsWith('[')
-    const report = await this.#run(['endpoint', 'health', '--cluster', '--write-out=json'], hasReport)
-    const answers = JSON.parse(report) as { endpoint: string; health: boolean }[]
+    const answers = await this.#run(['endpoint', 'health', '--cluster', '--write-out=json'], parseHealth)
     return members.filter(({ clientUrls }) =>
       answers.some(({ endpoint, health }) => health && clientUrls.includes(endpoint)),
     )
   }
 
   async remove({ id }: EtcdMember): Promise<void> {
-    await this.#run(['member', 'remove', id])
+    await this.#run(['member', 'remove', id], (text) => / removed from cluster /.exec(text))
   }
 
-  async #run(words: string[], isAnswer = ({ succeeded }: ExecResult): boolean => succeeded): Promise<string> {
+  /** Only the output counts: the status is also a success after a cut, and a failure when one member is sick. */
+  async #run<T>(words: string[], parse: (stdout: string) => T | null | undefined): Promise<T> {
     let failure: unknown
     for (const pod of this.#pods) {
       try {
         const where = { namespace: 'kube-system', pod, container: 'etcd' }
         const result = await execInPod(this.#kube, where, [...ETCDCTL, ...words])
-        if (isAnswer(result)) return result.stdout
-        const reason = result.stderr.trim().split('\n').at(-1)
+        const answer = parse(result.stdout)
+        if (answer) return answer
+        const reason = result.stderr.trim().split('\n').at(-1) || 'it was cut off'
         throw new OperatorError(
           'kube-exec-failed',
           `etcdctl ${words.slice(0, 2).join(' ')} failed in ${pod}: ${reason}`,

@@ -26,6 +26,8 @@ const CHUNK_BYTES = 4 * 2 ** 20
 const TASKS_DIR = '/var/lib/metalman/tasks'
 /** As in templates/tasks/lib.sh. */
 const EXIT_FINAL = 3
+/** Follows a script's output, since the API server reports success for a command that it lost. */
+const ENDING = '[end of output]'
 
 export interface TaskFile {
   path: string
@@ -115,14 +117,16 @@ export class Host {
       pod: installerName(this.#node, this.#purpose),
       container: INSTALLER_CONTAINER,
     }
-    const command = onHost('bash', '-c', script(name), name, ...words)
+    const ending = streams.stdout ? '' : ENDING
+    const command = onHost('bash', '-c', '"$@" && printf %s "$0"', ending, 'bash', '-c', script(name), name, ...words)
     try {
       const { succeeded, stdout, stderr } = await execInPod(this.#kube, where, command, streams)
-      if (succeeded) return stdout
+      if (succeeded && stdout.endsWith(ending)) return stdout.slice(0, stdout.length - ending.length)
       // Without a word from the script, it was the way to it that failed.
-      const [code, reason] = stderr.trim()
-        ? ['host-failed', stderr.trim().slice(-500)]
-        : ['kube-exec-failed', 'it was cut off']
+      const [code, reason] =
+        !succeeded && stderr.trim()
+          ? ['host-failed', stderr.trim().slice(-500)]
+          : ['kube-exec-failed', 'it was cut off']
       throw new OperatorError(code, `${name} ${words[0] ?? ''} failed on the node: ${reason}`)
     } catch (error) {
       this.#isUp = false

@@ -129,6 +129,21 @@ describe('certs', () => {
     },
     STEP_MS,
   )
+
+  test(
+    'a check that a restart of the kubelet cuts off reads the node again',
+    async () => {
+      const [node, pipe] = [lab.nodes['w-1'], '/etc/kubernetes/pki/a.crt']
+      await node.sh(`mkfifo ${pipe}`)
+      const check = lab.metalman('certs', 'check')
+
+      // Opening the pipe waits for the check to read it, and holds the check until the kubelet is gone.
+      await node.sh(`{ rm ${pipe} && systemctl restart kubelet; } >${pipe}`)
+
+      expect((await check).stdout).toMatch(/^w-1 +kubelet-client /m)
+    },
+    STEP_MS,
+  )
 })
 
 describe('static-pod', () => {

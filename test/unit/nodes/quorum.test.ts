@@ -1,15 +1,24 @@
 import { parseMembers } from '../../../src/nodes/etcd.ts'
 import { quorumFault } from '../../../src/nodes/quorum.ts'
 
-const line = (n: number, learner = false) =>
-  `ffffffffffffff0${n}, started, cp-${n}, https://10.0.0.${n}:2380, https://10.0.0.${n}:2379, ${learner}\n`
+const member = (n: number, more = '') =>
+  `{"ID":976418850872671191${n},"name":"cp-${n}","peerURLs":["https://10.0.0.${n}:2380"],` +
+  `"clientURLs":["https://10.0.0.${n}:2379"]${more}}`
+const list = (...members: string[]) => `{"header":{"raft_term":2},"members":[${members.join()}]}\n`
 const seat = (n: number) => ({ name: `cp-${n}`, addresses: [`10.0.0.${n}`] })
 
 test('a member that never started is known by its address, and an id keeps all its digits', () => {
-  const members = parseMembers(`${line(1)}a2, unstarted, , https://10.0.0.2:2380, , false\n`)
+  const members = parseMembers(list(member(7), '{"ID":162,"peerURLs":["https://10.0.0.2:2380"]}'))
 
-  expect(members).toMatchObject([{ id: 'ffffffffffffff01' }, { name: '', clientUrls: [] }])
+  expect(members).toMatchObject([{ id: '87815db73e9b566d' }, { name: '', clientUrls: [] }])
   expect(quorumFault(members, [members[0]], [seat(2)])).toBeUndefined()
+})
+
+test('a list that was cut off is not taken for a shorter one', () => {
+  const whole = list(member(1), member(2)).trim()
+
+  for (let length = 0; length < whole.length; length++) expect(parseMembers(whole.slice(0, length))).toBeUndefined()
+  expect(parseMembers(whole)).toHaveLength(2)
 })
 
 test.each([
@@ -19,7 +28,7 @@ test.each([
   ['all three', [1, 2, 3], [1, 2, 3], true],
   ['a healthy one, where only a learner is healthy too', [1, 2, 4], [1], true],
 ])('removing %s', (_, healthy, leaving, isRefused) => {
-  const members = parseMembers(line(1) + line(2) + line(3) + line(4, true))
+  const members = parseMembers(list(member(1), member(2), member(3), member(4, ',"isLearner":true')))
 
   const fault = quorumFault(
     members,
