@@ -16,9 +16,9 @@ export function run(program: string, args: string[], { input, ...options }: Reco
   })
 }
 
-/** The caller's environment without the settings that would steer metalman away from a test's own folders. */
+/** The caller's environment without what would steer metalman, nor extra CAs, which Node is slow to load. */
 export function cleanEnvironment(stateDir: string, extra = {}) {
-  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith('METALMAN_'))
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(METALMAN_|NODE_EXTRA_CA_CERTS$)/.test(name))
   return { ...Object.fromEntries(inherited), METALMAN_STATE_DIR: stateDir, ...extra }
 }
 

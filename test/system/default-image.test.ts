@@ -25,7 +25,8 @@ test('a user without root or any program builds the image, and exports a layout 
     await cp(packagePath(name), dir.join(name), { recursive: true })
   }
   await cp(process.execPath, dir.join('node'))
-  const env = cleanEnvironment(dir.join('state'), { PATH: dir.join('none'), HOME: dir.path })
+  const { NODE_EXTRA_CA_CERTS } = process.env
+  const env = cleanEnvironment(dir.join('state'), { PATH: dir.join('none'), HOME: dir.path, NODE_EXTRA_CA_CERTS })
   const options = { uid: NOBODY, gid: NOBODY, cwd: dir.path, env, timeout: BUILD_TIMEOUT_MS }
   const metalman = async (...args: string[]) =>
     JSON.parse(await mustRun(dir.join('node'), ['bin/run.js', 'image', ...args, '--json'], options))
