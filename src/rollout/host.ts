@@ -79,10 +79,21 @@ export class Host {
     return apiPath('v1', 'pods', { namespace: INSTALLER_NAMESPACE, name: installerName(this.#node, this.#purpose) })
   }
 
-  async #createPod(): Promise<void> {
+  async #wantedPod(): Promise<KubePod> {
     const node = await this.#kube.get<KubeNode>(nodePath(this.#node))
     if (!node) throw new FinalFailure('no-such-node', 'its Node was deleted')
-    const pod = installerPod(node, this.#purpose, this.#options)
+    return installerPod(node, this.#purpose, this.#options)
+  }
+
+  /** A node that has just joined lists its images late, and without a way out it can pull no other. */
+  async #hasBetterImage(pod: KubePod, waitingFor = ''): Promise<boolean> {
+    const imageOf = ({ spec }: KubePod): string | undefined =>
+      spec?.containers.find(({ name }) => name === INSTALLER_CONTAINER)?.image
+    return waitingFor.includes('ImagePull') && imageOf(await this.#wantedPod()) !== imageOf(pod)
+  }
+
+  async #createPod(): Promise<void> {
+    const pod = await this.#wantedPod()
     await this.#kube.create(apiPath('v1', 'pods', { namespace: INSTALLER_NAMESPACE }), pod).catch((cause: unknown) => {
       if (errorCode(cause) === 'kube-already-exists') return
       if (!['kube-invalid', 'kube-forbidden', 'kube-refused'].includes(errorCode(cause) ?? '')) throw cause
@@ -100,6 +111,7 @@ export class Host {
     if (this.#isUp) return undefined
     if (!pod) await this.#createPod()
     else if (phase === 'Succeeded' || phase === 'Failed') await this.close()
+    else if (await this.#hasBetterImage(pod, waiting?.reason)) await this.close()
     const cause = [waiting?.reason, waiting?.message ?? terminated?.message ?? message].filter(Boolean).join(': ')
     if (phase === 'Failed')
       throw new OperatorError('installer-failed', `the installer pod failed: ${cause || 'it was stopped'}`)

@@ -111,6 +111,7 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
       'service-cluster-ip-range': '10.96.0.0/24',
       'authorization-mode': 'Node,RBAC',
       'enable-admission-plugins': 'NodeRestriction',
+      'allow-privileged': 'true',
       'enable-bootstrap-token-auth': 'true',
     })
     const isReady = async () => (await request('GET', '/readyz').catch(() => undefined))?.status === 200
