@@ -124,7 +124,7 @@ test(
 
     await metalman('cluster', 'kubeconfig', '-o', dir.join('admin.conf'))
     const words = ['--kubeconfig', dir.join('admin.conf'), 'get', 'nodes', '--no-headers']
-    expect(await namespace.mustRun(join(programs, 'kubectl'), words, { env: {} })).toMatch(
+    expect(await namespace.mustRun(join(programs, 'kubectl'), words, { env: { HOME: dir.path } })).toMatch(
       /^cp-1 +Ready +control-plane .*v1.34.3\nworker-1 +Ready .*v1.34.3\n$/,
     )
     expect(JSON.parse(await metalman('machine', 'list', '--json')).map(({ status }) => status)).toMatchObject(

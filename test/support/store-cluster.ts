@@ -22,7 +22,7 @@ export async function startStoreCluster() {
     }),
   )
   const kubectl = (words: string[], input?: string) =>
-    run(api.kubectl, ['--kubeconfig', api.kubeconfig, ...words], { input })
+    run(api.kubectl, ['--kubeconfig', api.kubeconfig, ...words], { input, env: { HOME: dir.path } })
   const local = (...words: string[]) => metalmanIn(dir.join('unused'))(words, { cwd: dir.path })
   async function must<T extends { status: number | null; stderr: string }>(running: Promise<T>) {
     const result = await running

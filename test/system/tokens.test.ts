@@ -8,7 +8,8 @@ import { until } from '../support/wait.ts'
 let api: ControlPlane
 let dir: Awaited<ReturnType<typeof tempDir>>
 const metalman = (...words: string[]) => metalmanIn(dir.join('state'))([...words, '--kubeconfig', api.kubeconfig])
-const kubectl = (file: string, ...words: string[]) => run(api.kubectl, ['--kubeconfig', file, ...words], { env: {} })
+const kubectl = (file: string, ...words: string[]) =>
+  run(api.kubectl, ['--kubeconfig', file, ...words], { env: { HOME: dir.path } })
 const whoAmI = (token: string) => api.request('POST', '/apis/authentication.k8s.io/v1/selfsubjectreviews', {}, token)
 const refused = (token: string) =>
   until('the token to be refused', async () => (await whoAmI(token)).status === 401, 30_000, 250)
