@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { generatePki } from '../../src/bootstrap/pki.ts'
 import { createAuthority, issueCertificate, type KeyPair } from '../../src/common/certificates.ts'
 import { OpenResources } from '../../src/server/resources.ts'
+import { run } from './cli.ts'
 import { tempDir, writeTree } from './files.ts'
 import { kubernetesPrograms, supportPrograms, VERSION } from './kubernetes-programs.ts'
 import { start } from './process.ts'
@@ -152,7 +153,9 @@ export async function startControlPlane({ authority, port }: { authority?: KeyPa
     url,
     ca,
     kubeconfig: dir.join('admin.conf'),
-    kubectl: join(programs, 'kubectl'),
+    /** Without a home, kubectl would keep its cache in the working directory. */
+    kubectl: (kubeconfig: string, words: string[], input?: string) =>
+      run(join(programs, 'kubectl'), ['--kubeconfig', kubeconfig, ...words], { input, env: { HOME: dir.path } }),
     kubeadm: join(programs, 'kubeadm'),
     request,
     must,

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises'
 import { OpenResources } from '../../src/server/resources.ts'
 import { openBackEnd } from '../../src/store/open.ts'
-import { metalmanIn, run } from './cli.ts'
+import { metalmanIn } from './cli.ts'
 import { kubeconfigOf, startControlPlane } from './control-plane.ts'
 import { tempDir } from './files.ts'
 import { smallDisk } from './scripted-installer.ts'
@@ -21,8 +21,7 @@ export async function startStoreCluster() {
       'disk.raw': smallDisk(),
     }),
   )
-  const kubectl = (words: string[], input?: string) =>
-    run(api.kubectl, ['--kubeconfig', api.kubeconfig, ...words], { input, env: { HOME: dir.path } })
+  const kubectl = (words: string[], input?: string) => api.kubectl(api.kubeconfig, words, input)
   const local = (...words: string[]) => metalmanIn(dir.join('unused'))(words, { cwd: dir.path })
   async function must<T extends { status: number | null; stderr: string }>(running: Promise<T>) {
     const result = await running

@@ -1,5 +1,5 @@
 import { readFile, writeFile } from 'node:fs/promises'
-import { metalmanIn, run } from '../support/cli.ts'
+import { metalmanIn } from '../support/cli.ts'
 import { type ControlPlane, kubeconfigOf, startControlPlane } from '../support/control-plane.ts'
 import { tempDir } from '../support/files.ts'
 import { mustRun } from '../support/process.ts'
@@ -8,8 +8,7 @@ import { until } from '../support/wait.ts'
 let api: ControlPlane
 let dir: Awaited<ReturnType<typeof tempDir>>
 const metalman = (...words: string[]) => metalmanIn(dir.join('state'))([...words, '--kubeconfig', api.kubeconfig])
-const kubectl = (file: string, ...words: string[]) =>
-  run(api.kubectl, ['--kubeconfig', file, ...words], { env: { HOME: dir.path } })
+const kubectl = (file: string, ...words: string[]) => api.kubectl(file, words)
 const whoAmI = (token: string) => api.request('POST', '/apis/authentication.k8s.io/v1/selfsubjectreviews', {}, token)
 const refused = (token: string) =>
   until('the token to be refused', async () => (await whoAmI(token)).status === 401, 30_000, 250)
