@@ -25,7 +25,8 @@ test.each([
   })
   const [ca, leaf] = [authority, pair].map(({ certificate }) => new X509Certificate(certificate))
   expect([leaf.checkIssued(ca), leaf.verify(ca.publicKey), ca.verify(ca.publicKey)]).toEqual([true, true, true])
-  expect(leaf.toLegacyObject().subject).toEqual({ O: ['system:nodes', '#é'], CN: 'system:node:n1' })
+  // Not toLegacyObject(): on Node 20, calling it before node:tls has loaded breaks TLS for the whole process.
+  expect(leaf.subject).toBe('O=system:nodes\nO=\\#é\nCN=system:node:n1')
   expect(leaf.subjectAltName).toBe('DNS:boot.example, IP Address:192.0.2.1, IP Address:2001:DB8:0:0:0:0:0:1')
   expect(leaf.keyUsage).toEqual(['1.3.6.1.5.5.7.3.1', '1.3.6.1.5.5.7.3.2'])
   expect(leaf.publicKey.asymmetricKeyDetails).toMatchObject(details)
