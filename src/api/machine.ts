@@ -1,6 +1,8 @@
 import { ACCEPTED } from './conditions.ts'
 import type { Machine } from './machine-schema.ts'
 
+export type Firmware = 'bios' | 'uefi-ia32' | 'uefi-amd64' | 'uefi-arm64'
+
 export function macsOf({ spec }: Machine): string[] {
   return spec.host.netboot.dhcpLeases.map(({ mac }) => mac)
 }

@@ -1,6 +1,6 @@
 // What can be told from a MachineOperation, without zod so that light commands can use it.
 import type { Machine } from './machine-schema.ts'
-import type { MachineOperation, OperationStatus } from './operation-schema.ts'
+import type { MachineOperation, OperationStatus, OperationTarget } from './operation-schema.ts'
 import { SITE_LABEL, siteOf } from './resource.ts'
 import { formatLabelSelector, matchesLabelSelector } from './selector.ts'
 
@@ -28,6 +28,10 @@ export function selectsMachine(operation: MachineOperation, machine: Machine): b
   if (machineRef !== undefined) return machineRef === machine.metadata.name
   const isInSite = siteOf(machine) === operationSite(operation, undefined)
   return isInSite && matchesLabelSelector(machineSelector, machine.metadata.labels)
+}
+
+export function pendingTarget({ metadata }: Machine): OperationTarget {
+  return { machineRef: metadata.name, machineUid: metadata.uid, phase: 'Pending', attempts: 0 }
 }
 
 /** The machine's name, or the selector as `-l` takes it. */

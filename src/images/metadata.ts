@@ -3,7 +3,7 @@ import { OperatorError } from '../common/errors.ts'
 import { isObject } from '../common/json.ts'
 import { readText } from '../common/read-text.ts'
 import { yamlDocuments } from '../common/yaml-documents.ts'
-import type { Firmware } from '../netboot/contracts.ts'
+import type { Firmware } from '../api/machine.ts'
 import { hasFile } from './files.ts'
 import { LIMITS } from './limits.ts'
 

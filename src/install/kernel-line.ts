@@ -2,7 +2,7 @@ import { posix } from 'node:path'
 import type { Lease, Machine } from '../api/machine-schema.ts'
 import { cidrOf } from '../bootstrap/host-settings.ts'
 import { liveBoot } from '../images/systems/live.ts'
-import { armedInstall } from './state.ts'
+import { armedInstall } from '../api/install.ts'
 
 export interface InstallerBoot {
   /** Paths under the serve URL. */

@@ -9,7 +9,7 @@ import { secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { modify, retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
-import { isOpen } from './state.ts'
+import { isOpen } from '../api/install.ts'
 
 const SECRET_TYPE = 'metalman.dev/install-token'
 

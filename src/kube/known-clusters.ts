@@ -34,3 +34,11 @@ export class KnownClusters {
     return this.#connections.connect(name)
   }
 }
+
+const PROBE_MS = 5000
+
+/** Whether something answers at the endpoint with a certificate of this cluster's CA. */
+export async function isApiUp(clusters: KnownClusters, name: string): Promise<boolean> {
+  const answer = (await clusters.connect(name)).request('GET', '/version', { timeoutMs: PROBE_MS })
+  return answer.then(() => true).catch(() => false)
+}

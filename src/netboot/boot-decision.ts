@@ -1,7 +1,7 @@
 // What does this machine boot now? Pure: no socket, file or clock.
 import type { Machine } from '../api/machine-schema.ts'
 import type { NetbootMetadata } from '../images/metadata.ts'
-import { armedInstall } from '../install/state.ts'
+import { armedInstall } from '../api/install.ts'
 import type { BootClient, BootOffer } from './contracts.ts'
 
 const IPXE_BINARY = /ipxe|undionly|snponly/i

@@ -1,13 +1,12 @@
 // What the protocol servers ask of the rest of metalman. They hold no boot policy themselves.
 import type { Lease, Machine } from '../api/machine-schema.ts'
+import type { Firmware } from '../api/machine.ts'
 
 /** A registered NIC. */
 export interface Host {
   machine: Machine
   lease: Lease
 }
-
-export type Firmware = 'bios' | 'uefi-ia32' | 'uefi-amd64' | 'uefi-arm64'
 
 /** What a DHCP request says about the program that sent it. */
 export interface BootClient {

@@ -3,7 +3,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
 import { MACHINE_GROUP } from '../bootstrap/tokens.ts'
 import { readSigningRequest } from '../common/certificates.ts'
-import { isOpen } from '../install/state.ts'
+import { isOpen } from '../api/install.ts'
 import type { KubeCsr } from '../kube/csr.ts'
 
 export const CLIENT_SIGNER = 'kubernetes.io/kube-apiserver-client-kubelet'

@@ -1,7 +1,7 @@
 // One control plane at a time initializes, joins or leaves: etcd takes one change of members at a time.
 import type { Cluster, ControlPlaneLock } from '../api/cluster-schema.ts'
 import type { Machine } from '../api/machine-schema.ts'
-import { isOpen } from '../install/state.ts'
+import { isOpen } from '../api/install.ts'
 import { requireCluster } from '../kube/access.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'

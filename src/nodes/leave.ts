@@ -6,7 +6,7 @@ import type { Leaving } from '../api/operation-schema.ts'
 import { formatDuration, parseDuration } from '../common/duration.ts'
 import { errorCode, errorMessage } from '../common/errors.ts'
 import type { Kube } from '../kube-api/client.ts'
-import type { KnownClusters } from '../kube/known-clusters.ts'
+import { isApiUp, type KnownClusters } from '../kube/known-clusters.ts'
 import { isNodeReady, type KubeNode, nodePath, NODES } from '../kube-api/objects.ts'
 import { modify } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
@@ -16,7 +16,6 @@ import { Etcd, isMemberOf } from './etcd.ts'
 import { revokeMachineTokens } from './machine-token.ts'
 import { findOwnNode } from './membership.ts'
 import { assertDispensable, seatOf } from './quorum.ts'
-import { isApiUp } from './turn.ts'
 
 const SKIP_EVICTION_ANNOTATIONS = ['metalman.dev/skip-eviction', 'kubermatic.io/skip-eviction']
 

@@ -2,7 +2,7 @@
 import { addressesOf, HOST_FINALIZER, INSTALL_LABEL, NODE_FINALIZER, OWNER_LABEL } from '../api/cluster.ts'
 import type { Machine, NodeStatus } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
-import { setPhase } from '../install/state.ts'
+import { setPhase } from '../api/install.ts'
 import type { Kube } from '../kube-api/client.ts'
 import { type KubeNode, nodePath } from '../kube-api/objects.ts'
 import { retryOnConflict } from '../store/modify.ts'

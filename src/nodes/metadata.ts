@@ -3,7 +3,7 @@ import type { Cluster } from '../api/cluster-schema.ts'
 import { nodeLabelsFor, nodeTaintsFor, OWNER_LABEL, taintId } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { parseObject } from '../common/json.ts'
-import { isOpen } from '../install/state.ts'
+import { isOpen } from '../api/install.ts'
 import type { KubeNode } from '../kube-api/objects.ts'
 import { CORDON_ANNOTATION } from './drain.ts'
 

@@ -3,15 +3,13 @@ import type { Cluster } from '../api/cluster-schema.ts'
 import { addressesOf, API_SERVER_PORT, controlPlanesOf, endpointOf, hasApi, parseEndpoint } from '../api/cluster.ts'
 import type { JoinStatus } from '../api/install-status.ts'
 import type { Machine } from '../api/machine-schema.ts'
-import { isOpen } from '../install/state.ts'
-import { installsUnderWay } from '../inventory/operations/install.ts'
+import { isOpen } from '../api/install.ts'
+import { installsUnderWay } from '../install/under-way.ts'
 import { requireCluster } from '../kube/access.ts'
-import type { KnownClusters } from '../kube/known-clusters.ts'
+import { isApiUp, type KnownClusters } from '../kube/known-clusters.ts'
 import { modify } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import { otherHolder, takeLock } from './control-plane-lock.ts'
-
-const PROBE_MS = 5000
 
 export type Turn = { action: 'init' | 'join' } | { waitingFor: string }
 
@@ -24,12 +22,6 @@ export interface TurnRequest {
   join: JoinStatus
   /** The node's own. */
   address: string
-}
-
-/** Whether something answers at the endpoint with a certificate of this cluster's CA. */
-export async function isApiUp(clusters: KnownClusters, name: string): Promise<boolean> {
-  const answer = (await clusters.connect(name)).request('GET', '/version', { timeoutMs: PROBE_MS })
-  return answer.then(() => true).catch(() => false)
 }
 
 /** The control plane at whose address the API is expected, so that a kubeconfig made beforehand holds. */

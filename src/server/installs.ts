@@ -4,7 +4,7 @@ import { siteOf } from '../api/resource.ts'
 import { copiesReconciler } from '../controllers/install/copies.ts'
 import { Preparer } from '../controllers/install/preparer.ts'
 import { type LoopMetrics, ReconcileLoop } from '../controllers/loop.ts'
-import { isOpen } from '../install/state.ts'
+import { isOpen } from '../api/install.ts'
 import type { ServerContext } from './context.ts'
 import type { Netboot } from './netboot.ts'
 

@@ -1,4 +1,5 @@
-import { closeInstall, isOpen } from '../../install/state.ts'
+import { isOpen } from '../../api/install.ts'
+import { closeInstall } from '../../install/state.ts'
 import { isStillWanted, revokeToken } from '../../install/tokens.ts'
 import type { Store } from '../../store/store.ts'
 

@@ -1,9 +1,8 @@
 // Which machines an operation covers, whose turn it is, and how it ended. No I/O.
 import { bmcKey } from '../../api/bmc-address.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { finish, isFinished, selectsMachine } from '../../api/operation.ts'
+import { finish, isFinished, pendingTarget, selectsMachine } from '../../api/operation.ts'
 import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
-import { pendingTarget } from '../../inventory/operations/install.ts'
 
 const MAX_NAMED_FAILURES = 10
 

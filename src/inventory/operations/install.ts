@@ -1,8 +1,9 @@
 import type { Machine } from '../../api/machine-schema.ts'
-import { isFinished, selectsMachine } from '../../api/operation.ts'
-import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
+import { isFinished, pendingTarget } from '../../api/operation.ts'
+import type { MachineOperation, OperationStatus } from '../../api/operation-schema.ts'
 import { API_VERSION, siteOf } from '../../api/resource.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
+import { installsUnderWay } from '../../install/under-way.ts'
 import { retryOnConflict } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
 
@@ -14,26 +15,6 @@ export function requireImage({ metadata: { name }, spec }: Pick<Machine, 'metada
 /** An install covers the machines that the operator saw, and none that gets their name or label before it starts. */
 export function fixedTargets(machines: Machine[], site: string): OperationStatus {
   return { phase: 'Pending', site, targets: machines.map(pendingTarget) }
-}
-
-export function pendingTarget({ metadata }: Machine): OperationTarget {
-  return { machineRef: metadata.name, machineUid: metadata.uid, phase: 'Pending', attempts: 0 }
-}
-
-/** The unfinished installs, by the machines that they have yet to finish. */
-export async function installsUnderWay(store: Store, machines: Machine[]): Promise<Map<string, MachineOperation>> {
-  const found = new Map<string, MachineOperation>()
-  const uids = new Map(machines.map(({ metadata }) => [metadata.name, metadata.uid]))
-  for (const operation of await store.list('MachineOperation')) {
-    if (operation.spec.operationKind !== 'HostReplace' || isFinished(operation)) continue
-    const covered =
-      operation.status?.targets ?? machines.filter((machine) => selectsMachine(operation, machine)).map(pendingTarget)
-    for (const { machineRef, machineUid, phase } of covered) {
-      const isMeant = uids.has(machineRef) && uids.get(machineRef) === machineUid
-      if (isMeant && !isFinished({ status: { phase } })) found.set(machineRef, operation)
-    }
-  }
-  return found
 }
 
 function refuseIfDeleted({ metadata }: Machine): void {

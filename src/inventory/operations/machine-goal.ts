@@ -6,7 +6,7 @@ import type { MachineOperation, OperationTarget } from '../../api/operation-sche
 import { isFinished, selectsMachine } from '../../api/operation.ts'
 import type { SettledPower } from '../../bmc/bmc.ts'
 import { InputError } from '../../common/errors.ts'
-import { isOpen } from '../../install/state.ts'
+import { isOpen } from '../../api/install.ts'
 import { describeTarget } from './progress.ts'
 
 export type StoredGoal =

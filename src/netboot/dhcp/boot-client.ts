@@ -1,5 +1,6 @@
 // What a request says about the program that sent it.
-import type { BootClient, Firmware } from '../contracts.ts'
+import type { Firmware } from '../../api/machine.ts'
+import type { BootClient } from '../contracts.ts'
 import { OPTION, type Options, subOptions } from './packet.ts'
 
 export interface Netbooter extends BootClient {

@@ -2,7 +2,7 @@ import { extname } from 'node:path/posix'
 import { errorMessage } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
 import type { FileRequest, ResolveFile } from '../contracts.ts'
-import { missEvent, outcomeEvent } from '../file-serving.ts'
+import { missEvent, outcomeEvent } from '../file-events.ts'
 import { sendBytes, sendFile, sendText } from './send.ts'
 import type { HttpHandler } from './server.ts'
 

@@ -1,0 +1,20 @@
+import type { Machine } from '../api/machine-schema.ts'
+import { isFinished, pendingTarget, selectsMachine } from '../api/operation.ts'
+import type { MachineOperation } from '../api/operation-schema.ts'
+import type { Store } from '../store/store.ts'
+
+/** The unfinished installs, by the machines that they have yet to finish. */
+export async function installsUnderWay(store: Store, machines: Machine[]): Promise<Map<string, MachineOperation>> {
+  const found = new Map<string, MachineOperation>()
+  const uids = new Map(machines.map(({ metadata }) => [metadata.name, metadata.uid]))
+  for (const operation of await store.list('MachineOperation')) {
+    if (operation.spec.operationKind !== 'HostReplace' || isFinished(operation)) continue
+    const covered =
+      operation.status?.targets ?? machines.filter((machine) => selectsMachine(operation, machine)).map(pendingTarget)
+    for (const { machineRef, machineUid, phase } of covered) {
+      const isMeant = uids.has(machineRef) && uids.get(machineRef) === machineUid
+      if (isMeant && !isFinished({ status: { phase } })) found.set(machineRef, operation)
+    }
+  }
+  return found
+}
