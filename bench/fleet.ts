@@ -2,7 +2,7 @@
 import { readFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import pLimit from 'p-limit'
-import { connectByKubeconfig } from '../src/kube-api/kubeconfig.ts'
+import { connectByKubeconfig } from '../src/kube/kubeconfig.ts'
 import { machine } from '../test/support/machines.ts'
 import { startServePxe } from '../test/support/serve.ts'
 import { startStoreCluster, type StoreCluster } from '../test/support/store-cluster.ts'

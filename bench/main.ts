@@ -1,5 +1,5 @@
 // `npm run bench` runs every benchmark; `npm run bench -- NAME...` runs those named.
-import { formatTable } from '../src/ui/table.ts'
+import { formatTable } from '../src/ui/views/table.ts'
 import type { Finding } from './finding.ts'
 
 const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }>> = {

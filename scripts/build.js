@@ -14,7 +14,7 @@ rmSync('dist', { recursive: true, force: true })
 rmSync('oclif.manifest.json', { force: true })
 
 await build({
-  entryPoints: ['src/main.ts', 'src/index.ts', 'src/netboot/http/sender-thread.ts', 'src/commands/**/*.ts'],
+  entryPoints: ['src/main.ts', 'src/index.ts', 'src/net/http/sender-thread.ts', 'src/commands/**/*.ts'],
   outbase: 'src',
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',

@@ -18,19 +18,19 @@ export { openStore } from './store/open.ts'
 export type { StorePlace } from './store/place.ts'
 export type { Change, Store, WatchEvent, WatchListener } from './store/store.ts'
 
-export { type CertificateReport, checkCertificates, type NodeCertificate } from './certs/check.ts'
-export { type RenewalRequest, type RenewalResult, renewCertificates } from './certs/renew.ts'
-export { connectByKubeconfig } from './kube-api/kubeconfig.ts'
-export type { Kube } from './kube-api/client.ts'
-export type { NodeReport } from './rollout/engine.ts'
-export type { InstallerOptions } from './rollout/installer-pod.ts'
-export { abortRollout, type RolloutOptions } from './rollout/session.ts'
+export { type CertificateReport, checkCertificates, type NodeCertificate } from './rollouts/certs/check.ts'
+export { type RenewalRequest, type RenewalResult, renewCertificates } from './rollouts/certs/renew.ts'
+export { connectByKubeconfig } from './kube/kubeconfig.ts'
+export type { Kube } from './kube/client.ts'
+export type { NodeReport } from './rollouts/engine.ts'
+export type { InstallerOptions } from './rollouts/installer-pod.ts'
+export { abortRollout, type RolloutOptions } from './rollouts/session.ts'
 export {
   applyStaticPod,
   rollBackStaticPod,
   type StaticPodOptions,
   type StaticPodResult,
-} from './static-pods/rollout.ts'
-export { type StaticPodStatus, staticPodStatus } from './static-pods/status.ts'
-export { upgradeCluster, type UpgradeOptions, type UpgradeResult } from './upgrade/in-place.ts'
-export { planUpgrade, type UpgradePlan, type UpgradeRequest } from './upgrade/plan.ts'
+} from './rollouts/static-pods/rollout.ts'
+export { type StaticPodStatus, staticPodStatus } from './rollouts/static-pods/status.ts'
+export { upgradeCluster, type UpgradeOptions, type UpgradeResult } from './rollouts/upgrade/in-place.ts'
+export { planUpgrade, type UpgradePlan, type UpgradeRequest } from './rollouts/upgrade/plan.ts'

@@ -2,8 +2,8 @@ import { fileURLToPath } from 'node:url'
 import { stripVTControlCharacters } from 'node:util'
 import { Config, Errors, run, settings } from '@oclif/core'
 import { errorCode, errorMessage, EXIT, OperatorError } from './common/errors.ts'
-import { printable } from './ui/table.ts'
 import { usageError } from './ui/usage-errors.ts'
+import { printable } from './ui/views/table.ts'
 
 function explain(error: unknown): Pick<OperatorError, 'message' | 'hint' | 'exitCode'> {
   // oclif puts this before the error of a flag's parser.

@@ -6,7 +6,7 @@ import { InputError } from '../common/errors.ts'
 import { packagePath } from '../common/package-files.ts'
 import { BaseCommand } from '../ui/base-command.ts'
 import { complete } from '../ui/completion.ts'
-import { stateFlags } from '../ui/flags.ts'
+import { stateFlags } from '../ui/flags/common.ts'
 import { openStoreOf, placeOf } from '../ui/store.ts'
 
 export default class Completion extends BaseCommand {

@@ -1,12 +1,12 @@
 import { OperatorError } from '../common/errors.ts'
-import { examine } from '../doctor/examine.ts'
-import type { Finding } from '../doctor/finding.ts'
+import { examine } from '../diagnosis/doctor/examine.ts'
+import type { Finding } from '../diagnosis/doctor/finding.ts'
 import { BaseCommand } from '../ui/base-command.ts'
-import { timeLimitFlag } from '../ui/flags.ts'
-import { serverFlags, serverSettingsFrom } from '../ui/server-flags.ts'
+import { timeLimitFlag } from '../ui/flags/common.ts'
+import { serverFlags, serverSettingsFrom } from '../ui/flags/server.ts'
 import { interruptSignal } from '../ui/signals.ts'
 import { openStoreOf } from '../ui/store.ts'
-import { printable } from '../ui/table.ts'
+import { printable } from '../ui/views/table.ts'
 
 function linesOf({ status, check, message, remedy }: Finding): string[] {
   const lead = `${(status === 'ok' ? status : status.toUpperCase()).padEnd(6)}${check.padEnd(12)}`

@@ -2,11 +2,11 @@ import { once } from 'node:events'
 import { startServer } from '../server/serve.ts'
 import { openStore } from '../store/open.ts'
 import { BaseCommand } from '../ui/base-command.ts'
-import { serverFlags, serverSettingsFrom } from '../ui/server-flags.ts'
+import { serverFlags, serverSettingsFrom } from '../ui/flags/server.ts'
 import { ServerLog } from '../ui/server-log.ts'
-import { formatServerSummary } from '../ui/server-summary.ts'
 import { interruptSignal } from '../ui/signals.ts'
 import { placeOf } from '../ui/store.ts'
+import { formatServerSummary } from '../ui/views/server-summary.ts'
 
 export default class ServePxe extends BaseCommand {
   static override summary = 'Netboot the registered machines: DHCP, TFTP, HTTP and HTTPS in one process'

@@ -5,8 +5,8 @@ import { keyOf } from '../api/resource.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
 import { parseObject, textField } from '../common/json.ts'
+import type { HttpOptions } from '../net/http/client.ts'
 import { type CachedImage, type ImageCache, removeAll } from './cache.ts'
-import type { HttpOptions } from './http-client.ts'
 import { LayoutSource } from './layout.ts'
 import {
   digestOf,

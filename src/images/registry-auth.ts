@@ -1,10 +1,10 @@
 import { OperatorError } from '../common/errors.ts'
 import { parseObject, textField } from '../common/json.ts'
+import type { HttpClient, HttpResponse } from '../net/http/client.ts'
+import { readBody, statusError } from '../net/http/download.ts'
+import { isLocalHost } from '../net/http/proxy.ts'
 import type { Credential } from './credentials.ts'
-import { readBody, statusError } from './download.ts'
-import type { HttpClient, HttpResponse } from './http-client.ts'
 import { LIMITS } from './limits.ts'
-import { isLocalHost } from './proxy.ts'
 
 /** Parameters by scheme, both in lower case. */
 export type Challenges = Map<string, Map<string, string>>

@@ -3,8 +3,8 @@ import { stringify as toCsv } from 'csv-stringify/sync'
 import { stringify as toYaml } from 'yaml'
 import type { Lease, Machine } from '../api/machine-schema.ts'
 import { keyOf, SITE_LABEL, siteOf } from '../api/resource.ts'
-import { cidrOf } from '../bootstrap/host-settings.ts'
-import { pinnedKey } from '../tpm/policy.ts'
+import { cidrOf } from '../first-boot/host-settings.ts'
+import { pinnedKey } from '../install/tpm/policy.ts'
 import { asText } from './import/cells.ts'
 
 type Cell = (machine: Machine) => string | undefined

@@ -7,7 +7,7 @@ import { normalizeMac, quoted } from '../api/names.ts'
 import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
 import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
-import { fingerprintOf } from '../tpm/keys.ts'
+import { fingerprintOf } from '../install/tpm/keys.ts'
 import { bmcPasswordRef, configRef } from './owned-secrets.ts'
 
 type Kubernetes = Machine['spec']['kubernetes']

@@ -1,7 +1,7 @@
 import type * as Api from '@kubernetes/client-node'
 import { OperatorError } from '../common/errors.ts'
-import type { Kube } from '../kube-api/client.ts'
-import { apiPath, type KubeObject } from '../kube-api/objects.ts'
+import type { Kube } from './client.ts'
+import { apiPath, type KubeObject } from './objects.ts'
 
 /** What the others live in or are made of. */
 const FIRST_KINDS = ['Namespace', 'CustomResourceDefinition']

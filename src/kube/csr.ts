@@ -1,6 +1,6 @@
 import type * as Api from '@kubernetes/client-node'
-import type { Kube } from '../kube-api/client.ts'
-import { apiPath, type Wire } from '../kube-api/objects.ts'
+import type { Kube } from './client.ts'
+import { apiPath, type Wire } from './objects.ts'
 
 export type KubeCsr = Wire<Api.V1CertificateSigningRequest>
 

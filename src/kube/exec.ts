@@ -1,6 +1,6 @@
 import { PassThrough, type Readable, type Writable } from 'node:stream'
 import { errorMessage, OperatorError } from '../common/errors.ts'
-import { type Kube, loadClientLibrary } from '../kube-api/client.ts'
+import { type Kube, loadClientLibrary } from './client.ts'
 
 const EXEC_TIMEOUT_MS = 60_000
 

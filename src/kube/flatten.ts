@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises'
 import { unreadable } from '../common/read-text.ts'
-import type { Kube } from '../kube-api/client.ts'
+import type { Kube } from './client.ts'
 
 async function embedded(data: string | undefined, file: string | undefined): Promise<string | undefined> {
   if (data || !file) return data

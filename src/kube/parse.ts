@@ -2,7 +2,7 @@ import { parseAllDocuments, type Tags } from 'yaml'
 import { InputError } from '../common/errors.ts'
 import { asJson, isObject, textField } from '../common/json.ts'
 import { causeOf, syntaxFault } from '../common/yaml-documents.ts'
-import type { KubeObject } from '../kube-api/objects.ts'
+import type { KubeObject } from './objects.ts'
 
 const MAX_ALIASES = 10_000
 

@@ -1,7 +1,7 @@
 // How TFTP and HTTP word the outcome of a request for a boot file.
 import type { Level, ServerEvent } from '../common/report.ts'
+import type { Outcome } from '../net/content.ts'
 import type { FileLookup, FileRequest } from './contracts.ts'
-import type { Outcome } from './file-serving.ts'
 
 // GRUB abandons files as a matter of course, once it has read their headers.
 const OUTCOME_LEVELS: Record<Outcome['type'], Level> = {

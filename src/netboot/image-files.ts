@@ -1,7 +1,7 @@
 import { readFile, realpath, stat } from 'node:fs/promises'
 import { join, sep } from 'node:path'
 import { errorCode } from '../common/errors.ts'
-import { checkTemplateSize } from '../template/render.ts'
+import { checkTemplateSize } from '../go-template/render.ts'
 
 const TEMPLATE_SUFFIX = '.tmpl'
 const ABSENT = new Set(['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'])

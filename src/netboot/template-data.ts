@@ -1,10 +1,9 @@
 // What a boot template sees, under the Go names that netboot images use. Boot files are public, so every field is
 // picked by name: nothing that is added to a Machine reaches them by accident.
-import { renderTemplate } from '../template/render.ts'
 import type { ClusterInfo } from '../api/cluster-schema.ts'
 import type { Lease, Machine } from '../api/machine-schema.ts'
-import { installerBoot } from '../install/kernel-line.ts'
-import { hex, toBytes } from '../template/bytes.ts'
+import { hex, toBytes } from '../go-template/bytes.ts'
+import { renderTemplate } from '../go-template/render.ts'
 import {
   list,
   type Members,
@@ -14,7 +13,8 @@ import {
   stringMap,
   struct,
   type Value,
-} from '../template/values.ts'
+} from '../go-template/values.ts'
+import { installerBoot } from './kernel-line.ts'
 
 export interface BootContext {
   machine: Machine

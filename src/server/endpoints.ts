@@ -1,7 +1,7 @@
 // The names and URLs by which machines reach this server.
 import { hostname } from 'node:os'
 import { isAltName } from '../common/certificates.ts'
-import { ANY_ADDRESS, localAddresses } from '../netboot/interfaces.ts'
+import { ANY_ADDRESS, localAddresses } from '../net/interfaces.ts'
 import type { ServerSettings } from './settings.ts'
 
 export function tlsNames({ bindAddress, advertiseAddress, serveUrl, https }: ServerSettings): string[] {

@@ -1,6 +1,6 @@
 import type { Registry } from 'prom-client'
-import { sendText } from '../netboot/http/send.ts'
-import type { HttpHandler } from '../netboot/http/server.ts'
+import { sendText } from '../net/http/send.ts'
+import type { HttpHandler } from '../net/http/server.ts'
 
 /** `problems` lists why machines could not be booted right now. */
 export function healthHandler(problems: () => string[], registry: Registry): HttpHandler {

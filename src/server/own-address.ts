@@ -1,6 +1,6 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
-import { findServerAddress, localAddresses } from '../netboot/interfaces.ts'
+import { findServerAddress, localAddresses } from '../net/interfaces.ts'
 import type { ServerSettings } from './settings.ts'
 
 /** The address to show at start-up, and the interface on which DHCP listens, if any. */

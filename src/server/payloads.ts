@@ -1,7 +1,7 @@
-import { PayloadCache } from '../ignition/payloads/cache.ts'
-import type { TokenSource } from '../ignition/payloads/contracts.ts'
-import { RenderingProvider } from '../ignition/payloads/provider.ts'
-import { PublishedPayloads } from '../ignition/payloads/published.ts'
+import { PayloadCache } from '../first-boot/payloads/cache.ts'
+import type { TokenSource } from '../first-boot/payloads/contracts.ts'
+import { RenderingProvider } from '../first-boot/payloads/provider.ts'
+import { PublishedPayloads } from '../first-boot/payloads/published.ts'
 import { follow, openImageKeeper, type ServerContext } from './context.ts'
 
 const BUILD_SECONDS = [0.01, 0.05, 0.25, 1, 5, 15, 60]

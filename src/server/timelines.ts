@@ -1,8 +1,8 @@
 import { siteOf } from '../api/resource.ts'
-import { Recorder } from '../diagnosis/recorder.ts'
 import { deleteTimeline } from '../store/timelines.ts'
 import type { ServerContext } from './context.ts'
 import type { Netboot } from './netboot.ts'
+import { Recorder } from './recorder.ts'
 
 export function keepTimelines(context: ServerContext, { fleet, listeners }: Netboot): void {
   const { store, settings, report, observers, resources } = context

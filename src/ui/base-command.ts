@@ -1,5 +1,5 @@
 import { Command, Flags, type Interfaces } from '@oclif/core'
-import { printable } from './table.ts'
+import { printable } from './views/table.ts'
 
 /** Every command: `--json` puts one document on stdout, and everything meant for people goes to stderr. */
 export abstract class BaseCommand extends Command {

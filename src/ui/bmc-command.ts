@@ -7,10 +7,10 @@ import { describeError, errorCode, EXIT, InputError, TimeoutError } from '../com
 import type { Target } from '../inventory/select.ts'
 import type { Store } from '../store/store.ts'
 import { BaseCommand } from './base-command.ts'
-import { durationFlag, stateFlags } from './flags.ts'
-import { oneOrMany, selectorFlag } from './machine-target.ts'
+import { durationFlag, stateFlags } from './flags/common.ts'
+import { oneOrMany, selectorFlag } from './flags/machine-target.ts'
 import { interruptSignal } from './signals.ts'
-import { printable } from './table.ts'
+import { printable } from './views/table.ts'
 
 export const DEFAULT_BMC_TIMEOUT_MS: number = 5 * 60_000
 const LONGEST_TIMEOUT_MS = 24 * 3_600_000

@@ -2,14 +2,14 @@ import { Flags, type Interfaces } from '@oclif/core'
 import type { Machine } from '../api/machine-schema.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { InputError } from '../common/errors.ts'
-import { provisionOnce } from '../inventory/operations/install.ts'
-import { assertSucceeded } from '../inventory/operations/wait.ts'
-import { operationWarnings } from '../inventory/operations/warnings.ts'
 import type { Written } from '../inventory/put.ts'
+import { provisionOnce } from '../operations/install.ts'
+import { assertSucceeded } from '../operations/wait.ts'
+import { operationWarnings } from '../operations/warnings.ts'
 import type { Store } from '../store/store.ts'
 import { BaseCommand } from './base-command.ts'
-import { timeLimitFlag } from './flags.ts'
-import { formatOutcomes } from './outcomes.ts'
+import { timeLimitFlag } from './flags/common.ts'
+import { formatOutcomes } from './views/outcomes.ts'
 import { followOperation } from './waiting.ts'
 
 export const installWaitFlags = {
@@ -33,7 +33,7 @@ export abstract class InstallCommand extends BaseCommand {
   protected async checkProvisioning(store: Store, { provision, wait, image, cluster }: CreatingFlags): Promise<void> {
     if (provision && !image) throw new InputError('no-disk-image', '--provision needs an --image to install')
     if (wait && !provision) throw new InputError('bad-usage', '--wait needs --provision')
-    if (provision && cluster) await (await import('../kube/access.ts')).requireCluster(store, cluster)
+    if (provision && cluster) await (await import('../cluster/access.ts')).requireCluster(store, cluster)
   }
 
   /** Prints the new machine, and installs it if the flags ask for that. */

@@ -1,6 +1,6 @@
 import { isoNow } from '../common/clock.ts'
 import type { Level, ServerEvent } from '../common/report.ts'
-import { printable } from './table.ts'
+import { printable } from './views/table.ts'
 
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const satisfies Level[]
 

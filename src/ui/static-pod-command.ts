@@ -1,8 +1,8 @@
 import type { Interfaces } from '@oclif/core'
-import type { Kube } from '../kube-api/client.ts'
-import type { StaticPodOptions, StaticPodResult } from '../static-pods/rollout.ts'
-import { openCluster } from './cluster-flags.ts'
-import { timeLimitFlag } from './flags.ts'
+import type { Kube } from '../kube/client.ts'
+import type { StaticPodOptions, StaticPodResult } from '../rollouts/static-pods/rollout.ts'
+import { openCluster } from './flags/cluster.ts'
+import { timeLimitFlag } from './flags/common.ts'
 import { RolloutCommand, rolloutFlags } from './rollout-command.ts'
 
 export const staticPodFlags = {

@@ -4,7 +4,7 @@ import { describeError } from '../common/errors.ts'
 import { openStore } from '../store/open.ts'
 import { isInPod, type StorePlace } from '../store/place.ts'
 import type { Store } from '../store/store.ts'
-import { type StateFlags, stateDirOf } from './flags.ts'
+import { type StateFlags, stateDirOf } from './flags/common.ts'
 
 /** In a pod the default is Kubernetes, unless there is any sign of a local store, as in a CI job. */
 function defaultBackEnd(flags: StateFlags): Store['backEnd'] {

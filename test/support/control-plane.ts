@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { createServer } from 'node:net'
 import { join } from 'node:path'
-import { generatePki } from '../../src/bootstrap/pki.ts'
+import { generatePki } from '../../src/cluster/pki.ts'
 import { createAuthority, issueCertificate, type KeyPair } from '../../src/common/certificates.ts'
 import { OpenResources } from '../../src/server/resources.ts'
 import { run } from './cli.ts'

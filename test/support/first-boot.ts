@@ -1,4 +1,4 @@
-import { firstBootFiles } from '../../src/bootstrap/first-boot.ts'
+import { firstBootFiles } from '../../src/first-boot/first-boot.ts'
 import { openStore } from '../../src/store/open.ts'
 import { tempDir } from './files.ts'
 import { machine } from './machines.ts'

@@ -1,8 +1,8 @@
-import { toBytes } from '../../src/template/bytes.ts'
-import { evaluate } from '../../src/template/evaluator.ts'
-import { TemplateFault } from '../../src/template/fault.ts'
-import { parse } from '../../src/template/parser.ts'
-import { list, nilPointer, stringList, stringMap, struct } from '../../src/template/values.ts'
+import { toBytes } from '../../src/go-template/bytes.ts'
+import { evaluate } from '../../src/go-template/evaluator.ts'
+import { TemplateFault } from '../../src/go-template/fault.ts'
+import { parse } from '../../src/go-template/parser.ts'
+import { list, nilPointer, stringList, stringMap, struct } from '../../src/go-template/values.ts'
 
 // Mirrors test/system/fixtures/render-templates.go.
 const data = struct(

@@ -1,6 +1,6 @@
 import { createNetwork } from '../support/netns.ts'
 
-const MODULE = new URL('../../src/netboot/interfaces.ts', import.meta.url).href
+const MODULE = new URL('../../src/net/interfaces.ts', import.meta.url).href
 
 test("the kernel's tables give addresses without carrier, MTUs, routes and neighbours", async () => {
   await using network = await createNetwork('10.77.0.1/24')

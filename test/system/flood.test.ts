@@ -4,7 +4,7 @@ import { readdir, readFile } from 'node:fs/promises'
 import { metalmanIn } from '../support/cli.ts'
 import { tempDir } from '../support/files.ts'
 import { startServePxe } from '../support/serve.ts'
-import { DISCOVER, pxe, readReply, request } from '../unit/dhcp/rack.ts'
+import { DISCOVER, pxe, readReply, request } from '../unit/netboot/dhcp/rack.ts'
 
 const KNOWN = '52:54:00:00:00:01'
 const [BURST, BURSTS_A_WAVE] = [100, 1000]

@@ -1,13 +1,13 @@
 import { Flags } from '@oclif/core'
 import { parseLifetime } from '../../api/lifetime.ts'
-import { certificateMetrics, checkCertificates } from '../../certs/check.ts'
 import { writeAtomically } from '../../common/atomic-write.ts'
 import { OperatorError } from '../../common/errors.ts'
+import { certificateMetrics, checkCertificates } from '../../rollouts/certs/check.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { certificateTable } from '../../ui/certificate-table.ts'
-import { openCluster } from '../../ui/cluster-flags.ts'
+import { openCluster } from '../../ui/flags/cluster.ts'
 import { installerFlags, installerOf, nodeChoiceOf, nodeFlags } from '../../ui/rollout-command.ts'
 import { interruptSignal } from '../../ui/signals.ts'
+import { certificateTable } from '../../ui/views/certificates.ts'
 
 export default class CertsCheck extends BaseCommand {
   static override summary = 'Show when the certificates on each node expire'

@@ -1,9 +1,9 @@
 import { Flags } from '@oclif/core'
 import { parseLifetime } from '../../api/lifetime.ts'
-import { planRenewal, type RenewalResult, renewCertificates } from '../../certs/renew.ts'
-import { certificateTable } from '../../ui/certificate-table.ts'
-import { openCluster } from '../../ui/cluster-flags.ts'
+import { planRenewal, type RenewalResult, renewCertificates } from '../../rollouts/certs/renew.ts'
+import { openCluster } from '../../ui/flags/cluster.ts'
 import { nodeChoiceOf, nodeFlags, outageFlag, RolloutCommand, rolloutFlags } from '../../ui/rollout-command.ts'
+import { certificateTable } from '../../ui/views/certificates.ts'
 
 export default class CertsRenew extends RolloutCommand {
   static override summary = "Renew the control planes' certificates"

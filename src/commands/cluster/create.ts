@@ -1,16 +1,16 @@
 import { Args, Flags } from '@oclif/core'
 import { isWebUrl } from '../../api/cluster.ts'
 import type { Secret } from '../../api/secret-schema.ts'
-import { MAX_CNI_BYTES } from '../../bootstrap/cni.ts'
+import { MAX_CNI_BYTES } from '../../cluster/cni.ts'
 import { readText } from '../../common/read-text.ts'
 import { clusterSecret, createCluster, newCluster } from '../../inventory/clusters.ts'
 import { parseObjects } from '../../kube/parse.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { FLAG_OF_FIELD, ifAny, nodeFlags, nodeSpecOf } from '../../ui/cluster-spec-flags.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
-import { repeatable } from '../../ui/machine-flags.ts'
-import { formatOutcomes } from '../../ui/outcomes.ts'
+import { FLAG_OF_FIELD, ifAny, nodeFlags, nodeSpecOf } from '../../ui/flags/cluster-spec.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { repeatable } from '../../ui/flags/machine.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatOutcomes } from '../../ui/views/outcomes.ts'
 
 /** A file is copied into the store, since the server must not need the operator's folder. */
 async function cniSecret(cluster: string, cni: string | undefined): Promise<Secret | undefined> {

@@ -3,9 +3,9 @@ import { isCreatedHere } from '../../api/cluster.ts'
 import { deleteCluster } from '../../inventory/clusters.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
-import { formatOutcomes } from '../../ui/outcomes.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatOutcomes } from '../../ui/views/outcomes.ts'
 
 export default class ClusterDelete extends BaseCommand {
   static override summary = 'Forget a cluster, with its CAs or its kubeconfig'

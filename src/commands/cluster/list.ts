@@ -1,10 +1,10 @@
-import type { Cluster } from '../../api/cluster-schema.ts'
 import { clusterNameOf, endpointOf, hasApi, isCreatedHere, versionFor } from '../../api/cluster.ts'
+import type { Cluster } from '../../api/cluster-schema.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatTable } from '../../ui/table.ts'
+import { formatTable } from '../../ui/views/table.ts'
 
 function stateOf(cluster: Cluster): string {
   if (!hasApi(cluster)) return 'NotInitialized'

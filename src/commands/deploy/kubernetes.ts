@@ -2,11 +2,11 @@ import { Flags } from '@oclif/core'
 import { stringify } from 'yaml'
 import { isLabelKey, isLabelValue, LABEL_RULE, quoted } from '../../api/names.ts'
 import { InputError } from '../../common/errors.ts'
-import { kubernetesObjects, NODE_LABEL } from '../../deploy/kubernetes.ts'
+import { kubernetesObjects, NODE_LABEL } from '../../server/deploy/kubernetes.ts'
 import { DEFAULT_NAMESPACE } from '../../store/place.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
-import { settingsOfWords } from '../../ui/server-words.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
+import { settingsOfWords } from '../../ui/flags/server-words.ts'
 
 const SET_HERE = ['site', 'store', 'store-kubeconfig', 'store-namespace', 'state-dir', 'cache-dir']
 

@@ -1,8 +1,8 @@
 import { Flags } from '@oclif/core'
 import { packagePath } from '../../common/package-files.ts'
-import { systemdUnit } from '../../deploy/systemd.ts'
+import { systemdUnit } from '../../server/deploy/systemd.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { settingsOfWords } from '../../ui/server-words.ts'
+import { settingsOfWords } from '../../ui/flags/server-words.ts'
 
 export default class DeploySystemd extends BaseCommand {
   static override summary = 'Print a systemd unit that runs serve-pxe without root'

@@ -4,9 +4,9 @@ import { siteOf } from '../../api/resource.ts'
 import { InputError } from '../../common/errors.ts'
 import { cardsOf, deleteDiscoveries, requireDiscovery } from '../../inventory/discoveries.ts'
 import { createMachine } from '../../inventory/edit.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { machineFlags, settingsOf } from '../../ui/flags/machine.ts'
 import { InstallCommand, provisionFlags } from '../../ui/install-command.ts'
-import { machineFlags, settingsOf } from '../../ui/machine-flags.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 export default class DiscoveryAdopt extends InstallCommand {

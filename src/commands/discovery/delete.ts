@@ -2,9 +2,9 @@ import { Args, Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
 import { deleteDiscoveries, requireDiscovery } from '../../inventory/discoveries.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
-import { formatOutcomes } from '../../ui/outcomes.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatOutcomes } from '../../ui/views/outcomes.ts'
 
 export default class DiscoveryDelete extends BaseCommand {
   static override summary = 'Forget a discovered machine, so that its next netboot discovers it again'

@@ -4,9 +4,9 @@ import type { Discovery } from '../../api/timeline.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { cardsOf } from '../../inventory/discoveries.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatTable } from '../../ui/table.ts'
+import { formatTable } from '../../ui/views/table.ts'
 
 const COLUMNS: Record<string, (discovery: Discovery) => string | undefined> = {
   MAC: ({ spec }) => spec.mac,

@@ -1,9 +1,9 @@
 import { Flags } from '@oclif/core'
-import { listPayloads, type PayloadSummary } from '../../ignition/payloads/inventory.ts'
+import { listPayloads, type PayloadSummary } from '../../first-boot/payloads/inventory.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatTable, printable } from '../../ui/table.ts'
+import { formatTable, printable } from '../../ui/views/table.ts'
 
 const toTheSecond = (time: string | undefined): string | undefined => time?.replace(/\.\d+/, '')
 

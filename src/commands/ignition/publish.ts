@@ -1,15 +1,15 @@
 import { Args, Flags } from '@oclif/core'
 import { writeAtomically } from '../../common/atomic-write.ts'
+import { type Published, publishPayload } from '../../first-boot/payloads/publish.ts'
 import { SPEC_VERSIONS } from '../../ignition/config.ts'
 import { outputFile } from '../../ignition/output.ts'
-import { type Published, publishPayload } from '../../ignition/payloads/publish.ts'
 import { readSources } from '../../ignition/sources.ts'
 import { serializeConfig } from '../../ignition/spec/serialize.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { cacheDirOf, cacheFlags, dryRunFlag, durationFlag, stateFlags } from '../../ui/flags.ts'
-import { baseUrlFlag } from '../../ui/network-flags.ts'
+import { cacheDirOf, cacheFlags, dryRunFlag, durationFlag, stateFlags } from '../../ui/flags/common.ts'
+import { baseUrlFlag } from '../../ui/flags/network.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { printable } from '../../ui/table.ts'
+import { printable } from '../../ui/views/table.ts'
 
 function describe({ outcome, summary, url, tokenReplaced }: Published, dryRun: boolean): string {
   const { name, release, expiresAt, oldTokenExpiresAt } = summary

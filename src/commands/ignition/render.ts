@@ -8,9 +8,9 @@ import { outputFile } from '../../ignition/output.ts'
 import { readSources, renderSources } from '../../ignition/render.ts'
 import { serializeConfig } from '../../ignition/spec/serialize.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { formatExplanation } from '../../ui/explanation.ts'
-import { type StateFlags, stateFlags } from '../../ui/flags.ts'
-import { printable } from '../../ui/table.ts'
+import { type StateFlags, stateFlags } from '../../ui/flags/common.ts'
+import { formatExplanation } from '../../ui/views/provenance.ts'
+import { printable } from '../../ui/views/table.ts'
 
 export default class IgnitionRender extends BaseCommand {
   static override summary = 'Turn Butane, MachineConfigs and Ignition JSON into one validated Ignition config'
@@ -76,7 +76,7 @@ async function inputsOfMachine(
   const [{ openStoreOf }, { requireMachine }, { ignitionInputsOf }] = await Promise.all([
     import('../../ui/store.ts'),
     import('../../inventory/select.ts'),
-    import('../../bootstrap/ignition.ts'),
+    import('../../first-boot/ignition.ts'),
   ])
   await using store = await openStoreOf(flags)
   return await ignitionInputsOf(store, await requireMachine(store, name), note)

@@ -1,8 +1,8 @@
 import { Args } from '@oclif/core'
-import { revokePayloads } from '../../ignition/payloads/inventory.ts'
+import { revokePayloads } from '../../first-boot/payloads/inventory.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 export default class IgnitionRevoke extends BaseCommand {

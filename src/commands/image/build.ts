@@ -6,10 +6,10 @@ import { checkExportFolder, exportImages } from '../../images/build/export.ts'
 import { parseMirror } from '../../images/build/mirror.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { architecturesFlag, cacheDirOf, cacheFlags, dryRunFlag, stateFlags } from '../../ui/flags.ts'
-import { ProgressLine } from '../../ui/progress.ts'
+import { architecturesFlag, cacheDirOf, cacheFlags, dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
 import { interruptSignal } from '../../ui/signals.ts'
-import { printable } from '../../ui/table.ts'
+import { ProgressLine } from '../../ui/views/progress.ts'
+import { printable } from '../../ui/views/table.ts'
 
 function describe({ architecture, outcome, debian, kernel, size, root }: DefaultImage): string {
   const facts = `Debian ${debian}, Linux ${kernel}, ${formatBytes(size)}`

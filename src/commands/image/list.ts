@@ -1,9 +1,9 @@
 import { ImageCache } from '../../images/cache.ts'
 import { listImages, shownImages } from '../../images/inventory.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { cacheDirOf, cacheFlags, stateFlags } from '../../ui/flags.ts'
-import { formatImageTable } from '../../ui/image-table.ts'
+import { cacheDirOf, cacheFlags, stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatImageTable } from '../../ui/views/images.ts'
 
 export default class ImageList extends BaseCommand {
   static override summary = 'Show the images in the cache, and who uses them'

@@ -4,9 +4,9 @@ import { pruneCaches, type PruneResult } from '../../images/inventory.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { cacheDirOf, cacheFlags, dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
-import { formatImageTable } from '../../ui/image-table.ts'
+import { cacheDirOf, cacheFlags, dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatImageTable } from '../../ui/views/images.ts'
 
 export default class ImagePrune extends BaseCommand {
   static override summary = 'Remove cached images that nothing uses'

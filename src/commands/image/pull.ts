@@ -15,9 +15,16 @@ import {
 import { formatBytes, shortDigest } from '../../images/wording.ts'
 import { getReferenced } from '../../store/secrets.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { architecturesFlag, cacheDirOf, cacheFlags, dryRunFlag, type StateFlags, stateFlags } from '../../ui/flags.ts'
-import { ProgressLine } from '../../ui/progress.ts'
-import { printable } from '../../ui/table.ts'
+import {
+  architecturesFlag,
+  cacheDirOf,
+  cacheFlags,
+  dryRunFlag,
+  type StateFlags,
+  stateFlags,
+} from '../../ui/flags/common.ts'
+import { ProgressLine } from '../../ui/views/progress.ts'
+import { printable } from '../../ui/views/table.ts'
 
 const OUTCOMES = { pulled: 'pulled', unchanged: 'is up to date', 'in-place': 'is served in place' }
 

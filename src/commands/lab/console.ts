@@ -4,7 +4,7 @@ import { connectConsole, readConsoleLog } from '../../lab/console.ts'
 import { runningProcess } from '../../lab/processes.ts'
 import { labFiles, type MachineFiles, machineFiles, requireLab, requireMachine } from '../../lab/record.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags/common.ts'
 import { interruptSignal } from '../../ui/signals.ts'
 import { joinTerminal } from '../../ui/terminal-session.ts'
 

@@ -1,7 +1,7 @@
 import { labDown, machinesOfLab } from '../../lab/down.ts'
 import { findLab } from '../../lab/record.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateDirOf, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 export default class LabDown extends BaseCommand {

@@ -1,8 +1,8 @@
 import { requireLab } from '../../lab/record.ts'
 import { labStatus } from '../../lab/status.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
-import { formatLab } from '../../ui/lab-view.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags/common.ts'
+import { formatLab } from '../../ui/views/lab.ts'
 
 export default class LabStatus extends BaseCommand {
   static override summary = "Show the virtual rack's machines, addresses, processes and logs"

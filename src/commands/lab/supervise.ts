@@ -3,7 +3,7 @@ import { readlink } from 'node:fs/promises'
 import { InputError } from '../../common/errors.ts'
 import { startRack } from '../../lab/supervisor.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags.ts'
+import { stateDirOf, stateFlags } from '../../ui/flags/common.ts'
 import { interruptSignal } from '../../ui/signals.ts'
 
 export default class LabSupervise extends BaseCommand {

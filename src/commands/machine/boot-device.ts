@@ -3,8 +3,8 @@ import type { BootDevice, BootOverride } from '../../bmc/bmc.ts'
 import { InputError } from '../../common/errors.ts'
 import { selectMachines } from '../../inventory/select.ts'
 import { BmcCommand, bmcFlags, lastWord } from '../../ui/bmc-command.ts'
-import { dryRunFlag } from '../../ui/flags.ts'
-import { targetOf } from '../../ui/machine-target.ts'
+import { dryRunFlag } from '../../ui/flags/common.ts'
+import { targetOf } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 const DEVICES = ['pxe', 'http', 'disk', 'none'] as const

@@ -1,9 +1,9 @@
 import { Args } from '@oclif/core'
 import { explain } from '../../diagnosis/explain.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { formatDiagnosis } from '../../ui/explanation-view.ts'
-import { stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatDiagnosis } from '../../ui/views/diagnosis.ts'
 
 export default class MachineExplain extends BaseCommand {
   static override summary = 'Say why a machine did not boot'

@@ -1,8 +1,8 @@
 import { stringify } from 'yaml'
 import { selectMachines } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
-import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
+import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 // Also quotes what a YAML 1.1 reader, such as kubectl, would take for a number or a boolean.

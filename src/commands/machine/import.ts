@@ -7,11 +7,11 @@ import { type Imported, importMachines } from '../../inventory/import/import.ts'
 import { importManifests } from '../../inventory/import/manifests.ts'
 import { readInventory } from '../../inventory/import/read.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
-import { machineFlags, repeatable, settingsOf } from '../../ui/machine-flags.ts'
-import { formatOutcomes } from '../../ui/outcomes.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { machineFlags, repeatable, settingsOf } from '../../ui/flags/machine.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { printable } from '../../ui/table.ts'
+import { formatOutcomes } from '../../ui/views/outcomes.ts'
+import { printable } from '../../ui/views/table.ts'
 
 const { mac: _mac, ip: _ip, bmc: _bmc, 'tpm-key': _key, ...defaultFlags } = machineFlags
 const shown = (value: unknown): string => (value === undefined ? '(none)' : printable(JSON.stringify(value)))

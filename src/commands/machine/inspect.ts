@@ -1,8 +1,8 @@
 import { selectMachines } from '../../inventory/select.ts'
 import { BmcCommand, bmcFlags } from '../../ui/bmc-command.ts'
-import { formatHardware } from '../../ui/hardware.ts'
-import { targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatHardware } from '../../ui/views/hardware.ts'
 
 export default class MachineInspect extends BmcCommand {
   static override summary = "Read machines' hardware from their BMCs"

@@ -1,14 +1,14 @@
 import { Flags } from '@oclif/core'
 import { clusterNameOf, roleOf } from '../../api/cluster.ts'
-import type { Machine } from '../../api/machine-schema.ts'
 import { macsOf } from '../../api/machine.ts'
+import type { Machine } from '../../api/machine-schema.ts'
 import { SITE_LABEL, siteOf } from '../../api/resource.ts'
 import { listMachines } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
-import { selectorFlag } from '../../ui/machine-target.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
+import { selectorFlag } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatTable } from '../../ui/table.ts'
+import { formatTable } from '../../ui/views/table.ts'
 
 type Columns = Record<string, (machine: Machine) => string | undefined>
 

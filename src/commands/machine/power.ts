@@ -5,10 +5,10 @@ import { InputError } from '../../common/errors.ts'
 import { selectMachines } from '../../inventory/select.ts'
 import { BmcCommand, bmcFlags, DEFAULT_BMC_TIMEOUT_MS, lastWord } from '../../ui/bmc-command.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
-import { dryRunFlag, durationFlag, yesFlag } from '../../ui/flags.ts'
-import { targetOf } from '../../ui/machine-target.ts'
+import { dryRunFlag, durationFlag, yesFlag } from '../../ui/flags/common.ts'
+import { targetOf } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { printable } from '../../ui/table.ts'
+import { printable } from '../../ui/views/table.ts'
 
 const ACTIONS = ['on', 'off', 'cycle', 'status'] as const
 const WORDING = { on: 'power on', off: 'power off', cycle: 'power-cycle' }

@@ -1,11 +1,11 @@
 import { Args } from '@oclif/core'
+import { readFingerprint } from '../../install/tpm/keys.ts'
+import { pinnedKey, reenroll } from '../../install/tpm/policy.ts'
 import { requireMachine } from '../../inventory/select.ts'
-import { readFingerprint } from '../../tpm/keys.ts'
-import { pinnedKey, reenroll } from '../../tpm/policy.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
-import { machineFlags } from '../../ui/machine-flags.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { machineFlags } from '../../ui/flags/machine.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 export default class MachineReenroll extends BaseCommand {

@@ -7,7 +7,7 @@ import { InputError } from '../../common/errors.ts'
 import { requireMachine } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 function parseFingerprint(text: string): string {

@@ -3,11 +3,11 @@ import { InputError } from '../../common/errors.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import { REMOVABLE } from '../../inventory/settings.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
-import { machineFlags, repeatable, settingsOf } from '../../ui/machine-flags.ts'
-import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
-import { formatOutcomes } from '../../ui/outcomes.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { machineFlags, repeatable, settingsOf } from '../../ui/flags/machine.ts'
+import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatOutcomes } from '../../ui/views/outcomes.ts'
 
 const editFlags = {
   ...machineFlags,

@@ -1,11 +1,11 @@
 import { Flags } from '@oclif/core'
-import { parseGoal, type Standing } from '../../inventory/operations/machine-goal.ts'
-import { assertAllMet, waitForMachines } from '../../inventory/operations/machine-wait.ts'
+import { parseGoal, type Standing } from '../../operations/machine-goal.ts'
+import { assertAllMet, waitForMachines } from '../../operations/machine-wait.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
-import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/machine-target.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
+import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { printVerdicts } from '../../ui/verdicts.ts'
+import { printVerdicts } from '../../ui/views/verdicts.ts'
 import { startWaiting, waitTimeoutFlag } from '../../ui/waiting.ts'
 
 function thoseMet(standings: Standing[]): Standing[] {

@@ -1,10 +1,10 @@
 import { Args } from '@oclif/core'
 import { isFinished } from '../../api/operation.ts'
-import { deleteOperations, machinesUnderWay, requireOperation } from '../../inventory/operations/records.ts'
+import { deleteOperations, machinesUnderWay, requireOperation } from '../../operations/records.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
-import { oneOrMany } from '../../ui/machine-target.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { oneOrMany } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 export default class OperationDelete extends BaseCommand {

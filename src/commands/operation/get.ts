@@ -1,10 +1,10 @@
 import { Args } from '@oclif/core'
-import { requireOperation } from '../../inventory/operations/records.ts'
-import { operationWarnings } from '../../inventory/operations/warnings.ts'
+import { requireOperation } from '../../operations/records.ts'
+import { operationWarnings } from '../../operations/warnings.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
-import { formatOperation } from '../../ui/operation-view.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatOperation } from '../../ui/views/operations.ts'
 
 export default class OperationGet extends BaseCommand {
   static override summary = 'Show how far an operation is with each machine'

@@ -1,9 +1,9 @@
 import { Flags } from '@oclif/core'
-import { listOperations } from '../../inventory/operations/records.ts'
+import { listOperations } from '../../operations/records.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
-import { formatOperations } from '../../ui/operation-view.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatOperations } from '../../ui/views/operations.ts'
 
 export default class OperationList extends BaseCommand {
   static override summary = 'List operations, oldest first'

@@ -1,8 +1,8 @@
 import { Args } from '@oclif/core'
-import { requireOperation } from '../../inventory/operations/records.ts'
-import { assertSucceeded } from '../../inventory/operations/wait.ts'
+import { requireOperation } from '../../operations/records.ts'
+import { assertSucceeded } from '../../operations/wait.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { followOperation, waitTimeoutFlag } from '../../ui/waiting.ts'
 

@@ -2,9 +2,9 @@ import { Args } from '@oclif/core'
 import { requirePool } from '../../inventory/pools.ts'
 import { retryOnConflict } from '../../store/modify.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
-import { formatOutcomes } from '../../ui/outcomes.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatOutcomes } from '../../ui/views/outcomes.ts'
 
 export default class PoolDelete extends BaseCommand {
   static override summary = 'Forget a pool; its machines stay as they are'

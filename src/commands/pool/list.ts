@@ -2,9 +2,9 @@ import { isInPool } from '../../api/pool.ts'
 import { UPGRADE } from '../../api/requests.ts'
 import { formatLabelSelector } from '../../api/selector.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatTable } from '../../ui/table.ts'
+import { formatTable } from '../../ui/views/table.ts'
 
 export default class PoolList extends BaseCommand {
   static override summary = 'List pools, and how their upgrades stand'

@@ -1,9 +1,9 @@
 import { Args } from '@oclif/core'
-import { backUp } from '../../state/backup.ts'
+import { backUp } from '../../inventory/state/backup.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags.ts'
-import { countsInWords } from '../../ui/state-counts.ts'
+import { stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { countsInWords } from '../../ui/views/state-counts.ts'
 
 export default class StateBackup extends BaseCommand {
   static override summary = 'Write all state to a file, as it is at one moment'

@@ -1,12 +1,12 @@
 import { Flags } from '@oclif/core'
 import { errorCode } from '../../common/errors.ts'
-import { countsOf } from '../../state/copy.ts'
-import { moveState, readMovable } from '../../state/move.ts'
+import { countsOf } from '../../inventory/state/copy.ts'
+import { moveState, readMovable } from '../../inventory/state/move.ts'
 import { openBackEnd } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags.ts'
-import { countsInWords } from '../../ui/state-counts.ts'
+import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
 import { placeOf } from '../../ui/store.ts'
+import { countsInWords } from '../../ui/views/state-counts.ts'
 
 export default class StateMove extends BaseCommand {
   static override summary = 'Move all state between the local store and a Kubernetes cluster'

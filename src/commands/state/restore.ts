@@ -1,11 +1,11 @@
 import { Args } from '@oclif/core'
-import { readBackup, restore } from '../../state/backup.ts'
+import { readBackup, restore } from '../../inventory/state/backup.ts'
 import { openBackEnd } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags.ts'
-import { countsInWords } from '../../ui/state-counts.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { placeOf } from '../../ui/store.ts'
+import { countsInWords } from '../../ui/views/state-counts.ts'
 
 export default class StateRestore extends BaseCommand {
   static override summary = 'Make a store hold a backup, and nothing else'

@@ -1,9 +1,9 @@
 import { Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
 import { readText, sourceName } from '../../common/read-text.ts'
-import type { KubeObject } from '../../kube-api/objects.ts'
+import type { KubeObject } from '../../kube/objects.ts'
 import { parseObjects } from '../../kube/parse.ts'
-import { applyStaticPod } from '../../static-pods/rollout.ts'
+import { applyStaticPod } from '../../rollouts/static-pods/rollout.ts'
 import { nodeFlags } from '../../ui/rollout-command.ts'
 import { StaticPodCommand, staticPodFlags } from '../../ui/static-pod-command.ts'
 

@@ -1,5 +1,5 @@
 import { Args, Flags } from '@oclif/core'
-import { rollBackStaticPod } from '../../static-pods/rollout.ts'
+import { rollBackStaticPod } from '../../rollouts/static-pods/rollout.ts'
 import { StaticPodCommand, staticPodFlags } from '../../ui/static-pod-command.ts'
 
 export default class StaticPodRollback extends StaticPodCommand {

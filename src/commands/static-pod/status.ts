@@ -1,8 +1,8 @@
 import { Args } from '@oclif/core'
-import { staticPodStatus } from '../../static-pods/status.ts'
+import { staticPodStatus } from '../../rollouts/static-pods/status.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { clusterFlags, openCluster } from '../../ui/cluster-flags.ts'
-import { formatTable } from '../../ui/table.ts'
+import { clusterFlags, openCluster } from '../../ui/flags/cluster.ts'
+import { formatTable } from '../../ui/views/table.ts'
 
 export default class StaticPodStatus extends BaseCommand {
   static override summary = 'Show the revision of static pods on each node'

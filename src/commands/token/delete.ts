@@ -1,8 +1,8 @@
 import { Args } from '@oclif/core'
-import { deleteToken, parseTokenId, requireToken, summaryOf } from '../../bootstrap/tokens.ts'
+import { deleteToken, parseTokenId, requireToken, summaryOf } from '../../cluster/tokens.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { clusterFlags, openCluster } from '../../ui/cluster-flags.ts'
-import { dryRunFlag, yesFlag } from '../../ui/flags.ts'
+import { clusterFlags, openCluster } from '../../ui/flags/cluster.ts'
+import { dryRunFlag, yesFlag } from '../../ui/flags/common.ts'
 
 export default class TokenDelete extends BaseCommand {
   static override summary = 'Revoke bootstrap tokens'

@@ -1,8 +1,8 @@
-import { listTokens, summaryOf, type TokenSummary } from '../../bootstrap/tokens.ts'
+import { listTokens, summaryOf, type TokenSummary } from '../../cluster/tokens.ts'
 import { formatDuration } from '../../common/duration.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { clusterFlags, openCluster } from '../../ui/cluster-flags.ts'
-import { formatTable } from '../../ui/table.ts'
+import { clusterFlags, openCluster } from '../../ui/flags/cluster.ts'
+import { formatTable } from '../../ui/views/table.ts'
 
 function timeLeft({ expiresAt }: TokenSummary): string {
   if (expiresAt === undefined) return 'forever'

@@ -1,12 +1,12 @@
 import { hasApi } from '../../api/cluster.ts'
-import type { Query } from '../../kube-api/client.ts'
-import { CLUSTER_INFO } from '../../kube/cluster-info.ts'
+import { CLIENT_SIGNER } from '../../cluster/client-csr.ts'
+import { CLUSTER_INFO } from '../../cluster/cluster-info.ts'
+import type { KnownClusters } from '../../cluster/known-clusters.ts'
+import { SERVING_SIGNER } from '../../cluster/serving-csr.ts'
+import type { Query } from '../../kube/client.ts'
 import { csrPath, type KubeCsr } from '../../kube/csr.ts'
-import { type Follower, followObjects } from '../../kube-api/follow.ts'
-import type { KnownClusters } from '../../kube/known-clusters.ts'
-import { apiPath, type KubeConfigMap, type KubeNode, type KubeObject, NODES } from '../../kube-api/objects.ts'
-import { CLIENT_SIGNER } from '../../nodes/client-csr.ts'
-import { SERVING_SIGNER } from '../../nodes/serving-csr.ts'
+import { type Follower, followObjects } from '../../kube/follow.ts'
+import { apiPath, type KubeConfigMap, type KubeNode, type KubeObject, NODES } from '../../kube/objects.ts'
 
 export interface ClusterEvents {
   /** Its spec or its cluster-info has changed. */

@@ -1,9 +1,9 @@
 import type { Machine } from '../../api/machine-schema.ts'
+import type { KnownClusters } from '../../cluster/known-clusters.ts'
+import { findOwnNode } from '../../cluster/membership.ts'
+import { requestingNode, servingCsrFault } from '../../cluster/serving-csr.ts'
 import type { Report } from '../../common/report.ts'
 import { csrPath, decideCsr, type KubeCsr } from '../../kube/csr.ts'
-import type { KnownClusters } from '../../kube/known-clusters.ts'
-import { findOwnNode } from '../../nodes/membership.ts'
-import { requestingNode, servingCsrFault } from '../../nodes/serving-csr.ts'
 import type { Store } from '../../store/store.ts'
 import type { Reconcile } from '../loop.ts'
 

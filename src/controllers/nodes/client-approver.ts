@@ -1,8 +1,8 @@
 import { INSTALL_LABEL } from '../../api/cluster.ts'
 import { siteOf } from '../../api/resource.ts'
-import { findToken } from '../../bootstrap/tokens.ts'
+import { clientCsrFault, requestingToken } from '../../cluster/client-csr.ts'
+import { findToken } from '../../cluster/tokens.ts'
 import { csrPath, decideCsr, type KubeCsr } from '../../kube/csr.ts'
-import { clientCsrFault, requestingToken } from '../../nodes/client-csr.ts'
 import type { Reconcile } from '../loop.ts'
 import type { ApproverOptions } from './approver.ts'
 

@@ -3,9 +3,9 @@ import type { Cluster } from '../../api/cluster-schema.ts'
 import { parseLifetime } from '../../api/lifetime.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { EXPIRY_ANNOTATION, RENEWAL } from '../../api/requests.ts'
-import { checkCertificates } from '../../certs/check.ts'
 import { annotate } from '../../inventory/annotate.ts'
-import { rolloutDefaults } from '../../rollout/defaults.ts'
+import { checkCertificates } from '../../rollouts/certs/check.ts'
+import { rolloutDefaults } from '../../rollouts/defaults.ts'
 import type { Answering } from './requests.ts'
 
 const HOUR_MS = 3_600_000

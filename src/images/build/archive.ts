@@ -1,6 +1,6 @@
 import pLimit from 'p-limit'
 import { errorMessage, OperatorError } from '../../common/errors.ts'
-import type { HttpOptions } from '../http-client.ts'
+import type { HttpOptions } from '../../net/http/client.ts'
 import { formatBytes } from '../wording.ts'
 import { hostMirrors } from './apt-settings.ts'
 import type { BuildCache } from './build-cache.ts'

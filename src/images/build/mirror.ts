@@ -1,6 +1,6 @@
 import { InputError, OperatorError } from '../../common/errors.ts'
-import { downloadFile, readBody, statusError, withRetries } from '../download.ts'
-import { HttpClient, type HttpOptions, type HttpResponse } from '../http-client.ts'
+import { HttpClient, type HttpOptions, type HttpResponse } from '../../net/http/client.ts'
+import { downloadFile, readBody, statusError, withRetries } from '../../net/http/download.ts'
 import { withAptProxy } from './apt-settings.ts'
 import type { ArchiveFile } from './package-index.ts'
 import { DEFAULT_MIRROR } from './recipe.ts'

@@ -1,6 +1,6 @@
 import { InputError } from '../../common/errors.ts'
-import { downloadFile, statusError, withRetries } from '../download.ts'
-import { HttpClient, type HttpResponse } from '../http-client.ts'
+import { HttpClient, type HttpResponse } from '../../net/http/client.ts'
+import { downloadFile, statusError, withRetries } from '../../net/http/download.ts'
 import { invalidImage, LIMITS } from '../limits.ts'
 import { describeProgress, formatBytes } from '../wording.ts'
 import type { Watcher } from './checksum.ts'

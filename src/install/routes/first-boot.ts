@@ -1,6 +1,6 @@
 import { formatDuration } from '../../common/duration.ts'
 import { parseObject, textField } from '../../common/json.ts'
-import { sendText } from '../../netboot/http/send.ts'
+import { sendText } from '../../net/http/send.ts'
 import { oneLine } from '../wire.ts'
 import type { InstallExchange, InstallRoute } from './context.ts'
 

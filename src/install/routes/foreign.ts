@@ -1,11 +1,11 @@
 // For netboot images with an installer of their own. They know no token, so these are open to the machine's address,
 // and shut when the installer is ours.
-import { errorCode } from '../../common/errors.ts'
-import { sendText } from '../../netboot/http/send.ts'
-import { readConfigMapValue } from '../../store/secrets.ts'
-import { policyFault } from '../../tpm/policy.ts'
 import { isArmed, markWritten } from '../../api/install.ts'
+import { errorCode } from '../../common/errors.ts'
+import { sendText } from '../../net/http/send.ts'
+import { readConfigMapValue } from '../../store/secrets.ts'
 import type { Installing } from '../tokens.ts'
+import { policyFault } from '../tpm/policy.ts'
 import { oneLine } from '../wire.ts'
 import type { InstallRoute } from './context.ts'
 import { takeFirstBootEvent } from './first-boot.ts'

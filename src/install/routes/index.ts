@@ -1,4 +1,4 @@
-import type { Route } from '../../netboot/http/routes.ts'
+import type { Route } from '../../net/http/routes.ts'
 import { attest } from './attest.ts'
 import { installHandler, type InstallRoute, type InstallRoutesOptions } from './context.ts'
 import { firstBoot } from './first-boot.ts'

@@ -2,7 +2,7 @@
 import { normalizeMac, quoted } from '../../api/names.ts'
 import { parseKey } from '../../api/resource.ts'
 import { maskToPrefix } from '../../common/ipv4.ts'
-import { fingerprintIn } from '../../tpm/keys.ts'
+import { fingerprintIn } from '../../install/tpm/keys.ts'
 import type { MachineSettings } from '../settings.ts'
 import { addressesIn, listIn, macsIn, textOf } from './cells.ts'
 import { candidatesIn, type Choices, chooseColumns, type Column, type Field } from './columns.ts'

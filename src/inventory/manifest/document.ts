@@ -10,7 +10,7 @@ import { configMapManifest, secretManifest } from '../../api/secret-schema.ts'
 import { isObject, textField } from '../../common/json.ts'
 import { suggest } from '../../common/suggest.ts'
 import { type Path } from '../../common/yaml-documents.ts'
-import { isPublicKey } from '../../tpm/keys.ts'
+import { isPublicKey } from '../../install/tpm/keys.ts'
 import { type Problem, validate, type Validated } from '../validate.ts'
 import { child, convertUnbounded, UNBOUNDED_VERSION } from './unbounded.ts'
 

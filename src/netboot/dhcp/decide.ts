@@ -1,8 +1,8 @@
 // What to say to one request from a registered NIC, and why. Touches no socket and keeps no state.
 import { sameSubnet } from '../../common/ipv4.ts'
 import type { Level } from '../../common/report.ts'
+import { addressInSubnetOf } from '../../net/interfaces.ts'
 import type { DhcpDirectory, Host } from '../contracts.ts'
-import { addressInSubnetOf } from '../interfaces.ts'
 import { identifyClient } from './boot-client.ts'
 import type { Arrival } from './destination.ts'
 import { addressOption, MESSAGE, messageType, NO_ADDRESS, OPTION, type Packet, subOptions } from './packet.ts'

@@ -1,4 +1,4 @@
-import { addressInSubnetOf, type LocalAddress } from '../interfaces.ts'
+import { addressInSubnetOf, type LocalAddress } from '../../net/interfaces.ts'
 import { MESSAGE, messageType, NO_ADDRESS, type Packet } from './packet.ts'
 
 export const SERVER_PORT = 67

@@ -1,8 +1,8 @@
 import { createSocket, type RemoteInfo, type Socket } from 'node:dgram'
 import { errorMessage, OperatorError } from '../../common/errors.ts'
-import { ANY_ADDRESS } from '../interfaces.ts'
-import { listenError } from '../listen-error.ts'
-import { loadShortcuts, type SystemCalls } from '../shortcuts.ts'
+import { ANY_ADDRESS } from '../../net/interfaces.ts'
+import { listenError } from '../../net/listen-error.ts'
+import { loadShortcuts, type SystemCalls } from '../../net/shortcuts.ts'
 import type { Endpoint } from './destination.ts'
 
 /** Room for a few thousand requests, as when a whole room powers on at once. */
@@ -27,7 +27,7 @@ type Reply = [datagram: Buffer, to: Endpoint, onFailure: (error: Error) => void]
 async function loadDevice(interfaceName: string): Promise<SystemCalls> {
   try {
     if (process.platform !== 'linux') throw new Error('that needs Linux')
-    return await import('../system-calls.ts')
+    return await import('../../net/system-calls.ts')
   } catch (cause) {
     throw new OperatorError('interface-unsupported', `cannot tie DHCP to ${interfaceName}: ${errorMessage(cause)}`, {
       hint: 'leave out --dhcp-interface and serve through a DHCP relay',

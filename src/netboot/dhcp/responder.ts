@@ -1,7 +1,7 @@
 // From a datagram to its answer: decode, find the machine, decide, report.
 import type { Report } from '../../common/report.ts'
+import { addressInSubnetOf } from '../../net/interfaces.ts'
 import type { DhcpDirectory } from '../contracts.ts'
-import { addressInSubnetOf } from '../interfaces.ts'
 import { identifyClient } from './boot-client.ts'
 import { BootWatch } from './boot-watch.ts'
 import { decide, type Note, type Policy } from './decide.ts'

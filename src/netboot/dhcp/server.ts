@@ -1,7 +1,6 @@
 import type { RemoteInfo } from 'node:dgram'
 import { describeError, errorMessage } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
-import type { DhcpDirectory } from '../contracts.ts'
 import {
   addressInSubnetOf,
   ANY_ADDRESS,
@@ -9,7 +8,8 @@ import {
   localAddressFor,
   noSuchInterface,
   readHostNetwork,
-} from '../interfaces.ts'
+} from '../../net/interfaces.ts'
+import type { DhcpDirectory } from '../contracts.ts'
 import { type Arrival, PROXY_PORT, SERVER_PORT } from './destination.ts'
 import { Listener } from './listener.ts'
 import { createResponder, type Responder, type ResponderOptions } from './responder.ts'

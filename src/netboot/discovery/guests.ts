@@ -1,8 +1,8 @@
 import type { Architecture, Lease, Machine } from '../../api/machine-schema.ts'
 import { API_VERSION } from '../../api/resource.ts'
 import { sameSubnet } from '../../common/ipv4.ts'
+import { addressInSubnetOf, localAddresses } from '../../net/interfaces.ts'
 import { Fleet } from '../fleet.ts'
-import { addressInSubnetOf, localAddresses } from '../interfaces.ts'
 import type { AddressRange } from './range.ts'
 
 /** An address is held briefly for a MAC that may be made up, and for longer once it has fetched a file. */

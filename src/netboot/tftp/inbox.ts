@@ -1,7 +1,7 @@
 // Node spends more on handing over an ACK than we do on answering it. So when it hands over one, those that wait on
 // the other transfers' sockets are fetched directly.
 import type { RemoteInfo, Socket } from 'node:dgram'
-import type { SystemCalls } from '../shortcuts.ts'
+import type { SystemCalls } from '../../net/shortcuts.ts'
 
 export type Receiver = (datagram: Buffer, sender: RemoteInfo) => void
 

@@ -3,8 +3,8 @@
 import type { Socket } from 'node:dgram'
 import { errorMessage } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
-import { ANY_ADDRESS, readHostNetwork } from '../interfaces.ts'
-import { listenError } from '../listen-error.ts'
+import { ANY_ADDRESS, readHostNetwork } from '../../net/interfaces.ts'
+import { listenError } from '../../net/listen-error.ts'
 import { bindSocket, closeSocket, type Peer } from './socket.ts'
 
 const ETHERNET_MTU = 1500

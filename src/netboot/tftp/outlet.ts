@@ -1,5 +1,5 @@
 import type { Socket } from 'node:dgram'
-import { loadShortcuts } from '../shortcuts.ts'
+import { loadShortcuts } from '../../net/shortcuts.ts'
 import { type Receiver, receiveOn } from './inbox.ts'
 import type { Terms } from './options.ts'
 import { DATA_HEADER_BYTES } from './packets.ts'

@@ -1,4 +1,4 @@
-import type { Content } from '../file-serving.ts'
+import type { Content } from '../../net/content.ts'
 
 /** Fills `target` with the next bytes and gives their count, which falls short only at the end. */
 export type Reader = (target: Buffer) => Promise<number>

@@ -1,6 +1,6 @@
 import { errorMessage } from '../../common/errors.ts'
-import type { Outcome } from '../file-serving.ts'
-import { quoteForLog } from '../request-path.ts'
+import type { Outcome } from '../../net/content.ts'
+import { quoteForLog } from '../../net/request-path.ts'
 import type { Blocks } from './blocks.ts'
 import type { Terms } from './options.ts'
 import { encodeError, encodeOptionAck, ERROR_CODE, type Packet } from './packets.ts'

@@ -1,7 +1,7 @@
 // Runs the controllers for as long as this server leads its site.
 import type { ServerEndpoints } from '../../api/server-record.ts'
+import { KnownClusters } from '../../cluster/known-clusters.ts'
 import { LoopMetrics } from '../../controllers/loop.ts'
-import { KnownClusters } from '../../kube/known-clusters.ts'
 import type { Store } from '../../store/store.ts'
 import { follow, type ServerContext } from '../context.ts'
 import { startControllers } from '../controllers.ts'

@@ -4,7 +4,7 @@ import { clusterStatus } from '../../api/cluster-schema.ts'
 import { machineStatus } from '../../api/machine-schema.ts'
 import { operationStatus } from '../../api/operation-schema.ts'
 import { API_VERSION, type Kind } from '../../api/resource.ts'
-import type { KubeObject } from '../../kube-api/objects.ts'
+import type { KubeObject } from '../../kube/objects.ts'
 import { PLACES } from './places.ts'
 import { SPECS } from './wire.ts'
 

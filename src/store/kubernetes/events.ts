@@ -1,7 +1,7 @@
 import { hostname } from 'node:os'
 import { API_VERSION } from '../../api/resource.ts'
 import type { ServerEvent } from '../../common/report.ts'
-import { apiPath } from '../../kube-api/objects.ts'
+import { apiPath } from '../../kube/objects.ts'
 import { pathOf } from './places.ts'
 import type { ApiObject } from './wire.ts'
 import type { Api } from './write.ts'

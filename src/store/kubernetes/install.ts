@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { API_VERSION } from '../../api/resource.ts'
 import { TimeoutError } from '../../common/errors.ts'
-import { apiPath } from '../../kube-api/objects.ts'
+import { apiPath } from '../../kube/objects.ts'
 import { customResourceDefinitions } from './crds.ts'
 import { asStoreFailure } from './failures.ts'
 import type { Api } from './write.ts'

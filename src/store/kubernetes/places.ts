@@ -1,7 +1,7 @@
 // Where each resource of the store lives in the API.
 import { createHash } from 'node:crypto'
 import { API_VERSION, type Kind, parseKey } from '../../api/resource.ts'
-import { apiPath } from '../../kube-api/objects.ts'
+import { apiPath } from '../../kube/objects.ts'
 
 interface Place {
   apiVersion: string

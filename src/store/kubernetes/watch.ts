@@ -1,7 +1,7 @@
 import { ACCEPTED } from '../../api/conditions.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { Kind, Resources } from '../../api/resource.ts'
-import { followObjects } from '../../kube-api/follow.ts'
+import { followObjects } from '../../kube/follow.ts'
 import type { WatchListener } from '../store.ts'
 import { asStoreFailure } from './failures.ts'
 import { pathOf } from './places.ts'

@@ -9,7 +9,7 @@ import { API_VERSION, keyOf, type Kind, type ObjectMeta, parseKey, type Resource
 import type { ServerRecord } from '../../api/server-record.ts'
 import { discoverySpec, timelineSpec } from '../../api/timeline.ts'
 import { asJson, parseObject, unlessEmpty } from '../../common/json.ts'
-import type { KubeObject } from '../../kube-api/objects.ts'
+import type { KubeObject } from '../../kube/objects.ts'
 import type { Stored } from '../changes.ts'
 import { isCustom, objectName, PLACES } from './places.ts'
 

@@ -1,7 +1,7 @@
 // The requests that make one change.
-import { errorCode } from '../../common/errors.ts'
-import type { Kube } from '../../kube-api/client.ts'
 import { describeResource, keyOf } from '../../api/resource.ts'
+import { errorCode } from '../../common/errors.ts'
+import type { Kube } from '../../kube/client.ts'
 import { lostRace, type Stored } from '../changes.ts'
 import type { Change } from '../store.ts'
 import { asStoreFailure } from './failures.ts'

@@ -3,7 +3,7 @@ import type { Key } from 'ink'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
 import type { Explanation } from '../../diagnosis/explain.ts'
-import { printable } from '../table.ts'
+import { printable } from '../views/table.ts'
 import { type FleetRow, fleetRows, matchesFilter } from './rows.ts'
 import { fleetLines, FRAME_LINES, type Line, machineLines, type Size } from './screen.ts'
 

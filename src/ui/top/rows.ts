@@ -1,7 +1,7 @@
-import type { Machine } from '../../api/machine-schema.ts'
 import { recordedRefusal } from '../../api/machine.ts'
+import type { Machine } from '../../api/machine-schema.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
-import { type StageRow, stageRows } from '../stage-rows.ts'
+import { type StageRow, stageRows } from '../views/stage-rows.ts'
 
 export interface FleetRow {
   name: string

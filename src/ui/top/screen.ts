@@ -1,7 +1,7 @@
 // What `top` shows, as lines that fit the terminal.
 import type { Explanation } from '../../diagnosis/explain.ts'
-import { timelineLines, verdictLines } from '../explanation-view.ts'
-import { inOneLine, printable } from '../table.ts'
+import { timelineLines, verdictLines } from '../views/diagnosis.ts'
+import { inOneLine, printable } from '../views/table.ts'
 import type { FleetRow } from './rows.ts'
 
 export interface Line {

@@ -6,7 +6,7 @@ import { tempDir } from '../../support/files.ts'
 import { call, diskLine } from '../../support/scripted-installer.ts'
 import { startServePxe } from '../../support/serve.ts'
 import { until } from '../../support/wait.ts'
-import { DISCOVER, pxe, readReply, request } from '../dhcp/rack.ts'
+import { DISCOVER, pxe, readReply, request } from '../netboot/dhcp/rack.ts'
 
 const MAC = '52:54:00:00:00:01'
 

@@ -3,13 +3,13 @@ import { createSocket } from 'node:dgram'
 import { once } from 'node:events'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { explain } from '../../../src/diagnosis/explain.ts'
-import { MAX_ENTRIES } from '../../../src/diagnosis/recorder.ts'
+import { MAX_ENTRIES } from '../../../src/server/recorder.ts'
 import { kubeconfigOf } from '../../support/control-plane.ts'
 import { writeTree } from '../../support/files.ts'
 import { cluster, type JoinRack, startJoinRack } from '../../support/join-rack.ts'
 import { call, diskLine, finishEvent, takeTicket } from '../../support/scripted-installer.ts'
 import { startServePxe } from '../../support/serve.ts'
-import { DISCOVER, ip, pxe, request, REQUEST } from '../dhcp/rack.ts'
+import { DISCOVER, ip, pxe, request, REQUEST } from '../netboot/dhcp/rack.ts'
 
 const TEST_MS = 120_000
 let rack: JoinRack

@@ -1,7 +1,7 @@
 import { TimeoutError } from '../../../src/common/errors.ts'
-import { parseGoal } from '../../../src/inventory/operations/machine-goal.ts'
-import { waitForMachines } from '../../../src/inventory/operations/machine-wait.ts'
-import { waitForOperation } from '../../../src/inventory/operations/wait.ts'
+import { parseGoal } from '../../../src/operations/machine-goal.ts'
+import { waitForMachines } from '../../../src/operations/machine-wait.ts'
+import { waitForOperation } from '../../../src/operations/wait.ts'
 import { operation, operationRack } from './rack.ts'
 
 /** Makes `change` once the wait has seen the present state. Without one, the time is up from the start. */

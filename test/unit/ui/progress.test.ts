@@ -1,5 +1,5 @@
 import { jest } from '@jest/globals'
-import { ProgressLine } from '../../../src/ui/progress.ts'
+import { ProgressLine } from '../../../src/ui/views/progress.ts'
 
 beforeEach(() => void jest.useFakeTimers())
 afterEach(() => void jest.useRealTimers())

@@ -1,6 +1,6 @@
 import type { Architecture } from '../../../api/machine-schema.ts'
 import { InputError } from '../../../common/errors.ts'
-import { HttpClient } from '../../http-client.ts'
+import { HttpClient } from '../../../net/http/client.ts'
 import type { PrepareOptions } from '../contracts.ts'
 import { debian } from './debian.ts'
 import type { CatalogueEntry, Family } from './entry.ts'

@@ -1,7 +1,7 @@
 import { errorCode, errorMessage, OperatorError } from '../../../common/errors.ts'
 import { type JsonObject, parseObject } from '../../../common/json.ts'
-import { readBody, statusError, withRetries } from '../../download.ts'
-import type { HttpClient } from '../../http-client.ts'
+import type { HttpClient } from '../../../net/http/client.ts'
+import { readBody, statusError, withRetries } from '../../../net/http/download.ts'
 
 const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 

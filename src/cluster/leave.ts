@@ -1,0 +1,126 @@
+// How a machine leaves its cluster, for a deletion or a new install. Every step is safe to repeat.
+import { hasApi, isCreatedHere } from '../api/cluster.ts'
+import type { Cluster } from '../api/cluster-schema.ts'
+import type { Machine } from '../api/machine-schema.ts'
+import type { Leaving } from '../api/operation-schema.ts'
+import { formatDuration, parseDuration } from '../common/duration.ts'
+import { errorCode, errorMessage } from '../common/errors.ts'
+import type { Kube } from '../kube/client.ts'
+import { isNodeReady, type KubeNode, nodePath, NODES } from '../kube/objects.ts'
+import { modify } from '../store/modify.ts'
+import type { Store } from '../store/store.ts'
+import { takeLock } from './control-plane-lock.ts'
+import { cordon, evictPods } from './drain.ts'
+import { Etcd, isMemberOf } from './etcd.ts'
+import { isApiUp, type KnownClusters } from './known-clusters.ts'
+import { revokeMachineTokens } from './machine-token.ts'
+import { findOwnNode } from './membership.ts'
+import { assertDispensable, seatOf } from './quorum.ts'
+
+const SKIP_EVICTION_ANNOTATIONS = ['metalman.dev/skip-eviction', 'kubermatic.io/skip-eviction']
+
+export interface Departure extends Leaving {
+  store: Store
+  clusters: KnownClusters
+  machine: Machine
+  /** Of the install that it leaves for. Without one it is being deleted. */
+  operationUid?: string
+  startedAt: number
+  /** The server's, for when the request names none. */
+  skipEvictionAfterMs: number | undefined
+  warn: (message: string) => void
+}
+
+/** Runs `work` if there is an API to work on. With force, one that fails is no obstacle. */
+async function inCluster<T>(
+  { store, clusters, machine, force, warn }: Departure,
+  what: string,
+  work: (kube: Kube, cluster: Cluster) => Promise<T>,
+): Promise<T | undefined> {
+  const cluster = machine.status?.node && (await store.get('Cluster', machine.status.node.cluster))
+  if (!cluster || !hasApi(cluster)) return undefined
+  try {
+    return await work(await clusters.connect(cluster.metadata.name), cluster)
+  } catch (error) {
+    if (!force || !errorCode(error)?.startsWith('kube-')) throw error
+    warn(`forced on without ${what}: ${errorMessage(error)}`)
+    return undefined
+  }
+}
+
+/** With no other node, no disruption budget could ever be met again. */
+async function isOnlyNode(kube: Kube, { metadata }: KubeNode): Promise<boolean> {
+  return (await kube.list<KubeNode>(NODES)).every(
+    (other) => other.metadata?.uid === metadata?.uid || !isNodeReady(other),
+  )
+}
+
+async function drain(departure: Departure, kube: Kube, node: KubeNode): Promise<string | undefined> {
+  const { skipEvictionAfter, skipEvictionAfterMs, startedAt, force, warn } = departure
+  if (SKIP_EVICTION_ANNOTATIONS.some((key) => node.metadata?.annotations?.[key] !== undefined)) return undefined
+  await cordon(kube, node, 'leaving')
+  const obstacle = await evictPods(kube, node)
+  if (!obstacle || (force && (await isOnlyNode(kube, node)))) return undefined
+  const limitMs = skipEvictionAfter === undefined ? skipEvictionAfterMs : parseDuration(skipEvictionAfter)
+  if (limitMs === undefined || Date.now() - startedAt < limitMs) return obstacle
+  warn(`gave up evicting after ${formatDuration(limitMs)}, while ${obstacle}`)
+  return undefined
+}
+
+async function removeEtcdMember(kube: Kube, machine: Machine): Promise<void> {
+  const seat = seatOf(machine)
+  const etcd = await Etcd.find(kube, [seat])
+  const members = (await etcd?.members()) ?? []
+  const own = members.find((member) => isMemberOf(seat, member))
+  if (own && members.length > 1) await etcd?.remove(own)
+}
+
+/**
+ * All that comes before the power goes off. Resolves to what it is waiting for, or to undefined when it is done.
+ * Fails with `would-break-cluster`.
+ */
+export function vacate(departure: Departure): Promise<string | undefined> {
+  const { store, machine, operationUid, force } = departure
+  return inCluster(departure, 'draining it or removing its etcd member', async (kube, cluster) => {
+    const isControlPlane = machine.status?.node?.role === 'control-plane'
+    const holder = isControlPlane ? await takeLock(store, cluster.metadata.name, machine, operationUid) : undefined
+    if (holder) return `waiting for control plane ${holder}, since they go one at a time`
+    const check = async (): Promise<unknown> =>
+      isControlPlane && !force && assertDispensable(kube, cluster, [seatOf(machine)])
+    const node = await findOwnNode(kube, machine)
+    if (node && !node.spec?.unschedulable) await check()
+    const obstacle = node && (await drain(departure, kube, node))
+    if (obstacle) return obstacle
+    // Again, since a drain can take hours.
+    await check()
+    if (isControlPlane) await removeEtcdMember(kube, machine)
+    return undefined
+  })
+}
+
+/** A cluster that has lost its last control plane starts afresh with the next, under the same CAs. */
+async function resetIfHeadless({ store, clusters, machine }: Departure): Promise<void> {
+  const { cluster: name = '', role } = machine.status?.node ?? {}
+  const cluster = role === 'control-plane' ? await store.get('Cluster', name) : undefined
+  if (!cluster || !isCreatedHere(cluster) || !hasApi(cluster)) return
+  const isPeer = ({ metadata, status }: Machine): boolean =>
+    metadata.uid !== machine.metadata.uid &&
+    status?.node?.cluster === name &&
+    status.node.role === role &&
+    !!status.node.uid
+  if ((await store.list('Machine')).some(isPeer) || (await isApiUp(clusters, name))) return
+  await modify(store, { kind: 'Cluster', key: name, part: 'status' }, (current) => {
+    current.status = { lock: current.status?.lock }
+  })
+}
+
+/** Only once the old system has stopped, or its kubelet could register again. */
+export async function removeNode(departure: Departure): Promise<void> {
+  const { machine, force } = departure
+  if (force) await resetIfHeadless(departure)
+  await inCluster(departure, 'deleting its Node', async (kube) => {
+    await revokeMachineTokens(kube, machine)
+    const { name = '', uid } = (await findOwnNode(kube, machine))?.metadata ?? {}
+    if (uid) await kube.delete(nodePath(name), { uid })
+  })
+}

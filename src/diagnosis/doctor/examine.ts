@@ -1,0 +1,27 @@
+import { hostname } from 'node:os'
+import { listMachines } from '../../inventory/select.ts'
+import type { ServerSettings } from '../../server/settings.ts'
+import { isRunning, serverRecordName } from '../../store/servers.ts'
+import type { Store } from '../../store/store.ts'
+import { checkImages, checkSpace } from './files.ts'
+import type { Finding } from './finding.ts'
+import { checkLink } from './link.ts'
+import { checkPorts } from './ports.ts'
+import { checkBmcs, checkClusters, type Patience } from './reach.ts'
+
+/** Whether a server with these settings could do its work from this host. Nothing is powered or downloaded. */
+export async function examine(store: Store, settings: ServerSettings, patience: Patience): Promise<Finding[]> {
+  const machines = await listMachines(store, { site: settings.site })
+  const server = await store.get('Server', serverRecordName(settings.site))
+  const [, host, pid] = (server && isRunning(server) && /^(.*)_(\d+)_\w+$/.exec(server.spec.holderIdentity)) || []
+  const isApart = store.backEnd === 'local' && !settings.cacheDir.startsWith(store.location)
+  const findings = await Promise.all([
+    checkPorts(settings, host === hostname() ? pid : undefined),
+    checkLink(settings, machines),
+    Promise.all([settings.cacheDir, ...(isApart ? [store.location] : [])].map(checkSpace)),
+    checkImages(settings, machines),
+    checkBmcs(store, machines, patience),
+    checkClusters(store, patience),
+  ])
+  return findings.flat()
+}

@@ -1,0 +1,66 @@
+import { API_SERVER_PORT, parseEndpoint } from '../../api/cluster.ts'
+import { overlaid, OVERLAY_VERSIONS } from '../../api/kubeadm-overlay.ts'
+import { kubernetesYaml } from '../../cluster/kubeconfig.ts'
+import { kubeletArguments } from './kubelet.ts'
+import { CRI_SOCKET, NODE_DIR, type NodeModel, VOLUME_PLUGIN_DIR } from './model.ts'
+
+/** It outlasts the join, since every `kubeadm upgrade` must be given the patches again. */
+export const PATCH_DIR = '/etc/metalman/kubeadm-patches'
+
+function documentsOf({ overlay }: NodeModel, byKind: Record<string, object>): string {
+  const documents = Object.entries(byKind).map(([kind, fields]) => {
+    return overlaid({ apiVersion: OVERLAY_VERSIONS[kind], kind, ...fields }, overlay.get(kind)) as object
+  })
+  return documents.map(kubernetesYaml).join('---\n')
+}
+
+function registration(model: NodeModel): object {
+  const { nodeName: name, taints } = model
+  return {
+    nodeRegistration: { name, criSocket: CRI_SOCKET, taints, kubeletExtraArgs: kubeletArguments(model) },
+    patches: { directory: PATCH_DIR },
+  }
+}
+
+function localEndpoint({ address, controlPlane }: NodeModel): object {
+  const endpoint = parseEndpoint(controlPlane.endpoint ?? '')
+  // Any other endpoint is a balancer's, whose port is its own affair.
+  return {
+    advertiseAddress: address,
+    bindPort: endpoint && endpoint.host === address ? endpoint.port : API_SERVER_PORT,
+  }
+}
+
+export function initConfig(model: NodeModel): string {
+  const { clusterName, version, address, controlPlane, overlay } = model
+  const { endpoint, certSANs, imageRepository, podSubnet, serviceSubnet, dnsDomain, nodePortRange } = controlPlane
+  return documentsOf(model, {
+    InitConfiguration: {
+      ...registration(model),
+      localAPIEndpoint: localEndpoint(model),
+      // Left out, kubeadm would make a token that lets anything join for a day.
+      bootstrapTokens: [{ ttl: '1s' }],
+    },
+    ClusterConfiguration: {
+      clusterName,
+      kubernetesVersion: version,
+      // The node replaces this line with what it is told at its turn.
+      controlPlaneEndpoint: endpoint ?? `${address ?? 'localhost'}:${API_SERVER_PORT}`,
+      imageRepository,
+      networking: { podSubnet, serviceSubnet, dnsDomain },
+      apiServer: { certSANs, extraArgs: [{ name: 'service-node-port-range', value: nodePortRange }] },
+      controllerManager: { extraArgs: [{ name: 'flex-volume-plugin-dir', value: VOLUME_PLUGIN_DIR }] },
+    },
+    ...(overlay.has('KubeProxyConfiguration') && { KubeProxyConfiguration: {} }),
+  })
+}
+
+export function joinConfig(model: NodeModel): string {
+  return documentsOf(model, {
+    JoinConfiguration: {
+      ...registration(model),
+      discovery: { file: { kubeConfigPath: `${NODE_DIR}/bootstrap.conf` } },
+      ...(model.role === 'control-plane' && { controlPlane: { localAPIEndpoint: localEndpoint(model) } }),
+    },
+  })
+}

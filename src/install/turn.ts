@@ -1,0 +1,77 @@
+// Whose turn it is: one control plane initializes, the others join one at a time, and then the workers.
+import { addressesOf, API_SERVER_PORT, controlPlanesOf, endpointOf, hasApi, parseEndpoint } from '../api/cluster.ts'
+import type { Cluster } from '../api/cluster-schema.ts'
+import { isOpen } from '../api/install.ts'
+import type { JoinStatus } from '../api/install-status.ts'
+import type { Machine } from '../api/machine-schema.ts'
+import { requireCluster } from '../cluster/access.ts'
+import { otherHolder, takeLock } from '../cluster/control-plane-lock.ts'
+import { isApiUp, type KnownClusters } from '../cluster/known-clusters.ts'
+import { modify } from '../store/modify.ts'
+import type { Store } from '../store/store.ts'
+import { installsUnderWay } from './under-way.ts'
+
+export type Turn = { action: 'init' | 'join' } | { waitingFor: string }
+
+export interface TurnRequest {
+  store: Store
+  clusters: KnownClusters
+  /** Of every site, from memory. */
+  machines: Machine[]
+  machine: Machine
+  join: JoinStatus
+  /** The node's own. */
+  address: string
+}
+
+/** The control plane at whose address the API is expected, so that a kubeconfig made beforehand holds. */
+async function expectedFirst({ store, machines }: TurnRequest, cluster: Cluster): Promise<Machine | undefined> {
+  const host = parseEndpoint(endpointOf({ ...cluster, status: undefined }, machines) ?? '')?.host ?? ''
+  const owner = controlPlanesOf(cluster, machines).find((machine) => addressesOf(machine).includes(host))
+  if (!owner || cluster.spec.controlPlane?.endpoint) return owner
+  return (await installsUnderWay(store, [owner])).size > 0 ? owner : undefined
+}
+
+async function controlPlaneTurn(request: TurnRequest, before: Cluster): Promise<Turn> {
+  const { store, clusters, machine, join, address } = request
+  const first = hasApi(before) ? undefined : await expectedFirst(request, before)
+  // The lock's holder goes on, or each of the two would wait for the other.
+  const isHolder = before.status?.lock?.operationUid === machine.status?.install?.operationUid
+  if (first && first.metadata.uid !== machine.metadata.uid && !isHolder) {
+    return { waitingFor: `control plane ${first.metadata.name}, at whose address the API is to be` }
+  }
+  const holder = await takeLock(store, join.cluster, machine, machine.status?.install?.operationUid)
+  if (holder) return { waitingFor: `control plane ${holder}, since they go one at a time` }
+  // The holder before us may have initialized it since it was read.
+  const cluster = await requireCluster(store, join.cluster)
+  if (hasApi(cluster)) return { action: 'join' }
+  if (cluster.status?.endpoint && (await isApiUp(clusters, join.cluster))) {
+    return { waitingFor: `the API of a failed init to leave ${cluster.status.endpoint}; repave or delete that machine` }
+  }
+  const isGiven = cluster.spec.controlPlane?.endpoint !== undefined
+  const endpoint = isGiven ? endpointOf(cluster, []) : `${address}:${API_SERVER_PORT}`
+  await modify(store, { kind: 'Cluster', key: join.cluster, part: 'status' }, (current) => {
+    current.status = { ...current.status, endpoint }
+  })
+  return { action: 'init' }
+}
+
+async function workerTurn({ store, machines, machine }: TurnRequest, cluster: Cluster): Promise<Turn> {
+  if (!hasApi(cluster)) return { waitingFor: `a control plane to initialize cluster "${cluster.metadata.name}"` }
+  const joining = controlPlanesOf(cluster, machines).filter(({ status: { install } = {} }) => {
+    return isOpen(install) && install.writtenAt && !install.join?.joinedAt
+  })
+  const holder = joining.length > 0 ? await otherHolder(store, cluster, machine) : undefined
+  // A control plane that is being drained holds those up, and may itself be waiting for room on this worker.
+  const ahead = holder === undefined ? joining[0] : joining.find(({ metadata }) => metadata.name === holder)
+  return ahead ? { waitingFor: `control plane ${ahead.metadata.name} to join first` } : { action: 'join' }
+}
+
+/** Safe to repeat: a turn that was given stays. */
+export async function takeTurn(request: TurnRequest): Promise<Turn> {
+  const { store, machine, join } = request
+  if (join.action) return { action: join.action }
+  if (!machine.status?.install?.configuredAt) return { waitingFor: 'the first boot to finish' }
+  if (!join.clearedAt) return { waitingFor: 'its earlier Node to be removed' }
+  return (join.role === 'worker' ? workerTurn : controlPlaneTurn)(request, await requireCluster(store, join.cluster))
+}

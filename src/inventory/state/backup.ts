@@ -1,0 +1,105 @@
+// A backup is one JSON document, gzipped; gzip's checksum shows damage.
+import { promisify } from 'node:util'
+import { gunzip, gzip } from 'node:zlib'
+import { isOpen, setPhase } from '../../api/install.ts'
+import { isName } from '../../api/names.ts'
+import { finish, isFinished } from '../../api/operation.ts'
+import { API_VERSION, type Resource } from '../../api/resource.ts'
+import { writeAtomically } from '../../common/atomic-write.ts'
+import { errorMessage, InputError, OperatorError } from '../../common/errors.ts'
+import { isObject, parseObject } from '../../common/json.ts'
+import { readBytes, sourceName } from '../../common/read-text.ts'
+import { failInstall } from '../../install/state.ts'
+import { readHandover, handoverFault, writeHandover } from '../../store/handover.ts'
+import { STATE_KINDS, type Store } from '../../store/store.ts'
+import { changesFor, compare, copyInto, type Counts, countsOf, nameOf, requireNoServer, stateOf } from './copy.ts'
+
+const FORMAT = 1
+const MAX_MIB = 400
+const CAUSE = 'it was under way when the backup was made, and a restore repeats nothing'
+
+export interface Backup {
+  createdAt: string
+  resources: Resource[]
+}
+
+export async function backUp(store: Store, file: string): Promise<{ file: string; resources: Counts }> {
+  const handover = await readHandover(store)
+  if (handover?.stage === 'arriving') throw handoverFault(store, handover)
+  const backup: Backup = { createdAt: new Date().toISOString(), resources: await stateOf(store) }
+  const text = Buffer.from(JSON.stringify({ apiVersion: API_VERSION, kind: 'Backup', format: FORMAT, ...backup }))
+  if (text.length > MAX_MIB * 2 ** 20) {
+    throw new OperatorError('state-too-large', `the state is larger than a backup's limit of ${MAX_MIB} MiB`, {
+      hint: 'delete finished operations and unused payloads',
+    })
+  }
+  await writeAtomically(file, await promisify(gzip)(text))
+  return { file, resources: countsOf(backup.resources) }
+}
+
+function isResource(value: unknown): boolean {
+  if (!isObject(value) || !isObject(value.metadata) || !STATE_KINDS.some((kind) => kind === value.kind)) return false
+  return isName(String(value.metadata.name)) && (value.apiVersion === 'v1' || isObject(value.spec))
+}
+
+export async function readBackup(file: string): Promise<Backup> {
+  const refusal = (why: string, hint = 'give a file that "metalman state backup" wrote'): InputError =>
+    new InputError('bad-backup', `${sourceName(file)} ${why}`, { hint })
+  const maxOutputLength = MAX_MIB * 2 ** 20
+  const text = await promisify(gunzip)(await readBytes(file, maxOutputLength), { maxOutputLength }).catch(
+    (error: unknown) => {
+      throw refusal(`is not a backup, or is damaged (${errorMessage(error)})`)
+    },
+  )
+  const { kind, format, createdAt, resources } = parseObject(text.toString()) ?? {}
+  if (kind !== 'Backup') throw refusal('is not a backup')
+  if (format !== FORMAT) throw refusal(`has format ${String(format)}, and this metalman reads ${FORMAT}`, 'upgrade it')
+  if (!Array.isArray(resources) || !resources.every(isResource)) throw refusal('holds something that is no resource')
+  return { createdAt: String(createdAt), resources: resources as Resource[] }
+}
+
+/** The world has gone on since the backup: that machine may be serving by now. True if there was work to stop. */
+function stopWork(resource: Resource, at: string): boolean {
+  if (resource.kind === 'MachineOperation' && !isFinished(resource)) {
+    const status = (resource.status ??= { phase: 'Pending' })
+    for (const target of status.targets?.filter((one) => !isFinished({ status: one })) ?? []) {
+      Object.assign(target, { phase: 'Failed', reason: 'Restored', message: CAUSE, completedAt: at })
+    }
+    finish(status, 'Restored', CAUSE, at)
+    return true
+  }
+  if (resource.kind !== 'Machine') return false
+  const { metadata, status = {} } = resource
+  if (!isOpen(status.install) && !metadata.deletionTimestamp) return false
+  if (isOpen(status.install)) failInstall(status.install, CAUSE)
+  delete metadata.deletionTimestamp
+  delete status.deletion
+  status.conditions = status.conditions?.filter(({ type }) => type !== 'Deleting')
+  setPhase(status)
+  return true
+}
+
+export interface Restored {
+  createdAt: string
+  resources: Counts
+  /** How many of the store's own resources are overwritten or deleted. */
+  replaced: number
+  /** Operations, installs and deletions that are not taken up again. */
+  stopped: string[]
+}
+
+/** Makes the store hold the backup and nothing else. */
+export async function restore(store: Store, backup: Backup, { dryRun = false } = {}): Promise<Restored> {
+  await requireNoServer(store)
+  const { createdAt, resources } = structuredClone(backup)
+  const stopped = resources.filter((resource) => stopWork(resource, createdAt)).map(nameOf)
+  const difference = compare(resources, await stateOf(store))
+  if (dryRun) await store.commit(changesFor(difference), { dryRun })
+  else {
+    await writeHandover(store, { stage: 'arriving', peer: `the backup of ${createdAt}`, id: 'restore' })
+    await copyInto(store, async () => resources, false)
+    await writeHandover(store, undefined)
+  }
+  const replaced = difference.changed.length + difference.extra.length
+  return { createdAt, resources: countsOf(resources), replaced, stopped }
+}

@@ -1,0 +1,85 @@
+import type { Machine } from '../api/machine-schema.ts'
+import { isFinished, operationSite } from '../api/operation.ts'
+import type { MachineOperation } from '../api/operation-schema.ts'
+import { OperatorError, TimeoutError } from '../common/errors.ts'
+import { findServer } from '../store/servers.ts'
+import type { Store } from '../store/store.ts'
+import { type Snapshot, type WatchOptions, watchUntil } from '../store/watch-until.ts'
+import { describeTarget, listUnder } from './progress.ts'
+import { noServerWarning } from './warnings.ts'
+
+const SERVER_CHECK_MS = 2000
+
+export interface OperationWaitOptions extends WatchOptions {
+  onProgress?: (operation: MachineOperation, machines: ReadonlyMap<string, Machine>) => void
+}
+
+function unsuccessfulTargets({ status }: MachineOperation): string[] {
+  const targets = (status?.targets ?? []).filter(({ phase }) => phase !== 'Complete')
+  return targets.map((target) => `${target.machineRef}: ${describeTarget(target)}`)
+}
+
+/** Warns whenever the site is newly without a server. A killed one changes no record, so this takes a timer. */
+export function watchServer(store: Store, site: string, warn: WatchOptions['warn']): AsyncDisposable {
+  let wasRunning = true
+  const check = async (): Promise<void> => {
+    // A store that cannot be read is reported by the watch that runs beside this.
+    const { running } = await findServer(store, site).catch(() => ({ running: wasRunning }))
+    if (wasRunning && !running) warn(noServerWarning(site))
+    wasRunning = running
+  }
+  let checking = check()
+  const timer = setInterval(() => void (checking = check()), SERVER_CHECK_MS)
+  return {
+    [Symbol.asyncDispose]() {
+      clearInterval(timer)
+      return checking
+    },
+  }
+}
+
+/**
+ * Gives the operation once it has finished, well or badly; see `assertSucceeded`. Fails with `cancelled` if it is
+ * deleted first. A signal whose reason is a TimeoutError gives one that names the machines that are not done.
+ */
+export async function waitForOperation(
+  store: Store,
+  operation: MachineOperation,
+  options: OperationWaitOptions,
+): Promise<MachineOperation> {
+  if (isFinished(operation)) return operation
+  const { name, uid } = operation.metadata
+  const { machineRef } = operation.spec
+  const site = operationSite(operation, machineRef ? await store.get('Machine', machineRef) : undefined)
+  await using _server = watchServer(store, site, options.warn)
+  let latest = operation
+  const decide = (snapshot: Snapshot<'MachineOperation' | 'Machine'>): MachineOperation | undefined => {
+    const current = snapshot.MachineOperation.get(name)
+    if (!current || current.metadata.uid !== uid) {
+      const expired = operation.spec.ttlSecondsAfterFinished === undefined ? '' : ', or its time to live ran out'
+      throw new OperatorError('cancelled', `operation "${name}" was deleted before it was seen to finish${expired}`)
+    }
+    latest = current
+    options.onProgress?.(current, snapshot.Machine)
+    return isFinished(current) ? current : undefined
+  }
+  try {
+    return await watchUntil(store, ['MachineOperation', 'Machine'], decide, options)
+  } catch (error) {
+    if (error !== options.signal.reason || !(error instanceof OperatorError)) throw error
+    const hint = `it goes on; follow it with "metalman operation wait ${name}" or cancel it with "operation delete"`
+    if (!(error instanceof TimeoutError)) throw new OperatorError(error.code, error.message, { hint })
+    const heading = `${error.message}; operation "${name}" is ${latest.status?.phase ?? 'Pending'}`
+    throw new TimeoutError(error.code, listUnder(heading, unsuccessfulTargets(latest)), { hint })
+  }
+}
+
+/** Throws `operation-failed`, naming each machine that failed and the cause. */
+export function assertSucceeded(operation: MachineOperation): void {
+  const { metadata, status } = operation
+  if (status?.phase === 'Complete') return
+  const failures = unsuccessfulTargets(operation)
+  const extent = failures.length > 0 ? ` on ${failures.length} of ${status?.targets?.length} machines` : ''
+  const lines = failures.length > 0 ? failures : [status?.message ?? 'no cause was recorded']
+  throw new OperatorError('operation-failed', listUnder(`operation "${metadata.name}" failed${extent}`, lines))
+}

@@ -1,0 +1,42 @@
+import type { Machine } from '../api/machine-schema.ts'
+import { describeScope, isFinished, operationSite, selectsMachine } from '../api/operation.ts'
+import type { MachineOperation } from '../api/operation-schema.ts'
+import { type Resource, SITE_LABEL } from '../api/resource.ts'
+import { findServer } from '../store/servers.ts'
+import type { Store } from '../store/store.ts'
+
+export function describeSite(site: string): string {
+  return site === '' ? 'the machines without a site' : `site "${site}"`
+}
+
+export function noServerWarning(site: string): string {
+  const command = `metalman serve-pxe${site === '' ? '' : ` --site ${site}`}`
+  return `no server is running for ${describeSite(site)}; operations wait, and run when "${command}" starts`
+}
+
+function scopeWarning(operation: MachineOperation, machines: Map<string, Machine>): string | undefined {
+  const { machineRef, machineSelector } = operation.spec
+  if (machineRef !== undefined) {
+    if (!machines.has(machineRef)) return `there is no machine "${machineRef}"`
+    return machineSelector && 'machineSelector is ignored, because machineRef is set'
+  }
+  if ([...machines.values()].some((machine) => selectsMachine(operation, machine))) return undefined
+  const site = operationSite(operation, undefined)
+  const help = site === '' ? `; name a site with the label ${SITE_LABEL} in matchLabels` : ''
+  return `${describeScope(operation)} matches nothing in ${describeSite(site)}${help}`
+}
+
+/** What stands in the way of the unfinished operations among `resources`, whose machines count as stored. */
+export async function operationWarnings(store: Store, resources: Resource[]): Promise<string[]> {
+  const operations = resources.filter((one) => one.kind === 'MachineOperation').filter((one) => !isFinished(one))
+  if (operations.length === 0) return []
+  const known = [...(await store.list('Machine')), ...resources.filter((one) => one.kind === 'Machine')]
+  const machines = new Map(known.map((machine) => [machine.metadata.name, machine]))
+  const warnings = operations.flatMap((operation) => {
+    const warning = operation.status?.targets ? undefined : scopeWarning(operation, machines)
+    return warning ? `operation "${operation.metadata.name}": ${warning}` : []
+  })
+  const sites = new Set(operations.map((one) => operationSite(one, machines.get(one.spec.machineRef ?? ''))))
+  for (const site of sites) if (!(await findServer(store, site)).running) warnings.push(noServerWarning(site))
+  return warnings
+}

@@ -1,0 +1,28 @@
+import type { Cluster } from '../api/cluster-schema.ts'
+import { parseDuration } from '../common/duration.ts'
+import { InputError } from '../common/errors.ts'
+import { isObject } from '../common/json.ts'
+import type { KubePod } from '../kube/objects.ts'
+import { parseKubernetesYaml } from '../kube/parse.ts'
+import { type InstallerOptions, withPatch } from './installer-pod.ts'
+import type { RolloutOptions } from './session.ts'
+
+export function parsePodPatch(text: string, origin: string): InstallerOptions['patchPod'] {
+  const [patch, ...more] = parseKubernetesYaml(text, origin)
+  const fields = ['apiVersion', 'kind', 'metadata', 'spec']
+  if (isObject(patch) && more.length === 0 && Object.keys(patch).every((key) => fields.includes(key))) {
+    return (pod) => withPatch(pod, patch) as KubePod
+  }
+  throw new InputError('bad-manifest', `${origin} is not a part of a Pod`, {
+    hint: 'give one mapping, with metadata or spec',
+  })
+}
+
+/** What the Cluster's `spec.rollouts` says. */
+export function rolloutDefaults(cluster: Cluster | undefined): RolloutOptions {
+  const { image, podPatch, minReady, allowOutage } = cluster?.spec.rollouts ?? {}
+  const patchPod = podPatch
+    ? parsePodPatch(podPatch, `rollouts.podPatch of cluster "${cluster?.metadata.name}"`)
+    : undefined
+  return { installer: { image, patchPod }, minReadyMs: minReady ? parseDuration(minReady) : undefined, allowOutage }
+}

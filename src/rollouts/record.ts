@@ -1,0 +1,206 @@
+// A cluster's one rollout: its lock and its progress, in one ConfigMap, so that whoever loses the first cannot write
+// the second.
+import { randomBytes } from 'node:crypto'
+import { hostname } from 'node:os'
+import { pause } from '../common/abort.ts'
+import { errorCode, OperatorError } from '../common/errors.ts'
+import { isObject, parseObject } from '../common/json.ts'
+import type { Kube } from '../kube/client.ts'
+import { apiPath, type KubeConfigMap } from '../kube/objects.ts'
+import type { Observer } from './engine.ts'
+import { patiently } from './patience.ts'
+import { busyNodes, type Journal, type Progress } from './progress.ts'
+
+const FORMAT = 1
+const WHERE = { namespace: 'kube-system', name: 'metalman-rollout' }
+const PATH = apiPath('v1', 'configmaps', WHERE)
+const RENEW_MS = 3000
+const REQUEST = { timeoutMs: 5000 }
+/** A lock that is seen not to change for this long has no holder. No two clocks are compared. */
+const LEASE_MS = 15_000
+const API_PATIENCE_MS = 300_000
+
+interface Stored extends Progress {
+  format: number
+  holder?: { id: string; who: string; renewedAt: string }
+  isAborted?: boolean
+}
+
+interface Read {
+  stored: Stored
+  version: string | undefined
+}
+
+async function read(kube: Kube): Promise<Read | undefined> {
+  const map = await kube.get<KubeConfigMap>(PATH, REQUEST)
+  if (!map) return undefined
+  const stored = parseObject(map.data?.rollout ?? '')
+  if (stored?.format !== FORMAT || !isObject(stored.nodes)) {
+    throw new OperatorError('rollout-unreadable', `the ConfigMap ${WHERE.namespace}/${WHERE.name} cannot be read`, {
+      hint: 'finish that rollout with the newer metalman that began it, or delete the ConfigMap',
+    })
+  }
+  return { stored: stored as unknown as Stored, version: map.metadata?.resourceVersion }
+}
+
+/** Resolves to the new version, or to undefined if someone else has written. */
+async function write(kube: Kube, { stored, version }: Read): Promise<string | undefined> {
+  const body = { metadata: { ...WHERE, resourceVersion: version }, data: { rollout: JSON.stringify(stored) } }
+  const path = version ? PATH : apiPath('v1', 'configmaps', { namespace: WHERE.namespace })
+  try {
+    return (await kube.request<KubeConfigMap>(version ? 'PUT' : 'POST', path, { ...REQUEST, body })).metadata
+      ?.resourceVersion
+  } catch (error) {
+    if (['kube-conflict', 'kube-already-exists', 'kube-not-found'].includes(errorCode(error) ?? '')) return undefined
+    throw error
+  }
+}
+
+function describe({ kind, goal }: Progress): string {
+  return `the ${kind} (${goal})`
+}
+
+/** The record once nobody holds it. Fails with `rollout-locked` as soon as its holder shows life. */
+async function awaitVacancy(kube: Kube, { signal, onNote }: Observer, isOustable: boolean): Promise<Read | undefined> {
+  const first = await read(kube)
+  if (!first?.stored.holder) return first
+  onNote?.(`${describe(first.stored)} is held by ${first.stored.holder.who}; waiting to see whether that still runs`)
+  let current = first
+  for (const since = Date.now(); Date.now() - since < LEASE_MS;) {
+    await pause(1000, signal)
+    signal.throwIfAborted()
+    const next = await read(kube)
+    if (!next?.stored.holder) return next
+    if (next.stored.holder.renewedAt !== first.stored.holder.renewedAt && !isOustable) {
+      throw new OperatorError('rollout-locked', `${describe(next.stored)} is being run by ${next.stored.holder.who}`, {
+        hint: 'wait for it to end, or stop it with --abort',
+      })
+    }
+    current = next
+  }
+  return current
+}
+
+/** The rollout that is under way or was left unfinished, if there is one. */
+export async function readProgress(kube: Kube): Promise<Progress | undefined> {
+  return (await read(kube))?.stored
+}
+
+export class RolloutRecord implements Journal, AsyncDisposable {
+  readonly progress: Stored
+  readonly #kube: Kube
+  readonly #holder = { id: randomBytes(8).toString('hex'), who: `process ${process.pid} on ${hostname()}` }
+  #version: string | undefined
+  #renewedAt = 0
+  #writing: Promise<unknown> = Promise.resolve()
+  #timer: NodeJS.Timeout | undefined
+  #isGone = false
+
+  private constructor(kube: Kube, { stored, version }: Read) {
+    this.#kube = kube
+    this.progress = stored
+    this.#version = version
+  }
+
+  static async #take(
+    kube: Kube,
+    observer: Observer,
+    isOustable: boolean,
+    adopt: (found?: Stored) => Stored,
+  ): Promise<RolloutRecord> {
+    // An outage starts the watch afresh, since the holder could not renew through it either.
+    return patiently({ signal: observer.signal, detail: () => undefined }, API_PATIENCE_MS, async () => {
+      for (;;) {
+        const found = await awaitVacancy(kube, observer, isOustable)
+        const record = new RolloutRecord(kube, { stored: adopt(found?.stored), version: found?.version })
+        if (!(await record.#tryWrite())) continue
+        // Whatever is wrong shows at the next `confirm`.
+        record.#timer = setInterval(() => void record.confirm().catch(() => undefined), RENEW_MS / 3).unref()
+        return record
+      }
+    })
+  }
+
+  /** Takes the lock. Resumes a rollout of the same kind and goal, and refuses to replace one that is in mid-node. */
+  static open(kube: Kube, wanted: Pick<Progress, 'kind' | 'goal'>, observer: Observer): Promise<RolloutRecord> {
+    return RolloutRecord.#take(kube, observer, false, (found) => {
+      if (found?.kind === wanted.kind && found.goal === wanted.goal && !found.isAborted) return found
+      const [busy] = found ? busyNodes(found) : []
+      if (!found || !busy) return { format: FORMAT, id: randomBytes(4).toString('hex'), ...wanted, nodes: {} }
+      throw new OperatorError('rollout-unfinished', `${describe(found)} was left unfinished on ${busy}`, {
+        hint: found.isAborted ? 'run --abort again' : 'run that command again, or give it up with --abort',
+      })
+    })
+  }
+
+  /** Tells the holder to stop, if there is one, and takes the lock from it. */
+  static async oust(kube: Kube, observer: Observer): Promise<RolloutRecord> {
+    for (let found = await read(kube); found; found = await read(kube)) {
+      if (await write(kube, { ...found, stored: { ...found.stored, isAborted: true } })) break
+    }
+    const none = { format: FORMAT, id: '', kind: 'abort', goal: '', nodes: {} }
+    return RolloutRecord.#take(kube, observer, true, (found) => ({ ...(found ?? none), isAborted: true }))
+  }
+
+  async #tryWrite(isReleasing = false): Promise<boolean> {
+    const sentAt = Date.now()
+    const holder = isReleasing ? undefined : { ...this.#holder, renewedAt: new Date().toISOString() }
+    const version = await write(this.#kube, { stored: { ...this.progress, holder }, version: this.#version })
+    if (version) [this.#version, this.#renewedAt] = [version, sentAt]
+    return version !== undefined
+  }
+
+  async #write(isReleasing: boolean): Promise<void> {
+    while (!(await this.#tryWrite(isReleasing))) {
+      const found = await read(this.#kube)
+      if (found?.stored.holder?.id !== this.#holder.id) {
+        throw new OperatorError('rollout-lost', `another command has taken over ${describe(this.progress)}`)
+      }
+      if (found.stored.isAborted && !this.progress.isAborted && !isReleasing) {
+        throw new OperatorError('rollout-aborted', `${describe(this.progress)} was aborted`)
+      }
+      // A write of ours went through although its answer was lost.
+      this.#version = found.version
+      this.progress.isAborted ||= found.stored.isAborted
+    }
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const turn = this.#writing.then(() => (this.#isGone ? undefined : work()))
+    this.#writing = turn.catch(() => undefined)
+    return turn
+  }
+
+  save(): Promise<void> {
+    return this.#inTurn(() => this.#write(false))
+  }
+
+  #renewal: Promise<void> | undefined
+
+  async confirm(): Promise<void> {
+    if (Date.now() - this.#renewedAt < RENEW_MS) return
+    await (this.#renewal ??= this.save().finally(() => (this.#renewal = undefined)))
+  }
+
+  /** The rollout is over, and leaves nothing to resume. */
+  async remove(signal: AbortSignal): Promise<void> {
+    const erase = async (): Promise<void> => {
+      if (!(await read(this.#kube))) return
+      await this.#write(false)
+      await this.#kube.delete(PATH, { resourceVersion: this.#version })
+    }
+    await patiently({ signal, detail: () => undefined }, API_PATIENCE_MS, () =>
+      this.#inTurn(async () => {
+        await erase()
+        this.#isGone = true
+      }),
+    )
+  }
+
+  /** A lock that cannot be released runs out by itself. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    clearInterval(this.#timer)
+    await this.#inTurn(() => this.#write(true)).catch(() => undefined)
+    this.#isGone = true
+  }
+}

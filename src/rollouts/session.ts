@@ -1,0 +1,113 @@
+// What upgrades, renewals and static pods share around the engine: settings, the lock, hosts, and the way out.
+import { INSTALLER_LABEL, uncordon } from '../cluster/drain.ts'
+import { OperatorError } from '../common/errors.ts'
+import type { Kube } from '../kube/client.ts'
+import { apiPath, type KubeNode, type KubePod, NODES } from '../kube/objects.ts'
+import { plannedOrder } from './decide.ts'
+import { type Job, type NodeReport, type Observer, type Policy, runRollout, type StepContext } from './engine.ts'
+import { Host } from './host.ts'
+import { INSTALLER_NAMESPACE, type InstallerOptions } from './installer-pod.ts'
+import { patiently, persevere } from './patience.ts'
+import type { Facts, Progress } from './progress.ts'
+import { readProgress, RolloutRecord } from './record.ts'
+
+const PURPOSE = 'rollout'
+const TIDY_MS = 120_000
+
+export interface RolloutOptions extends Partial<Observer>, Partial<Omit<Policy, 'maxUnavailable'>> {
+  installer?: InstallerOptions
+}
+
+export type Goal = Pick<Progress, 'kind' | 'goal'>
+
+export function policyOf(options: RolloutOptions, maxUnavailable = 1): Policy {
+  const { allowOutage = false, minReadyMs = 10_000, maxAttempts = 3, stepTimeoutMs = 900_000 } = options
+  return { maxUnavailable, allowOutage, minReadyMs, maxAttempts, stepTimeoutMs }
+}
+
+export function observerOf({ signal = new AbortController().signal, onProgress, onNote }: RolloutOptions): Observer {
+  return { signal, onProgress, onNote }
+}
+
+/** For a command's first reads: the rollout that it is to resume may be restarting the API. */
+export function readThroughOutage<T>(options: RolloutOptions, read: () => Promise<T>): Promise<T> {
+  let hasSaid = false
+  const detail = (text: string): void => {
+    if (!hasSaid) options.onNote?.(`${text}; trying again, in case a control plane is restarting`)
+    hasSaid = true
+  }
+  return patiently({ signal: observerOf(options).signal, detail }, TIDY_MS, read)
+}
+
+/** The order of the nodes, with what an earlier run left unfinished first. Changes nothing. Fails with `unhealthy`. */
+export async function rehearse(kube: Kube, { kind, goal }: Goal, facts: Facts, policy: Policy): Promise<string[]> {
+  const found = await readProgress(kube)
+  const isChosen = (name: string): boolean => facts.nodes.some((node) => node.name === name && node.isChosen)
+  const entries = Object.entries(found?.kind === kind && found.goal === goal ? found.nodes : {})
+  const open = entries.filter(([name, { state }]) => state !== 'done' && (state !== 'failed' || isChosen(name)))
+  return plannedOrder({ nodes: Object.fromEntries(open) }, facts, policy)
+}
+
+/** The hosts of a rollout's nodes. */
+export class Hosts {
+  readonly #kube: Kube
+  readonly #options: InstallerOptions
+  readonly #open = new Map<string, Host>()
+
+  constructor(kube: Kube, { installer = {} }: RolloutOptions) {
+    this.#kube = kube
+    this.#options = installer
+  }
+
+  of({ node }: StepContext): Host {
+    const host = this.#open.get(node) ?? new Host(this.#kube, node, PURPOSE, this.#options)
+    this.#open.set(node, host)
+    return host
+  }
+
+  close(context: StepContext): Promise<void> {
+    return persevere(context, TIDY_MS, () => this.of(context).close())
+  }
+}
+
+/** Runs a job under the cluster's lock. `prepare` makes it once the lock is held. */
+export async function underLock(
+  kube: Kube,
+  goal: Goal,
+  { policy, ...options }: RolloutOptions & { policy: Policy },
+  prepare: (progress: Progress) => Job | Promise<Job>,
+): Promise<NodeReport[]> {
+  const observer = observerOf(options)
+  await using record = await RolloutRecord.open(kube, goal, observer)
+  try {
+    const reports = await runRollout(await prepare(record.progress), record, policy, observer)
+    await record.remove(observer.signal)
+    return reports
+  } catch (error) {
+    if (error !== observer.signal.reason || !(error instanceof OperatorError)) throw error
+    throw Object.assign(error, { hint: 'what a node has begun goes on; run the command again to finish, or --abort' })
+  }
+}
+
+export interface Aborted extends Partial<Goal> {
+  uncordoned: string[]
+}
+
+/** Stops any rollout and lifts its cordons. Nothing is undone, and a task that a node has begun runs to its end. */
+export async function abortRollout(kube: Kube, options: RolloutOptions = {}): Promise<Aborted> {
+  const observer = observerOf(options)
+  const before = await readThroughOutage(options, () => readProgress(kube))
+  await using record = await readThroughOutage(options, () => RolloutRecord.oust(kube, observer))
+  const uncordoned: string[] = []
+  await persevere({ ...observer, detail: () => undefined }, TIDY_MS, async () => {
+    for (const node of await kube.list<KubeNode>(NODES)) {
+      if (await uncordon(kube, node)) uncordoned.push(node.metadata?.name ?? '')
+    }
+    const pods = apiPath('v1', 'pods', { namespace: INSTALLER_NAMESPACE })
+    for (const { metadata } of await kube.list<KubePod>(pods, { labelSelector: `${INSTALLER_LABEL}=${PURPOSE}` })) {
+      await kube.delete(`${pods}/${metadata?.name}`)
+    }
+  })
+  await record.remove(observer.signal)
+  return { kind: before?.kind, goal: before?.goal, uncordoned }
+}

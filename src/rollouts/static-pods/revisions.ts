@@ -1,0 +1,130 @@
+// A static pod's record in the cluster: a ConfigMap of its state, and an immutable Secret for each revision.
+import { gunzipSync, gzipSync } from 'node:zlib'
+import { errorCode, InputError, OperatorError } from '../../common/errors.ts'
+import { parseObject } from '../../common/json.ts'
+import type { Kube } from '../../kube/client.ts'
+import { apiPath, type KubeConfigMap, type KubeSecret } from '../../kube/objects.ts'
+import { isStaticPodName, NAME_LABEL, type Revision, REVISION_LABEL } from './manifest.ts'
+
+const FORMAT = 1
+const NAMESPACE = 'kube-system'
+const MAX_PACKED_BYTES = 1_000_000
+export const REVISIONS_KEPT = 5
+
+export interface NodeRevisions {
+  /** A Node that was made anew has none of its files. */
+  uid?: string
+  current?: number
+  target?: number
+  lastFailed?: { revision: number; reason: string; at: string }
+  /** A digest of the unrevisioned files that it has. */
+  shared?: string
+}
+
+export interface Placement {
+  selector?: string
+  nodes?: string[]
+}
+
+export interface StaticPodState {
+  format: number
+  name: string
+  latest: number
+  /** Of the latest revision. */
+  digest: string
+  /** The stored revisions that have run well on some node. */
+  good: number[]
+  /** The latest revision is a rollback that has yet to reach all nodes. */
+  isRollingBack?: boolean
+  placement: Placement
+  nodes: Record<string, NodeRevisions>
+}
+
+function pathOf(plural: string, name?: string): string {
+  return apiPath('v1', plural, { namespace: NAMESPACE, name })
+}
+
+const stateName = (name: string): string => `metalman-static-pod-${name}`
+// A dot, which a pod's own name cannot hold.
+const revisionName = (name: string, number: number): string => `${stateName(name)}.${number}`
+
+function stateIn({ metadata, data }: KubeConfigMap): StaticPodState {
+  const state = parseObject(data?.state ?? '')
+  if (state?.format === FORMAT) return state as unknown as StaticPodState
+  throw new OperatorError('state-unreadable', `the ConfigMap ${NAMESPACE}/${metadata?.name} cannot be read`, {
+    hint: 'use the newer metalman that wrote it',
+  })
+}
+
+export async function listStates(kube: Kube): Promise<StaticPodState[]> {
+  return (await kube.list<KubeConfigMap>(pathOf('configmaps'), { labelSelector: NAME_LABEL })).map(stateIn)
+}
+
+export async function readState(kube: Kube, name: string): Promise<StaticPodState> {
+  const map = isStaticPodName(name) ? await kube.get<KubeConfigMap>(pathOf('configmaps', stateName(name))) : undefined
+  return map ? stateIn(map) : { format: FORMAT, name, latest: 0, digest: '', good: [], placement: {}, nodes: {} }
+}
+
+export async function requireState(kube: Kube, name: string): Promise<StaticPodState> {
+  const state = await readState(kube, name)
+  if (state.latest > 0) return state
+  throw new InputError('no-such-static-pod', `there is no static pod "${name}"`, {
+    hint: 'see "metalman static-pod status"',
+  })
+}
+
+/** Only under the rollout's lock. */
+export async function writeState(kube: Kube, state: StaticPodState): Promise<void> {
+  const metadata = { name: stateName(state.name), labels: { [NAME_LABEL]: state.name } }
+  const map = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { state: JSON.stringify(state) } }
+  await kube.apply(pathOf('configmaps', metadata.name), map)
+}
+
+export function packRevision({ pod, volumes }: Revision): Buffer {
+  const packed = gzipSync(JSON.stringify({ pod, volumes }))
+  if (packed.length <= MAX_PACKED_BYTES) return packed
+  throw new InputError('too-large', 'the pod and its files take more than the limit of 1 MB, compressed', {
+    hint: 'put large files into its image',
+  })
+}
+
+/** One of that number can only be left from an attempt that never got to name it as the latest. */
+export async function storeRevision(kube: Kube, name: string, number: number, revision: Revision): Promise<void> {
+  const metadata = {
+    name: revisionName(name, number),
+    labels: { [NAME_LABEL]: name, [REVISION_LABEL]: String(number) },
+  }
+  const secret = { metadata, immutable: true, data: { 'revision.json.gz': packRevision(revision).toString('base64') } }
+  await kube.create(pathOf('secrets'), secret).catch(async (error: unknown) => {
+    if (errorCode(error) !== 'kube-already-exists') throw error
+    await kube.delete(pathOf('secrets', metadata.name))
+    await kube.create(pathOf('secrets'), secret)
+  })
+}
+
+export async function storedRevisions(kube: Kube, name: string): Promise<number[]> {
+  const secrets = await kube.list<KubeSecret>(pathOf('secrets'), { labelSelector: `${NAME_LABEL}=${name}` })
+  return secrets.map(({ metadata }) => Number(metadata?.labels?.[REVISION_LABEL])).sort((a, b) => a - b)
+}
+
+export async function readRevision(kube: Kube, name: string, number: number): Promise<Revision> {
+  const packed = (await kube.get<KubeSecret>(pathOf('secrets', revisionName(name, number))))?.data?.['revision.json.gz']
+  if (packed) return JSON.parse(String(gunzipSync(Buffer.from(packed, 'base64')))) as Revision
+  throw new InputError('no-such-revision', `static pod "${name}" has no revision ${number}`, {
+    hint: `those that are kept are ${(await storedRevisions(kube, name)).join(', ')}`,
+  })
+}
+
+/** The newest few, whatever a node runs, and the last two good ones: the one that runs, and one to roll back to. */
+export function revisionsToKeep({ latest, good, nodes }: StaticPodState): Set<number> {
+  const newest = Array.from({ length: REVISIONS_KEPT }, (_, index) => latest - index)
+  return new Set([...newest, ...good.slice(-2), ...Object.values(nodes).flatMap(({ current }) => current ?? [])])
+}
+
+export async function pruneRevisions(kube: Kube, state: StaticPodState): Promise<void> {
+  const kept = revisionsToKeep(state)
+  state.good = state.good.filter((number) => kept.has(number))
+  for (const number of await storedRevisions(kube, state.name)) {
+    if (!kept.has(number)) await kube.delete(pathOf('secrets', revisionName(state.name, number)))
+  }
+}

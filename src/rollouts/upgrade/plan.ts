@@ -1,0 +1,117 @@
+// What an upgrade would do, and whether it may. Nothing is downloaded or changed.
+import type { Architecture } from '../../api/machine-schema.ts'
+import { isMaxUnavailable } from '../../api/pool.ts'
+import { InputError } from '../../common/errors.ts'
+import type { Kube } from '../../kube/client.ts'
+import type { Policy } from '../engine.ts'
+import { factsOf, kubeadmSettings, listMembers, type Member, type NodeChoice, withEtcd } from '../facts.ts'
+import type { Facts } from '../progress.ts'
+import { type Goal, policyOf, rehearse, type RolloutOptions } from '../session.ts'
+import { checkSkew, parseTarget, versionsOn } from './versions.ts'
+
+export interface UpgradeRequest extends NodeChoice {
+  version: string
+  /** Workers at once: a number, or a share of the chosen ones such as `10%`. By default 1. */
+  maxUnavailable?: number | string
+}
+
+export interface UpgradeStep {
+  node: string
+  role: 'control-plane' | 'worker'
+  from: string
+  to: string
+  actions: string[]
+}
+
+export interface UpgradePlan {
+  version: string
+  maxUnavailable: number
+  /** In the order in which they start. */
+  steps: UpgradeStep[]
+  warnings: string[]
+}
+
+export function upgradeGoal(version: string): Goal {
+  return { kind: 'upgrade', goal: `to ${version}` }
+}
+
+export function resolveMaxUnavailable(workers: number, given: number | string = 1): number {
+  const [text, amount] = [String(given), Number.parseInt(String(given))]
+  if (isMaxUnavailable(text)) return text.endsWith('%') ? Math.max(1, Math.floor((workers * amount) / 100)) : amount
+  throw new InputError('bad-usage', `"${given}" is no limit for unavailable workers`, {
+    hint: 'give 1 to 9999, or 1% to 100%',
+  })
+}
+
+export function architectureOf({ name, node }: Member): Architecture {
+  const { architecture, operatingSystem } = node.status?.nodeInfo ?? {}
+  if (operatingSystem === 'linux' && (architecture === 'amd64' || architecture === 'arm64')) return architecture
+  throw new InputError('unsupported-node', `node ${name} is ${operatingSystem}/${architecture}`, {
+    hint: 'only Linux on amd64 and arm64 can be upgraded; leave it out with -l',
+  })
+}
+
+/** The first control plane to go upgrades the cluster's own settings, and the others only follow. */
+export function mustApply({ name, isControlPlane }: Member, members: Member[], version: string): boolean {
+  const isAhead = (other: Member): boolean =>
+    other.isControlPlane && other.name !== name && versionsOn(other)[0] === version
+  return isControlPlane && !members.some(isAhead)
+}
+
+export function chosenOf(members: Member[], { isChosen = () => true }: UpgradeRequest): Member[] {
+  return members.filter(({ node, isControlPlane }) => isChosen(node, isControlPlane))
+}
+
+export function upgradeFacts(kube: Kube, members: Member[], request: UpgradeRequest, isIdle: boolean): Promise<Facts> {
+  const chosen = new Set(chosenOf(members, request))
+  const nodes = members.map((member) => {
+    const isCurrent = versionsOn(member).every((version) => version === request.version)
+    return factsOf(member, { isChosen: chosen.has(member), isCurrent })
+  })
+  return withEtcd(kube, nodes, isIdle)
+}
+
+export interface Planned {
+  plan: UpgradePlan
+  policy: Policy
+  members: Member[]
+}
+
+export async function examine(kube: Kube, given: UpgradeRequest, options: RolloutOptions): Promise<Planned> {
+  const request = { ...given, version: parseTarget(given.version) }
+  const { version } = request
+  const members = await listMembers(kube)
+  await kubeadmSettings(kube)
+  const chosen = chosenOf(members, request)
+  checkSkew(version, members, chosen)
+  const workers = chosen.filter(({ isControlPlane }) => !isControlPlane)
+  const policy = policyOf(options, resolveMaxUnavailable(workers.length, request.maxUnavailable))
+  const facts = await upgradeFacts(kube, members, request, true)
+  const order = await rehearse(kube, upgradeGoal(version), facts, policy)
+
+  const going = order.flatMap((name) => members.find((member) => member.name === name) ?? [])
+  going.forEach(architectureOf)
+  const steps = going.map((member, index): UpgradeStep => {
+    const kubeadm =
+      index === 0 && mustApply(member, members, version) ? 'kubeadm upgrade apply' : 'kubeadm upgrade node'
+    const role = member.isControlPlane ? 'control-plane' : 'worker'
+    const actions = [kubeadm, 'drain', 'kubelet', 'uncordon']
+    return { node: member.name, role, from: versionsOn(member)[0], to: version, actions }
+  })
+  const unready = facts.nodes.filter(({ name, isReady }) => !isReady && order.includes(name))
+  const isAlone = going[0]?.isControlPlane && members.filter(({ isControlPlane }) => isControlPlane).length === 1
+  const warnings = [
+    ...unready.map(({ name }) => `${name} is not Ready`),
+    ...(isAlone ? ['with one control plane, the API is away while it restarts'] : []),
+  ]
+  return { plan: { version, maxUnavailable: policy.maxUnavailable, steps, warnings }, policy, members: going }
+}
+
+/** Fails with `version-skew`, `control-plane-behind`, `not-kubeadm` or `unhealthy`. */
+export async function planUpgrade(
+  kube: Kube,
+  request: UpgradeRequest,
+  options: RolloutOptions = {},
+): Promise<UpgradePlan> {
+  return (await examine(kube, request, options)).plan
+}

@@ -1,0 +1,39 @@
+import { Flags } from '@oclif/core'
+import type { Cluster } from '../../api/cluster-schema.ts'
+import { connectToCluster, requireCluster } from '../../cluster/access.ts'
+import { InputError } from '../../common/errors.ts'
+import type { Kube } from '../../kube/client.ts'
+import { connectByKubeconfig } from '../../kube/kubeconfig.ts'
+import type { Store } from '../../store/store.ts'
+import { openStoreOf } from '../store.ts'
+import { type StateFlags, stateFlags } from './common.ts'
+
+export const clusterFlags = {
+  cluster: Flags.string({
+    description: 'A cluster that metalman knows (default: the only one)',
+    helpValue: 'NAME',
+    exclusive: ['kubeconfig'],
+  }),
+  kubeconfig: Flags.string({ description: "Any cluster, by this file's current context", helpValue: 'FILE' }),
+  ...stateFlags,
+}
+
+/** The named cluster, or the only one. Never $KUBECONFIG: whatever kubectl last pointed at is no safe default. */
+export async function chooseCluster(store: Store, name: string | undefined): Promise<Cluster> {
+  if (name !== undefined) return requireCluster(store, name)
+  const [only, ...others] = await store.list('Cluster')
+  if (only && others.length === 0) return only
+  throw new InputError('bad-usage', only ? 'there are several clusters' : 'metalman knows no cluster', {
+    hint: 'give --cluster NAME or --kubeconfig FILE',
+  })
+}
+
+/** With `--kubeconfig` there is no `cluster`, and the store is not opened. */
+export async function openCluster(
+  flags: StateFlags & { cluster?: string; kubeconfig?: string },
+): Promise<{ kube: Kube; cluster?: Cluster }> {
+  if (flags.kubeconfig !== undefined) return { kube: await connectByKubeconfig(flags.kubeconfig) }
+  await using store = await openStoreOf(flags)
+  const cluster = await chooseCluster(store, flags.cluster)
+  return { cluster, kube: await connectToCluster(store, cluster) }
+}

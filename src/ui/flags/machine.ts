@@ -1,0 +1,94 @@
+import { Flags, type Interfaces } from '@oclif/core'
+import { InputError } from '../../common/errors.ts'
+import { readText } from '../../common/read-text.ts'
+import { readFingerprint } from '../../install/tpm/keys.ts'
+import type { MachineSettings } from '../../inventory/settings.ts'
+import { readSshKeys } from '../../inventory/ssh-keys.ts'
+
+const MAX_PASSWORD_BYTES = 4096
+const MAX_CA_BYTES = 256 * 1024
+
+/** Takes one value each time it is given, so that a name after it is not swallowed. */
+export const repeatable = { multiple: true, multipleNonGreedy: true } as const
+const list = { ...repeatable, delimiter: ',' } as const
+
+/** What is installed, and where. */
+export const systemFlags = {
+  image: Flags.string({ description: 'Disk image; without one the machine is diskless', helpValue: 'REF' }),
+  'image-checksum': Flags.string({ description: "Digest of the disk image's file", helpValue: 'sha256:HEX' }),
+  disk: Flags.string({ description: 'Disk to install on, such as serial=S3Z8 or size=480GB', helpValue: 'RULE' }),
+  provisioner: Flags.option({ options: ['cloud-init', 'ignition', 'none'] as const })({
+    description: 'What sets up the first boot (default: what the image or the configs need)',
+  }),
+  'ssh-key': Flags.string({ ...repeatable, description: 'Public keys that may log in', helpValue: 'FILE' }),
+  config: Flags.string({ ...repeatable, description: 'User-data, Butane or Ignition to merge in', helpValue: 'FILE' }),
+  'files-dir': Flags.string({ description: "Folder of Butane's local files", helpValue: 'DIR', dependsOn: ['config'] }),
+}
+
+export const machineFlags = {
+  mac: Flags.string({ ...list, description: 'MAC address; repeat for more network cards', helpValue: 'MAC' }),
+  ip: Flags.string({ ...list, description: 'Address and prefix length, for each card in order', helpValue: 'CIDR' }),
+  gateway: Flags.string({ ...list, description: 'Router, for the cards in its subnet', helpValue: 'ADDRESS' }),
+  dns: Flags.string({ ...list, description: 'DNS server', helpValue: 'ADDRESS' }),
+  site: Flags.string({ description: 'Site whose server boots the machine', helpValue: 'SITE' }),
+  label: Flags.string({ ...list, description: 'Label to set', helpValue: 'KEY=VALUE' }),
+  'netboot-image': Flags.string({ description: 'Boot files: a registry image, oci:DIR or dir:DIR', helpValue: 'REF' }),
+  ...systemFlags,
+  cluster: Flags.string({ description: 'Cluster that an install makes it a node of', helpValue: 'NAME' }),
+  role: Flags.option({ options: ['worker', 'control-plane'] as const })({
+    description: 'Its part in that cluster (default: worker)',
+  }),
+  'node-label': Flags.string({ ...list, description: 'Label for its Node', helpValue: 'KEY=VALUE' }),
+  taint: Flags.string({ ...list, description: 'Taint for its Node', helpValue: 'KEY[=VALUE]:EFFECT' }),
+  tpm: Flags.option({ options: ['off', 'auto', 'required'] as const })({
+    description: "Whether its secrets go to its TPM alone (default: the server's --tpm)",
+  }),
+  'tpm-key': Flags.string({
+    description: "Its TPM's endorsement key, certificate or fingerprint",
+    helpValue: 'FILE|sha256:HEX',
+  }),
+  'netboot-pull-secret': Flags.string({ description: 'Secret to pull the netboot image', helpValue: '[NS/]NAME' }),
+  'pull-secret': Flags.string({ description: 'Secret to pull the disk image', helpValue: '[NS/]NAME' }),
+  arch: Flags.option({ options: ['amd64', 'arm64'] as const })({ description: 'Processor architecture' }),
+  'boot-protocol': Flags.option({ options: ['PXE', 'HTTP', 'pxe', 'http'] as const })({
+    description: 'How the firmware fetches its loader',
+    helpValue: 'PXE|HTTP',
+  }),
+  bmc: Flags.string({ description: 'Address of the BMC', helpValue: 'URL' }),
+  'bmc-username': Flags.string({ description: 'User name at the BMC', helpValue: 'USER' }),
+  'bmc-password-stdin': Flags.boolean({ description: 'Read the BMC password from standard input' }),
+  'bmc-ca': Flags.string({
+    description: "CA to check the BMC's certificate with, instead of a pin",
+    helpValue: 'FILE',
+  }),
+  'bmc-weak-tls': Flags.boolean({ description: 'Allow old TLS versions and ciphers for this BMC' }),
+}
+
+async function readPassword(): Promise<string> {
+  const hint = 'pipe it in: printf %s "$PASSWORD" | metalman ...'
+  if (process.stdin.isTTY) throw new InputError('bad-password', 'a terminal would show the BMC password', { hint })
+  const password = (await readText('-', MAX_PASSWORD_BYTES)).replace(/\n$/, '')
+  if (password !== '' && !password.includes('\n')) return password
+  throw new InputError('bad-password', 'standard input must hold the BMC password, on one line', { hint })
+}
+
+export async function settingsOf(
+  flags: Partial<Interfaces.InferredFlags<typeof machineFlags>>,
+  warn: (message: string) => void,
+): Promise<MachineSettings> {
+  const { config, 'ssh-key': keyFiles, 'bmc-ca': caFile, 'bmc-password-stdin': readsPassword } = flags
+  const paths = [...(config ?? []), ...(keyFiles ?? []), caFile, flags['tpm-key']]
+  if (paths.filter((path) => path === '-').length + Number(readsPassword ?? false) > 1) {
+    throw new InputError('bad-usage', 'only one flag can read standard input', { hint: 'give the others as files' })
+  }
+  return {
+    ...flags,
+    'boot-protocol': flags['boot-protocol']?.toUpperCase() as MachineSettings['boot-protocol'],
+    bmcPassword: readsPassword ? await readPassword() : undefined,
+    bmcCa: caFile === undefined ? undefined : await readText(caFile, MAX_CA_BYTES),
+    tpmKey: flags['tpm-key'] === undefined ? undefined : await readFingerprint(flags['tpm-key']),
+    sshKeys: keyFiles && (await readSshKeys(keyFiles)),
+    configs:
+      config && (await (await import('../../inventory/configs.ts')).readConfigs(config, flags['files-dir'], warn)),
+  }
+}

@@ -1,0 +1,55 @@
+import type { Machine } from '../../api/machine-schema.ts'
+import type { MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
+import { formatBytes } from '../../images/wording.ts'
+
+/** One machine of an operation, as people see it. */
+export interface StageRow {
+  machine: string
+  state: OperationTarget['phase']
+  stage: string
+  detail: string
+  /** From 0 to 1, where it is known. */
+  fraction?: number
+  /** When the machine's work began and ended, in milliseconds since 1970. */
+  startedAt?: number
+  endedAt?: number
+}
+
+const STAGE_WORDS: Record<string, string> = {
+  Pending: 'waiting for its turn',
+  WaitingInitializers: 'waiting for its initializers',
+  Preparing: 'preparing images',
+  Draining: 'leaving its cluster',
+  WaitingOff: 'powering off',
+  PoweringOn: 'setting the boot device',
+  WaitingOn: 'powering on',
+  WaitingInstaller: 'netbooting',
+  RemovingNode: 'removing any earlier Node',
+  WaitingRepave: 'writing the disk',
+  ClearingOverride: 'rebooting',
+  WaitingFirstBoot: 'first boot',
+  WaitingJoin: 'joining',
+  Complete: 'done',
+  Failed: 'failed',
+}
+
+export function stageRows(operation: MachineOperation, machines: ReadonlyMap<string, Machine>): StageRow[] {
+  return (operation.status?.targets ?? []).map(
+    ({ machineRef, phase, stage, message, attempts, startedAt, completedAt }) => {
+      const record = machines.get(machineRef)?.status?.install
+      const install = phase === 'InProgress' && record?.operationUid === operation.metadata.uid ? record : undefined
+      const { done = 0, total = 0 } = install?.progress ?? {}
+      const word = (phase === 'InProgress' && stage) || phase
+      const amount = total > 0 ? `${formatBytes(done)} of ${formatBytes(total)} to ${install?.disk}` : undefined
+      return {
+        machine: machineRef,
+        state: phase,
+        stage: `${STAGE_WORDS[word] ?? word}${phase === 'InProgress' && attempts > 1 ? ` (attempt ${attempts})` : ''}`,
+        detail: amount ?? install?.message ?? message ?? '',
+        fraction: total > 0 ? Math.min(done / total, 1) : undefined,
+        startedAt: startedAt === undefined ? undefined : Date.parse(startedAt),
+        endedAt: completedAt === undefined ? undefined : Date.parse(completedAt),
+      }
+    },
+  )
+}
