@@ -1,5 +1,6 @@
 import { z } from 'zod'
 import { nodeBinary } from './binaries-schema.ts'
+import { storedCode } from './metadata-schema.ts'
 
 /** What configures a system at its first boot. With `none`, an install ends when the disk is written. */
 export const provisioner = z.enum(['cloud-init', 'ignition', 'none'])
@@ -78,7 +79,7 @@ export const installStatus = z.object({
   progress: z.object({ done: z.number(), total: z.number() }).optional(),
   message: z.string().optional(),
   /** What the machine reported, while the operation has yet to act on it. A `final` one is not tried again. */
-  fault: z.object({ code: z.string(), message: z.string(), final: z.boolean() }).optional(),
+  fault: z.object({ code: storedCode, message: z.string(), final: z.boolean() }).optional(),
   startedAt: z.string(),
   /** When the machine was last heard from. */
   updatedAt: z.string(),

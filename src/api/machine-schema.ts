@@ -60,7 +60,7 @@ const leaseFields = z.strictObject({
     .optional(),
 })
 
-function* leaseFaults({ ipv4, subnetMask, gateway, dns }: Lease): Generator<[field: keyof Lease, fault: string]> {
+function* leaseFaults({ ipv4, subnetMask, gateway, dns }: BootNic): Generator<[field: keyof BootNic, fault: string]> {
   if (ipv4 === undefined) {
     const fault = 'needs an address to go with it'
     if (subnetMask) yield ['subnetMask', fault]
@@ -231,8 +231,10 @@ export const machineStatus = z.object({
 export type MachineConfig = z.infer<typeof config>
 export type NodeStatus = z.infer<typeof nodeStatus>
 export type BmcSpec = z.infer<typeof bmc>
-export type Lease = z.infer<typeof leaseFields>
-export type Architecture = NonNullable<z.infer<typeof netboot>['architecture']>
+/** An entry of `dhcpLeases`: a NIC that may netboot, and the address that it gets. */
+export type BootNic = z.infer<typeof leaseFields>
+export type NetbootSpec = z.infer<typeof netboot>
+export type Architecture = NonNullable<NetbootSpec['architecture']>
 
 export interface Machine {
   apiVersion: typeof API_VERSION

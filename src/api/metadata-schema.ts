@@ -1,4 +1,5 @@
 import { z } from 'zod'
+import type { ErrorCode } from '../common/error-codes.ts'
 import { parseDuration } from '../common/duration.ts'
 import { describeError } from '../common/errors.ts'
 import { isLabelKey, isLabelValue, isName, LABEL_RULE, NAME_RULE, quoted } from './names.ts'
@@ -75,3 +76,6 @@ const annotations = z
 export const metadata = z.strictObject({ name, labels: labels.optional(), annotations: annotations.optional() })
 
 export const namespacedMetadata = metadata.extend({ namespace: name.optional() })
+
+/** Stored as any text, since a later release may have written it. */
+export const storedCode = z.string() as z.ZodType<ErrorCode>

@@ -1,9 +1,9 @@
 import { z } from 'zod'
 import { parseDuration } from '../common/duration.ts'
 import { describeError } from '../common/errors.ts'
-import { boolean, labels, line, metadata, name, parsedBy } from './metadata-schema.ts'
+import { boolean, labels, line, metadata, name, parsedBy, storedCode } from './metadata-schema.ts'
 import { quoted } from './names.ts'
-import { OPERATION_KINDS } from './operation.ts'
+import { KIND_TRAITS, OPERATION_KINDS, type OperationStage } from './operation.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 
 const MAX_EXPRESSIONS = 256
@@ -80,7 +80,7 @@ export const operationSpec = z
   })
   .refine(
     ({ operationKind: kind, parameters: { force, skipEvictionAfter } = {} }) =>
-      kind === 'HostReplace' || (force ?? skipEvictionAfter) === undefined,
+      KIND_TRAITS[kind].isDestructive || (force ?? skipEvictionAfter) === undefined,
     { path: ['parameters'], error: 'force and skipEvictionAfter apply only to HostReplace' },
   )
 
@@ -107,11 +107,11 @@ const target = z.object({
   /** A machine made anew under the same name is not the one that was meant. */
   machineUid: z.string().optional(),
   phase,
-  stage: z.string().optional(),
+  stage: (z.string() as z.ZodType<OperationStage>).optional(),
   /** Why it failed, as one word. */
   reason: z.string().optional(),
   /** Of the error that ended its last attempt. */
-  code: z.string().optional(),
+  code: storedCode.optional(),
   message: z.string().optional(),
   attempts: z.number(),
   stageStartedAt: z.string().optional(),

@@ -5,6 +5,32 @@ import { SITE_LABEL, siteOf } from './resource.ts'
 import { formatLabelSelector, matchesLabelSelector } from './selector.ts'
 
 export const OPERATION_KINDS = ['HostPowerOn', 'HostPowerOff', 'HostReboot', 'HostReplace'] as const
+export type OperationKind = (typeof OPERATION_KINDS)[number]
+
+interface KindTraits {
+  /** It writes over a disk. */
+  isDestructive: boolean
+  needsNetboot: boolean
+  /** It stops whatever the machine runs. */
+  disruptsNode: boolean
+}
+
+export const KIND_TRAITS: Record<OperationKind, KindTraits> = {
+  HostPowerOn: { isDestructive: false, needsNetboot: false, disruptsNode: false },
+  HostPowerOff: { isDestructive: false, needsNetboot: false, disruptsNode: true },
+  HostReboot: { isDestructive: false, needsNetboot: false, disruptsNode: true },
+  HostReplace: { isDestructive: true, needsNetboot: true, disruptsNode: true },
+}
+
+export function traitsOf({ spec }: Pick<MachineOperation, 'spec'>): KindTraits {
+  return KIND_TRAITS[spec.operationKind]
+}
+
+/** What an operation is doing with one machine, in the order of an install. */
+// prettier-ignore
+export type OperationStage =
+  | 'WaitingInitializers' | 'Preparing' | 'Draining' | 'WaitingOff' | 'PoweringOn' | 'WaitingOn' | 'WaitingInstaller'
+  | 'RemovingNode' | 'WaitingRepave' | 'ClearingOverride' | 'WaitingFirstBoot' | 'WaitingJoin'
 
 /**
  * The site whose server carries the operation out: that of `machine`, which is the one that `machineRef` names if it

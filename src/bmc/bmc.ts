@@ -1,5 +1,5 @@
 // The one power interface, behind which Redfish and IPMI stand.
-import type { Lease } from '../api/machine-schema.ts'
+import type { BootNic } from '../api/machine-schema.ts'
 
 export type SettledPower = 'On' | 'Off'
 export type PowerRequest = 'on' | 'force-off' | 'shutdown'
@@ -12,7 +12,7 @@ export interface BootRequest {
   /** For `http`. Without it the firmware takes the URL from DHCP. */
   httpUri?: string
   /** For `http`: the card and its static address, so that the firmware needs no DHCP. */
-  lease?: Lease
+  lease?: BootNic
 }
 
 /** As read back from the BMC. */

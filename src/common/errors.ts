@@ -1,3 +1,5 @@
+import { type ErrorCode, type Origin, originOf, outlookOf, type RetryOutlook } from './error-codes.ts'
+
 /** What the process exits with; scripts rely on these. */
 export const EXIT = { failed: 1, badInput: 2, timedOut: 3 } as const
 
@@ -5,19 +7,27 @@ export interface OperatorErrorOptions {
   /** The next step, such as a command to run. */
   hint?: string
   cause?: unknown
+  /** Overrides what the code says. */
+  retry?: RetryOutlook
+  /** The pause that the other side asked for, as by `Retry-After`. */
+  retryAfterMs?: number
 }
 
 /** A failure that the operator can act on. Anything else that reaches the top is a bug. */
 export class OperatorError extends Error {
   /** Stable, for callers to test instead of the text. */
-  readonly code: string
+  readonly code: ErrorCode
   readonly hint: string | undefined
   readonly exitCode: number = EXIT.failed
+  readonly retry: RetryOutlook
+  readonly retryAfterMs: number | undefined
 
-  constructor(code: string, message: string, options: OperatorErrorOptions = {}) {
+  constructor(code: ErrorCode, message: string, options: OperatorErrorOptions = {}) {
     super(message, { cause: options.cause })
     this.code = code
     this.hint = options.hint
+    this.retry = options.retry ?? (this instanceof InputError ? 'futile' : outlookOf(code))
+    this.retryAfterMs = options.retryAfterMs
   }
 }
 
@@ -39,6 +49,23 @@ function stringField(error: unknown, field: 'code' | 'message'): string | undefi
 /** The code of an OperatorError or of a system error, such as `ENOENT`. */
 export function errorCode(error: unknown): string | undefined {
   return stringField(error, 'code')
+}
+
+export function hasCode(error: unknown, ...codes: ErrorCode[]): error is OperatorError {
+  return error instanceof OperatorError && codes.includes(error.code)
+}
+
+/** Whether the failure is that counterpart's, rather than that of the work which used it. */
+export function isFrom(error: unknown, origin: Origin): error is OperatorError {
+  return error instanceof OperatorError && originOf(error.code) === origin
+}
+
+export function isTransient(error: unknown): boolean {
+  return error instanceof OperatorError && error.retry === 'transient'
+}
+
+export function isFinal(error: unknown): boolean {
+  return error instanceof OperatorError && error.retry === 'futile'
 }
 
 export function errorMessage(error: unknown): string {

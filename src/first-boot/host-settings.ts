@@ -1,5 +1,5 @@
 import { nodeNameOf } from '../api/cluster.ts'
-import type { Lease, Machine } from '../api/machine-schema.ts'
+import type { BootNic, Machine } from '../api/machine-schema.ts'
 import { maskToPrefix } from '../common/ipv4.ts'
 
 const MAX_HOSTNAME_LENGTH = 64
@@ -26,7 +26,7 @@ export interface HostSettings {
   sshAuthorizedKeys: string[]
 }
 
-export function cidrOf({ ipv4, subnetMask }: Pick<Lease, 'ipv4' | 'subnetMask'>): string | undefined {
+export function cidrOf({ ipv4, subnetMask }: Pick<BootNic, 'ipv4' | 'subnetMask'>): string | undefined {
   return ipv4 && subnetMask && `${ipv4}/${maskToPrefix(subnetMask)}`
 }
 

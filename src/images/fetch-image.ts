@@ -1,4 +1,5 @@
 import type { Architecture } from '../api/machine-schema.ts'
+import type { ErrorCode } from '../common/error-codes.ts'
 import { errorCode, errorMessage, InputError, OperatorError, TimeoutError } from '../common/errors.ts'
 import { type ImageCache, measure } from './cache.ts'
 import { openDirectoryImage } from './directory.ts'
@@ -45,5 +46,6 @@ export function naming(error: unknown, reference: string): unknown {
   if (!code) return error
   const Kind = [InputError, TimeoutError].find((kind) => error instanceof kind) ?? OperatorError
   const hint = error instanceof OperatorError ? error.hint : undefined
-  return new Kind(code, `image ${reference}: ${errorMessage(error)}`, { hint, cause: error })
+  // A system error keeps its own code, such as ENOSPC.
+  return new Kind(code as ErrorCode, `image ${reference}: ${errorMessage(error)}`, { hint, cause: error })
 }

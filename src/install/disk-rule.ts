@@ -1,3 +1,4 @@
+import type { ErrorCode } from '../common/error-codes.ts'
 import { type DiskTerm, parseDiskRule } from '../api/disk-rule.ts'
 import type { ReportedDisk } from '../api/install-status.ts'
 import { errorCode, OperatorError } from '../common/errors.ts'
@@ -76,7 +77,7 @@ function describeDisk(disk: ReportedDisk, disks: ReportedDisk[], terms: DiskTerm
  */
 export function chooseDisk(disks: ReportedDisk[], rule: string | undefined, minimumBytes: number): ReportedDisk {
   const terms = rule === undefined ? [] : parseDiskRule(rule)
-  const refuse = (code: string, fault: string): OperatorError => {
+  const refuse = (code: ErrorCode, fault: string): OperatorError => {
     const lines = disks.map((disk) => describeDisk(disk, disks, terms, minimumBytes))
     const hint = 'set a rule with `metalman machine update NAME --disk RULE`, and install again'
     return new OperatorError(code, [`${fault}, so nothing was written:`, ...lines].join('\n'), { hint })

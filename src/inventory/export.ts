@@ -1,7 +1,7 @@
 // Machines as files that `machine import` reads back.
 import { stringify as toCsv } from 'csv-stringify/sync'
 import { stringify as toYaml } from 'yaml'
-import type { Lease, Machine } from '../api/machine-schema.ts'
+import type { BootNic, Machine } from '../api/machine-schema.ts'
 import { keyOf, SITE_LABEL, siteOf } from '../api/resource.ts'
 import { cidrOf } from '../first-boot/host-settings.ts'
 import { pinnedKey } from '../install/tpm/policy.ts'
@@ -15,7 +15,7 @@ const pairs = (labels: Record<string, string> = {}): string =>
     .join(' ')
 const netboot = ({ spec }: Machine): Machine['spec']['host']['netboot'] => spec.host.netboot
 
-const OF_A_CARD: Record<string, (lease: Lease) => string | undefined> = {
+const OF_A_CARD: Record<string, (lease: BootNic) => string | undefined> = {
   mac: ({ mac }) => mac,
   ip: cidrOf,
   gateway: ({ gateway }) => gateway,

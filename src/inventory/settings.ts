@@ -2,7 +2,7 @@ import { isIPv4 } from 'node:net'
 import { resolve } from 'node:path'
 import type { Role } from '../api/cluster.ts'
 import type { Provisioner, TpmPolicy } from '../api/install-status.ts'
-import type { Architecture, BmcSpec, Lease, Machine } from '../api/machine-schema.ts'
+import type { Architecture, BmcSpec, BootNic, Machine } from '../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../api/names.ts'
 import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
@@ -52,7 +52,7 @@ export interface MachineSettings {
   gateway?: string[]
   dns?: string[]
   /** For the cards in order, over `gateway` and `dns`. */
-  perCard?: Pick<Lease, 'gateway' | 'dns'>[]
+  perCard?: Pick<BootNic, 'gateway' | 'dns'>[]
   site?: string
   /** `KEY=VALUE` */
   label?: string[]
@@ -98,27 +98,27 @@ function refuse(message: string, hint?: string): InputError {
 }
 
 /** A card that stays keeps its address; a new one takes over from the card that it replaces. */
-function withMacs(leases: Lease[], given: string[]): Lease[] {
+function withMacs(leases: BootNic[], given: string[]): BootNic[] {
   const macs = given.map((mac) => normalizeMac(mac) ?? mac)
   const replaced = leases.filter(({ mac }) => !macs.includes(mac))
   return macs.map((mac) => ({ ...(leases.find((lease) => lease.mac === mac) ?? replaced.shift()), mac }))
 }
 
-export function parseCidr(text: string): Pick<Lease, 'ipv4' | 'subnetMask'> {
+export function parseCidr(text: string): Pick<BootNic, 'ipv4' | 'subnetMask'> {
   const [, ipv4 = '', suffix = ''] = /^([^/]+)\/([^/]+)$/.exec(text) ?? []
   if (isIPv4(suffix)) return { ipv4, subnetMask: suffix }
   if (/^(?:[1-9]|[12]\d|3[0-2])$/.test(suffix)) return { ipv4, subnetMask: prefixToMask(Number(suffix)) }
   throw refuse(`--ip: ${quoted(text)} is not an IPv4 address with a prefix length`, 'write it as 10.0.0.5/24')
 }
 
-function editLeases(before: Lease[], { mac, ip = [], gateway = [], dns, perCard }: MachineSettings): Lease[] {
+function editLeases(before: BootNic[], { mac, ip = [], gateway = [], dns, perCard }: MachineSettings): BootNic[] {
   const cards = mac ? withMacs(before, mac) : before
   if (ip.length > cards.length)
     throw refuse('there are more addresses than network cards', 'give a --mac for each --ip')
   const leases = cards.map((lease, index) => ({ ...lease, ...(ip[index] !== undefined && parseCidr(ip[index])) }))
   const addressed = leases.filter(({ ipv4 }) => ipv4 !== undefined)
   if (addressed.length === 0 && (gateway.length > 0 || dns)) throw refuse(`--${dns ? 'dns' : 'gateway'} needs --ip`)
-  const routed = new Set<Lease>()
+  const routed = new Set<BootNic>()
   for (const router of gateway) {
     const near = addressed.filter(({ ipv4 = '', subnetMask = '' }) => sameSubnet(ipv4, router, subnetMask))
     // One that fits no subnet goes to the first card, where validation says what is wrong with it.

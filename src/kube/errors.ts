@@ -1,9 +1,10 @@
+import type { ErrorCode } from '../common/error-codes.ts'
 import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
 import { parseObject, textField } from '../common/json.ts'
 
 const MAX_MESSAGE_LENGTH = 2000
 
-const REFUSALS: Record<number, { code: string; hint?: string }> = {
+const REFUSALS: Record<number, { code: ErrorCode; hint?: string }> = {
   401: { code: 'kube-unauthorized', hint: 'the credential is wrong or has expired; give a current kubeconfig' },
   403: { code: 'kube-forbidden', hint: 'use a kubeconfig whose user may do that' },
   404: { code: 'kube-not-found' },

@@ -4,7 +4,7 @@ import { describeError, errorCode } from '../common/errors.ts'
 import type { ImageKeeper, ImageState, ImageWant } from '../images/keeper.ts'
 import { armedInstall, isOpen } from '../api/install.ts'
 import { bootsFromNetwork, chooseLoader, loaderPaths } from './boot-decision.ts'
-import type { BootClient, BootOffer, DhcpDirectory, FileLookup, FileRequest, Host } from './contracts.ts'
+import type { BootClient, BootOffer, DhcpDirectory, FileLookup, FileRequest, RegisteredNic } from './contracts.ts'
 import type { Fleet } from './fleet.ts'
 import { findImageFile, type ImageFile, readTemplate } from './image-files.ts'
 import { type BootContext, renderBootTemplate } from './template-data.ts'
@@ -40,7 +40,7 @@ export class BootService implements DhcpDirectory {
     return this.#options.fleet.findByMac(mac)
   }
 
-  learnAddress(host: Host, address: string): void {
+  learnAddress(host: RegisteredNic, address: string): void {
     this.#options.fleet.learnAddress(host, address)
   }
 
@@ -59,7 +59,7 @@ export class BootService implements DhcpDirectory {
     return this.#options.defaultImage && { ...this.#options.defaultImage, architecture }
   }
 
-  bootOffer({ machine }: Host, client: BootClient, serverAddress: string): BootOffer {
+  bootOffer({ machine }: RegisteredNic, client: BootClient, serverAddress: string): BootOffer {
     if (client.firmware === 'uefi-arm64' && !machine.spec.host.netboot.architecture)
       this.#seenAsArm64.add(machine.metadata.name)
     else this.#seenAsArm64.delete(machine.metadata.name)
@@ -94,7 +94,7 @@ export class BootService implements DhcpDirectory {
     }
   }
 
-  async #lookUp(host: Host, { path, protocol, serverAddress }: FileRequest): Promise<FileLookup> {
+  async #lookUp(host: RegisteredNic, { path, protocol, serverAddress }: FileRequest): Promise<FileLookup> {
     const image = this.#imageOf(host.machine)
     if (image.kind !== 'ready') return image
     // A boot URL stored in the firmware needs no DHCP, so this refusal is what sends such a machine to its disk.

@@ -1,11 +1,10 @@
 // What the protocol servers ask of the rest of metalman. They hold no boot policy themselves.
-import type { Lease, Machine } from '../api/machine-schema.ts'
+import type { BootNic, Machine } from '../api/machine-schema.ts'
 import type { Firmware } from '../api/machine.ts'
 
-/** A registered NIC. */
-export interface Host {
+export interface RegisteredNic {
   machine: Machine
-  lease: Lease
+  lease: BootNic
 }
 
 /** What a DHCP request says about the program that sent it. */
@@ -26,12 +25,12 @@ export type BootOffer =
 /** Answered from memory, once per packet. */
 export interface DhcpDirectory {
   /** The NIC with this MAC, or why it is not ours to answer. */
-  findByMac(mac: string): Host | { type: 'unknown-mac' | 'not-accepted' | 'other-site'; reason: string }
+  findByMac(mac: string): RegisteredNic | { type: 'unknown-mac' | 'not-accepted' | 'other-site'; reason: string }
   /** A stand-in for an unknown NIC that is netbooting, or why it gets none. */
-  discover?(mac: string, client: BootClient, relay: string | undefined): Host | string
-  bootOffer(host: Host, client: BootClient, serverAddress: string): BootOffer
+  discover?(mac: string, client: BootClient, relay: string | undefined): RegisteredNic | string
+  bootOffer(host: RegisteredNic, client: BootClient, serverAddress: string): BootOffer
   /** Notes an address that another DHCP server gave to this NIC, so that its file requests can be recognised. */
-  learnAddress(host: Host, address: string): void
+  learnAddress(host: RegisteredNic, address: string): void
 }
 
 export interface FileRequest {

@@ -2,7 +2,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
 import { siteOf } from '../api/resource.ts'
 import { Admission, type Refusal } from './admission.ts'
-import type { DhcpDirectory, Host } from './contracts.ts'
+import type { DhcpDirectory, RegisteredNic } from './contracts.ts'
 
 export interface FleetOptions {
   site: string
@@ -18,8 +18,8 @@ export class Fleet {
   /** Other sites' machines too, so that silence towards them has a reason. */
   readonly #byName = new Map<string, Machine>()
   readonly #admission = new Admission()
-  readonly #byMac = new Map<string, Host>()
-  readonly #byAddress = new Map<string, Host>()
+  readonly #byMac = new Map<string, RegisteredNic>()
+  readonly #byAddress = new Map<string, RegisteredNic>()
   readonly #learnedMacByAddress = new Map<string, string>()
   readonly #learnedAddressByMac = new Map<string, string>()
 
@@ -63,7 +63,7 @@ export class Fleet {
     return { type: 'other-site', reason }
   }
 
-  findByAddress(address: string): Host | undefined {
+  findByAddress(address: string): RegisteredNic | undefined {
     const leased = this.#byAddress.get(address)
     if (leased && this.#options.assignsAddresses) return leased
     // The neighbour table covers what we did not overhear: a unicast renewal, or an exchange before our start.
@@ -71,7 +71,7 @@ export class Fleet {
     return overheard ?? this.#ourHost(this.#options.neighbourMac(address)) ?? leased
   }
 
-  learnAddress({ lease: { mac } }: Host, address: string): void {
+  learnAddress({ lease: { mac } }: RegisteredNic, address: string): void {
     const formerAddress = this.#learnedAddressByMac.get(mac)
     const formerMac = this.#learnedMacByAddress.get(address)
     if (formerAddress) this.#learnedMacByAddress.delete(formerAddress)
@@ -106,7 +106,7 @@ export class Fleet {
     return { type: 'not-accepted', reason: `machine ${name} is not served: ${this.refusalOf(name)?.message}` }
   }
 
-  #ourHost(mac: string | undefined): Host | undefined {
+  #ourHost(mac: string | undefined): RegisteredNic | undefined {
     const host = mac === undefined ? undefined : this.#byMac.get(mac)
     return host && this.#isOurs(host.machine) ? host : undefined
   }

@@ -1,6 +1,6 @@
 import { posix } from 'node:path'
 import { armedInstall } from '../api/install.ts'
-import type { Lease, Machine } from '../api/machine-schema.ts'
+import type { BootNic, Machine } from '../api/machine-schema.ts'
 import { cidrOf } from '../first-boot/host-settings.ts'
 import { liveBoot } from '../images/systems/live.ts'
 
@@ -14,7 +14,7 @@ export interface InstallerBoot {
 /** Boot files are public, so nothing here is secret; and every value was validated as an address or a plain URL. */
 export function installerBoot(
   machine: Machine,
-  lease: Lease | undefined,
+  lease: BootNic | undefined,
   serveUrl: string,
   discovers = false,
 ): InstallerBoot {

@@ -1,7 +1,7 @@
 // What a boot template sees, under the Go names that netboot images use. Boot files are public, so every field is
 // picked by name: nothing that is added to a Machine reaches them by accident.
 import type { ClusterInfo } from '../api/cluster-schema.ts'
-import type { Lease, Machine } from '../api/machine-schema.ts'
+import type { BootNic, Machine } from '../api/machine-schema.ts'
 import { hex, toBytes } from '../go-template/bytes.ts'
 import { renderTemplate } from '../go-template/render.ts'
 import {
@@ -19,7 +19,7 @@ import { installerBoot } from './kernel-line.ts'
 export interface BootContext {
   machine: Machine
   /** The NIC that is asking. The machine's first stands in when that is not known. */
-  lease: Lease | undefined
+  lease: BootNic | undefined
   serveUrl: string
   installRequested: boolean
   discovers?: boolean
@@ -36,7 +36,7 @@ function pointer<T>(type: string, source: T | undefined, fields: (source: T) => 
   return source === undefined ? nilPointer(`*v1alpha3.${type}`) : struct(`*v1alpha3.${type}`, fields(source))
 }
 
-function leaseFields(lease: Lease): Members {
+function leaseFields(lease: BootNic): Members {
   return {
     IPv4: text(lease.ipv4),
     MAC: text(lease.mac),

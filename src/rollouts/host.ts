@@ -137,8 +137,8 @@ export class Host {
       // Without a word from the script, it was the way to it that failed.
       const [code, reason] =
         !succeeded && stderr.trim()
-          ? ['host-failed', stderr.trim().slice(-500)]
-          : ['kube-exec-failed', 'it was cut off']
+          ? ['host-failed' as const, stderr.trim().slice(-500)]
+          : ['kube-exec-failed' as const, 'it was cut off']
       throw new OperatorError(code, `${name} ${words[0] ?? ''} failed on the node: ${reason}`)
     } catch (error) {
       this.#isUp = false

@@ -11,7 +11,7 @@ import type { Route } from '../net/http/routes.ts'
 import { sendText } from '../net/http/send.ts'
 import type { HttpHandler } from '../net/http/server.ts'
 import { BootService } from '../netboot/boot-service.ts'
-import type { DhcpDirectory, Host, ResolveFile } from '../netboot/contracts.ts'
+import type { DhcpDirectory, RegisteredNic, ResolveFile } from '../netboot/contracts.ts'
 import { Guests } from '../netboot/discovery/guests.ts'
 import type { AddressRange } from '../netboot/discovery/range.ts'
 import { follow, openImageKeeper, type ServerContext } from './context.ts'
@@ -84,7 +84,7 @@ export async function openDiscovery(
     known = new Set([...discoveries.values()].flatMap(cardsOf))
   })
   imageFor('amd64')
-  const guestAt = (address: string): Host | undefined =>
+  const guestAt = (address: string): RegisteredNic | undefined =>
     fleet.findByAddress(address) ? undefined : guests.fleet.findByAddress(address)
 
   const discover: DhcpDirectory['discover'] = (mac, { firmware }, relay) => {
@@ -95,7 +95,7 @@ export async function openDiscovery(
     const architecture = firmware === 'uefi-arm64' ? 'arm64' : 'amd64'
     const image = imageFor(architecture)
     if (!image) return 'the image that discovers machines is not ready'
-    return guests.admit(mac, relay, architecture, image) ?? (guests.fleet.findByMac(mac) as Host)
+    return guests.admit(mac, relay, architecture, image) ?? (guests.fleet.findByMac(mac) as RegisteredNic)
   }
 
   const takeReport: HttpHandler = async ({ request, response, clientAddress: address }) => {
@@ -117,7 +117,7 @@ export async function openDiscovery(
     sendText(response, 200, 'ok\n')
   }
 
-  const serviceOf = ({ machine }: Host): BootService =>
+  const serviceOf = ({ machine }: RegisteredNic): BootService =>
     guests.fleet.named(machine.metadata.name) === machine ? guestBoot : boot
   return {
     directory: {

@@ -1,6 +1,6 @@
 // UEFI HTTP boot through BIOS attributes, for BMCs without a working HttpBootUri.
 import { isIPv4 } from 'node:net'
-import type { Lease } from '../../api/machine-schema.ts'
+import type { BootNic } from '../../api/machine-schema.ts'
 import { linkAt, listAt, objectAt } from './body.ts'
 import { getIfThere, isRejected, patchFirstAccepted, readBack, type RedfishSystem, type Resource } from './refusals.ts'
 import type { RedfishBody, RedfishRefusal } from './service.ts'
@@ -8,7 +8,7 @@ import type { RedfishBody, RedfishRefusal } from './service.ts'
 export interface HttpBootSettings {
   /** Empty leaves it to DHCP. */
   uri: string
-  lease: Lease | undefined
+  lease: BootNic | undefined
   /** The Id of the lease's EthernetInterface. */
   cardId: string | undefined
 }
@@ -30,9 +30,9 @@ interface Family {
   values: (settings: HttpBootSettings) => Record<string, string | undefined>
 }
 
-const dhcpSwitch = (lease: Lease | undefined): string | undefined => lease && (lease.ipv4 ? 'Disabled' : 'Enabled')
+const dhcpSwitch = (lease: BootNic | undefined): string | undefined => lease && (lease.ipv4 ? 'Disabled' : 'Enabled')
 
-function staticAddress(lease: Lease | undefined, none: string): (string | undefined)[] {
+function staticAddress(lease: BootNic | undefined, none: string): (string | undefined)[] {
   if (!lease?.ipv4) return []
   return [lease.ipv4, lease.subnetMask, lease.gateway ?? none, lease.dns?.find((each) => isIPv4(each)) ?? none]
 }

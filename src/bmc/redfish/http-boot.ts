@@ -1,5 +1,5 @@
 // Tells the firmware the URL for UEFI HTTP boot and, where there is no DHCP, its own address.
-import type { Lease } from '../../api/machine-schema.ts'
+import type { BootNic } from '../../api/machine-schema.ts'
 import { normalizeMac } from '../../api/names.ts'
 import type { BootRequest } from '../bmc.ts'
 import { stageHttpBootInBios } from './bios.ts'
@@ -77,7 +77,7 @@ async function findCard(system: RedfishSystem, body: RedfishBody, mac: string): 
 }
 
 /** Returns whether the address was read back. */
-async function writeAddress(system: RedfishSystem, card: Resource, lease: Lease): Promise<boolean> {
+async function writeAddress(system: RedfishSystem, card: Resource, lease: BootNic): Promise<boolean> {
   const { path } = (await getIfThere(system, linkAt(card.body, '@Redfish.Settings', 'SettingsObject'))) ?? card
   const address = {
     DHCPv4: { DHCPEnabled: false },

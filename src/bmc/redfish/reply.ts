@@ -1,5 +1,6 @@
 // A BMC's answer, and how to put it to the operator: in the BMC's own words, less any secret that it echoes.
 import { STATUS_CODES } from 'node:http'
+import type { ErrorCode } from '../../common/error-codes.ts'
 import { fieldAt, listAt, objectAt, textAt } from './body.ts'
 import { type RedfishBody, RedfishRefusal } from './service.ts'
 
@@ -26,7 +27,7 @@ export type Send = (request: RedfishRequest) => Promise<Reply>
 
 const LONGEST_QUOTE = 600
 const HTML_ENTITIES: Record<string, string> = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&quot;', "'": '&#39;' }
-const CODES: Record<number, string> = { 401: 'bmc-unauthorized', 403: 'bmc-forbidden' }
+const CODES: Record<number, ErrorCode> = { 401: 'bmc-unauthorized', 403: 'bmc-forbidden' }
 const HINTS: Record<string, string> = {
   PasswordChangeRequired: "change the account's first password on the BMC",
   RAC0218: 'close idle sessions on the BMC, or wait until they expire',
@@ -131,7 +132,7 @@ export class Wording {
     return [`${reply.status} ${STATUS_CODES[reply.status] ?? ''}`.trim(), this.words(reply)].filter(Boolean).join(': ')
   }
 
-  refusal(reply: Reply, options: { code?: string; what?: string; hint?: string } = {}): RedfishRefusal {
+  refusal(reply: Reply, options: { code?: ErrorCode; what?: string; hint?: string } = {}): RedfishRefusal {
     const { code = CODES[reply.status] ?? 'bmc-refused', what = `refused ${this.name(reply.request)}` } = options
     const messageIds = messageIdsOf(reply).filter((id) => !this.#secrets.has(id))
     const hint = Object.entries(HINTS).find(([id]) => messageIds.includes(id))?.[1] ?? options.hint

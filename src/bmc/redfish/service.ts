@@ -1,4 +1,5 @@
 // Redfish's HTTP rules on one side of this interface, and the meaning of its resources on the other.
+import type { ErrorCode } from '../../common/error-codes.ts'
 import { OperatorError, type OperatorErrorOptions } from '../../common/errors.ts'
 import type { BmcConnection } from '../bmc.ts'
 
@@ -27,7 +28,7 @@ export class RedfishRefusal extends OperatorError {
   readonly messageIds: string[]
 
   constructor(
-    code: string,
+    code: ErrorCode,
     message: string,
     reply: { status: number; messageIds: string[] },
     options?: OperatorErrorOptions,

@@ -1,4 +1,5 @@
 import type { Machine } from '../../api/machine-schema.ts'
+import type { OperationStage } from '../../api/operation.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
 import type { Bmc } from '../../bmc/bmc.ts'
 import { powerOff, powerOn } from '../../bmc/power.ts'
@@ -21,11 +22,11 @@ export interface StageContext {
 
 /** Its name is stored before it runs and a restart runs it again, so it must be safe to repeat. */
 export interface Stage {
-  name: string
+  name: OperationStage
   /** By default the limit of a power action. A stage that keeps its `own` time holds no BMC session meanwhile. */
   limitMs?: number | 'own'
   /** The stage at which the next attempt begins if this one fails; by default itself. */
-  retryFrom?: string
+  retryFrom?: OperationStage
   /** Set where another attempt could only do harm. */
   isTriedOnce?: boolean
   /** For other machines it is passed over, and never shown. */

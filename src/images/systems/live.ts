@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { isIPv4 } from 'node:net'
 import type { PreparedSystem } from '../../api/install-status.ts'
-import type { Lease } from '../../api/machine-schema.ts'
+import type { BootNic } from '../../api/machine-schema.ts'
 import { packagePath } from '../../common/package-files.ts'
 
 /** The names under which a live system's boot files are kept and served. */
@@ -20,7 +20,7 @@ export interface LiveBoot {
   arguments: string
 }
 
-function networkArguments({ mac, ipv4, subnetMask, gateway = '', dns = [] }: Lease): string[] {
+function networkArguments({ mac, ipv4, subnetMask, gateway = '', dns = [] }: BootNic): string[] {
   if (!ipv4) return []
   // Flatcar's initramfs takes name servers only from `ip=`, which has room for two.
   const firstServers = dns.filter((server) => isIPv4(server)).slice(0, 2)
@@ -32,7 +32,7 @@ function networkArguments({ mac, ipv4, subnetMask, gateway = '', dns = [] }: Lea
 }
 
 /** How a machine netboots the live media of `system`, whose method is `flatcar` or `fcos`. */
-export function liveBoot(system: PreparedSystem, { serveUrl, lease }: { serveUrl: string; lease: Lease }): LiveBoot {
+export function liveBoot(system: PreparedSystem, { serveUrl, lease }: { serveUrl: string; lease: BootNic }): LiveBoot {
   const base = serveUrl.replace(/\/+$/, '')
   const own =
     system.method === 'flatcar'

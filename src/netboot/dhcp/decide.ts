@@ -2,7 +2,7 @@
 import { sameSubnet } from '../../common/ipv4.ts'
 import type { Level } from '../../common/report.ts'
 import { addressInSubnetOf } from '../../net/interfaces.ts'
-import type { DhcpDirectory, Host } from '../contracts.ts'
+import type { DhcpDirectory, RegisteredNic } from '../contracts.ts'
 import { identifyClient } from './boot-client.ts'
 import type { Arrival } from './destination.ts'
 import { addressOption, MESSAGE, messageType, NO_ADDRESS, OPTION, type Packet, subOptions } from './packet.ts'
@@ -213,7 +213,7 @@ const CLIENT_MESSAGES = new Set<number | undefined>([
   MESSAGE.inform,
 ])
 
-function answer(request: Packet, host: Host, arrival: Arrival, policy: Policy): Decision {
+function answer(request: Packet, host: RegisteredNic, arrival: Arrival, policy: Policy): Decision {
   const type = messageType(request)
   if (!CLIENT_MESSAGES.has(type)) {
     return note('unsupported', 'info', `ignored ${type === undefined ? 'plain BOOTP' : `message type ${type}`}`)
@@ -247,7 +247,7 @@ function answer(request: Packet, host: Host, arrival: Arrival, policy: Policy): 
   return ourLease ? answerAsOwner(situation, ourLease) : answerAsProxy({ ...situation, serverId: serverAddress })
 }
 
-export function decide(request: Packet, host: Host, arrival: Arrival, policy: Policy): Decision {
+export function decide(request: Packet, host: RegisteredNic, arrival: Arrival, policy: Policy): Decision {
   const decision = answer(request, host, arrival, policy)
   const tooLarge = decision.reply && finishReply(decision.reply, request)
   return tooLarge ? note('reply-too-large', 'warn', tooLarge) : decision

@@ -1,5 +1,5 @@
 // The content of each kind of reply. Whether to send one is decided in decide.ts, and where to in destination.ts.
-import type { Host } from '../contracts.ts'
+import type { RegisteredNic } from '../contracts.ts'
 import type { Netbooter } from './boot-client.ts'
 import {
   addressBytes,
@@ -24,7 +24,7 @@ export interface Boot {
 /** A request that is being answered. */
 export interface Exchange {
   request: Packet
-  host: Host
+  host: RegisteredNic
   /** Where the client fetches its files. */
   serverAddress: string
   /** Where the client sends its renewals: our address, unless a relay asks for its own (RFC 5107). */

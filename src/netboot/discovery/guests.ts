@@ -1,4 +1,4 @@
-import type { Architecture, Lease, Machine } from '../../api/machine-schema.ts'
+import type { Architecture, BootNic, Machine } from '../../api/machine-schema.ts'
 import { API_VERSION } from '../../api/resource.ts'
 import { sameSubnet } from '../../common/ipv4.ts'
 import { addressInSubnetOf, localAddresses } from '../../net/interfaces.ts'
@@ -39,7 +39,7 @@ export class Guests {
     this.#heldUntil.set(metadata.name, performance.now() + HOLD_MS[stage])
   }
 
-  #freeLease(mac: string, relay: string | undefined): Lease | string {
+  #freeLease(mac: string, relay: string | undefined): BootNic | string {
     const [now, locals] = [performance.now(), localAddresses()]
     const { addresses, subnetMask: given } = this.#range
     const [first = ''] = addresses

@@ -1,4 +1,5 @@
 // Kubernetes' rules on version skew. No I/O.
+import type { ErrorCode } from '../../common/error-codes.ts'
 import { isKubernetesVersion, minorOf } from '../../api/cluster.ts'
 import { quoted } from '../../api/names.ts'
 import { InputError } from '../../common/errors.ts'
@@ -39,7 +40,7 @@ export function versionsOn(member: Member): [string, ...string[]] {
   return versions.sort(compareVersions)
 }
 
-function refusal(target: string, reason: string, hint: string, code = 'version-skew'): InputError {
+function refusal(target: string, reason: string, hint: string, code: ErrorCode = 'version-skew'): InputError {
   return new InputError(code, `cannot upgrade to ${target}: ${reason}`, { hint })
 }
 

@@ -1,3 +1,4 @@
+import type { ErrorCode } from '../../common/error-codes.ts'
 import { errorCode, errorMessage, OperatorError } from '../../common/errors.ts'
 
 const TOO_LARGE = /too large|larger than max|Too long: may not be more than \d{7} bytes/i
@@ -17,5 +18,8 @@ export function asStoreFailure(error: unknown, subject = 'the Kubernetes store')
     })
   }
   const hint = HINTS[code] ?? error.hint
-  return new OperatorError(code.replace('kube', 'store'), `${subject}: ${error.message}`, { hint, cause: error })
+  return new OperatorError(code.replace('kube', 'store') as ErrorCode, `${subject}: ${error.message}`, {
+    hint,
+    cause: error,
+  })
 }

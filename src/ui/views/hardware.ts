@@ -1,4 +1,4 @@
-import type { Lease } from '../../api/machine-schema.ts'
+import type { BootNic } from '../../api/machine-schema.ts'
 import type { Hardware } from '../../bmc/bmc.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { formatTable, printable } from './table.ts'
@@ -49,7 +49,7 @@ export function formatHardware(name: string, hardware: Hardware): string {
 }
 
 /** The cards that `--mac auto` found, each beside the address that it got. */
-export function formatChosenCards(nics: Hardware['nics'], leases: Lease[]): string {
+export function formatChosenCards(nics: Hardware['nics'], leases: BootNic[]): string {
   const rows = nics.map((nic, index) => [nic.mac, linkOf(nic), leases[index]?.ipv4, nic.name])
   return formatTable(['MAC', 'LINK', 'ADDRESS', 'CARD'], rows)
 }
