@@ -1,19 +1,13 @@
 import { ACCEPTED, withCondition } from '../api/conditions.ts'
 import { recordedRefusal } from '../api/machine.ts'
-import type { Report } from '../common/report.ts'
-import type { Refusal } from '../netboot/admission.ts'
 import { modify } from '../store/modify.ts'
-import type { Store } from '../store/store.ts'
-import type { Reconcile } from './loop.ts'
+import { type ControllerContext, startLoop } from './context.ts'
 
 /** Says on a machine why it is not served, for as long as that is so. */
-export function acceptanceReconciler(
-  store: Store,
-  refusalOf: (name: string) => Refusal | undefined,
-  report: Report,
-): Reconcile {
-  return async (name) => {
-    const [machine, refusal] = [await store.get('Machine', name), refusalOf(name)]
+export function startAcceptanceController(context: ControllerContext): void {
+  const { store, fleet, report } = context
+  const loop = startLoop(context, 'acceptance', 4, async (name) => {
+    const [machine, refusal] = [await store.get('Machine', name), fleet.refusalOf(name)]
     if (!machine || recordedRefusal(machine) === refusal?.message) return
     await modify(store, { kind: 'Machine', key: name, part: 'status' }, (current) => {
       const { conditions } = (current.status ??= {})
@@ -24,5 +18,8 @@ export function acceptanceReconciler(
     const about = { service: 'machines', machine: name }
     if (refusal) report({ ...about, type: 'refused', level: 'warn', message: `it is not served: ${refusal.message}` })
     else report({ ...about, type: 'accepted', level: 'info', message: 'it is served again' })
-  }
+  })
+  context.watchMachines((name, own) => {
+    if (own && recordedRefusal(own) !== fleet.refusalOf(name)?.message) loop.enqueue(name)
+  })
 }

@@ -1,28 +1,47 @@
-import { isOpen } from '../api/install.ts'
-import { recordedRefusal } from '../api/machine.ts'
-import type { Machine } from '../api/machine-schema.ts'
-import { isFinished } from '../api/operation.ts'
+import { bootNicsOf } from '../api/machine.ts'
 import { siteOf } from '../api/resource.ts'
-import { acceptanceReconciler } from '../controllers/acceptance.ts'
-import { closeIfAbandoned } from '../controllers/install/abandoned.ts'
-import type { Preparer } from '../controllers/install/preparer.ts'
+import type { Report } from '../common/report.ts'
+import { startAcceptanceController } from '../controllers/acceptance.ts'
+import { startClusterController } from '../controllers/clusters/watches.ts'
+import type { ControllerContext } from '../controllers/context.ts'
+import { Preparer } from '../controllers/install/preparer.ts'
 import { replaceProcedure } from '../controllers/install/replace.ts'
-import { type LoopMetrics, ReconcileLoop } from '../controllers/loop.ts'
+import { startCopies, startInstallCloser } from '../controllers/install/watches.ts'
+import { LoopMetrics } from '../controllers/loop.ts'
 import { MachineChanges } from '../controllers/machine-changes.ts'
-import { OperationController } from '../controllers/operations/controller.ts'
+import { NODE_WORKERS, startNodeControllers } from '../controllers/nodes/watches.ts'
 import { POWER_PROCEDURES, type Procedure } from '../controllers/operations/stages.ts'
+import { startOperationController } from '../controllers/operations/watches.ts'
+import { startRolloutController } from '../controllers/rollouts/watches.ts'
 import { ANY_ADDRESS, localAddressFor } from '../net/interfaces.ts'
 import { follow, type ServerContext } from './context.ts'
-import type { MachineMetrics } from './machine-metrics.ts'
+import { type MachineMetrics, machineMetrics } from './machine-metrics.ts'
 import type { Netboot } from './netboot.ts'
-import { startNodeControllers } from './nodes.ts'
-import { startRolloutController } from './rollouts.ts'
 
 /** What outlives a term as leader. */
-export interface Lasting {
+interface Lasting {
   preparer: Preparer
   loopMetrics: LoopMetrics
   machineMetrics: MachineMetrics
+}
+
+function controllerContext(
+  context: ServerContext,
+  { fleet, listeners }: Netboot,
+  metrics: LoopMetrics,
+): ControllerContext {
+  const { store, clusters, settings, report, resources } = context
+  const { site } = settings
+  const watchMachines: ControllerContext['watchMachines'] = (listener) => {
+    const tell: Netboot['listeners'][number] = ({ metadata: { name } }) => {
+      const machine = fleet.named(name)
+      listener(name, machine && siteOf(machine) === site ? machine : undefined)
+    }
+    listeners.push(tell)
+    fleet.everywhere().forEach(tell)
+  }
+  const followKind: ControllerContext['follow'] = (kind, onEvent) => follow(context, kind, onEvent)
+  return { store, clusters, fleet, site, report, metrics, resources, watchMachines, follow: followKind }
 }
 
 function hostReplace(
@@ -46,54 +65,44 @@ function hostReplace(
       return off ? `this server cannot install anything while its ${off} is off` : undefined
     },
     async httpBootUrl(machine) {
-      const { ipv4 } = machine.spec.host.netboot.dhcpLeases[0] ?? {}
+      const { ipv4 } = bootNicsOf(machine)[0] ?? {}
       const address = bindAddress === ANY_ADDRESS ? ipv4 && localAddressFor(ipv4) : bindAddress
       return address ? boot.httpBootUrl(machine, address) : undefined
     },
   })
 }
 
+/** What every server of a site runs, whether it leads or not. */
+export function startLasting(context: ServerContext, netboot: Netboot): Lasting {
+  const { store, settings, metrics } = context
+  const { fleet, images, boot } = netboot
+  const { cacheDir, defaultImage } = settings
+  const loopMetrics = new LoopMetrics(metrics.registry)
+  const preparer = new Preparer({ ...settings.install, store, images, cacheDir, defaultImage })
+  const onNetbootImage = (theirs: string, ours: string): void => boot.substitute(theirs, ours)
+  startCopies(controllerContext(context, netboot, loopMetrics), { cacheDir, preparer, onNetbootImage })
+  return {
+    preparer,
+    loopMetrics,
+    machineMetrics: machineMetrics(metrics.registry, () => fleet.machines(), NODE_WORKERS),
+  }
+}
+
 /** Everything that acts on machines. Started last, once all that it may send a machine to is being served. */
 export async function startControllers(context: ServerContext, netboot: Netboot, lasting: Lasting): Promise<void> {
-  const { store, settings, report, resources } = context
-  const { fleet, listeners } = netboot
-  const shared = { store, site: settings.site, report, metrics: lasting.loopMetrics }
+  const { install, operations, clusterRefreshMs, cacheDir } = context.settings
+  const shared = controllerContext(context, netboot, lasting.loopMetrics)
+  startAcceptanceController(shared)
+  const checkInstall = startInstallCloser(shared)
 
-  const reconcile = acceptanceReconciler(store, (name) => fleet.refusalOf(name), report)
-  const acceptance = resources.add(new ReconcileLoop({ ...shared, name: 'acceptance', workers: 4, reconcile }))
-  const checkAcceptance = (machine: Machine): void => {
-    const { name } = machine.metadata
-    const isOutdated = recordedRefusal(machine) !== fleet.refusalOf(name)?.message
-    if (isOutdated && siteOf(machine) === settings.site) acceptance.enqueue(name)
+  const report: Report = (event) => {
+    if (event.type === 'reconcile-failed' || event.type === 'reconcile-abandoned') lasting.machineMetrics.onError()
+    context.report(event)
   }
-  listeners.push(checkAcceptance)
-  fleet.machines().forEach(checkAcceptance)
+  const nodes = startNodeControllers({ ...install, ...lasting.machineMetrics, ...shared, report, settings: operations })
+  startClusterController({ ...shared, report }, clusterRefreshMs, nodes)
+  await startRolloutController(shared, cacheDir)
 
-  const installs = resources.add(
-    new ReconcileLoop({ ...shared, name: 'installs', workers: 4, reconcile: (name) => closeIfAbandoned(store, name) }),
-  )
-  const checkInstall = (machine: Machine | undefined): void => {
-    if (machine && siteOf(machine) === settings.site && isOpen(machine.status?.install))
-      installs.enqueue(machine.metadata.name)
-  }
-  listeners.push(checkInstall)
-  for (const machine of fleet.machines()) checkInstall(machine)
-
-  startNodeControllers(context, netboot, shared.metrics, lasting.machineMetrics)
-  await startRolloutController(context, netboot, shared.metrics)
-
-  const operations = resources.add(
-    new OperationController({
-      ...shared,
-      settings: settings.operations,
-      procedures: { ...POWER_PROCEDURES, HostReplace: hostReplace(context, netboot, lasting.preparer) },
-      machineNamed: (name) => fleet.named(name),
-      refusalOf: (name) => fleet.refusalOf(name)?.message,
-    }),
-  )
-  await follow(context, 'MachineOperation', (event) => {
-    operations.onEvent(event)
-    if (event.type === 'put' && !isFinished(event.resource)) return
-    for (const { machineRef } of event.resource.status?.targets ?? []) checkInstall(fleet.named(machineRef))
-  })
+  const procedures = { ...POWER_PROCEDURES, HostReplace: hostReplace(context, netboot, lasting.preparer) }
+  await startOperationController(shared, { settings: operations, procedures }, checkInstall)
 }

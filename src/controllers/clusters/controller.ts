@@ -4,22 +4,13 @@ import { cniChoiceOf, readCni } from '../../cluster/cni.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { noteOnCluster, refreshClusterInfo } from '../../cluster/refresh.ts'
 import { describeError } from '../../common/errors.ts'
-import type { Report } from '../../common/report.ts'
 import { ensurePki } from '../../inventory/clusters.ts'
 import { applyObjects } from '../../kube/apply.ts'
-import type { Store } from '../../store/store.ts'
+import type { ControllerContext } from '../context.ts'
 import { type Reconcile, TerminalError } from '../loop.ts'
 
-export interface ClusterReconcilerOptions {
-  store: Store
-  clusters: KnownClusters
-  report: Report
-  /** For what no watch shows, such as a new version or DNS address. */
-  refreshMs: number
-}
-
-async function installNetwork(options: ClusterReconcilerOptions, cluster: Cluster, signal: AbortSignal): Promise<void> {
-  const { store, clusters, report } = options
+async function installNetwork(context: ControllerContext, cluster: Cluster, signal: AbortSignal): Promise<void> {
+  const { store, clusters, report } = context
   const { name } = cluster.metadata
   const type = 'NetworkApplied'
   try {
@@ -39,9 +30,12 @@ async function installNetwork(options: ClusterReconcilerOptions, cluster: Cluste
   }
 }
 
-/** Keeps a cluster's info current, and gives one that metalman created its pod network. */
-export function clusterReconciler(options: ClusterReconcilerOptions): Reconcile {
-  const { store, clusters, report, refreshMs } = options
+/**
+ * Keeps a cluster's info current, and gives one that metalman created its pod network.
+ * `refreshMs` is for what no watch shows, such as a new version or DNS address.
+ */
+export function clusterReconciler(context: ControllerContext, refreshMs: number): Reconcile {
+  const { store, clusters, report } = context
   return async (name, signal) => {
     const before = await store.get('Cluster', name)
     if (before?.metadata.invalid) {
@@ -55,7 +49,7 @@ export function clusterReconciler(options: ClusterReconcilerOptions): Reconcile 
       const message = `cluster "${name}" is at ${info?.server}${old && old.ca !== info?.ca ? ', with a new CA' : ''}`
       report({ service: 'clusters', type: 'info-changed', level: 'info', message })
     }
-    if (isCreatedHere(cluster) && hasApi(cluster)) await installNetwork(options, cluster, signal)
+    if (isCreatedHere(cluster) && hasApi(cluster)) await installNetwork(context, cluster, signal)
     return { requeueAfterMs: refreshMs }
   }
 }

@@ -7,76 +7,75 @@ import type { Query } from '../../kube/client.ts'
 import { csrPath, type KubeCsr } from '../../kube/csr.ts'
 import { type Follower, followObjects } from '../../kube/follow.ts'
 import { apiPath, type KubeConfigMap, type KubeNode, type KubeObject, NODES } from '../../kube/objects.ts'
+import { type ControllerContext, startLoop } from '../context.ts'
+import { clusterReconciler } from './controller.ts'
 
-export interface ClusterEvents {
-  /** Its spec or its cluster-info has changed. */
-  onCluster(cluster: string): void
+/** What a cluster's watches tell the controllers of its nodes. */
+export interface NodeEvents {
   /** Its API has gone away or come back. */
   onReachability(cluster: string): void
   onNode(cluster: string, node: KubeNode): void
   onCsr(cluster: string, csr: KubeCsr): void
 }
 
-/** Follows every cluster that has an API, for as long as it has one. */
-export class ClusterWatches implements Disposable {
-  readonly #clusters: KnownClusters
-  readonly #events: ClusterEvents
-  readonly #open = new Map<string, { basis: string; watches: Disposable[] }>()
-  #isStopped = false
-
-  constructor(clusters: KnownClusters, events: ClusterEvents) {
-    this.#clusters = clusters
-    this.#events = events
-    clusters.listeners.push((name) => this.#update(name))
-    for (const { metadata } of clusters.all()) this.#update(metadata.name)
+function watchCluster(clusters: KnownClusters, name: string, nodes: NodeEvents, refresh: () => void): Disposable[] {
+  const follow = <T extends KubeObject>(path: string, query: Query, follower: Follower<T>): Disposable =>
+    followObjects(() => clusters.connect(name), { path, query }, follower)
+  let [isReachable, published] = [true, '']
+  const onHealth = (error: unknown): void => {
+    if (isReachable === (error === undefined)) return
+    isReachable = !isReachable
+    refresh()
+    nodes.onReachability(name)
   }
-
-  [Symbol.dispose](): void {
-    this.#isStopped = true
-    for (const name of this.#open.keys()) this.#update(name)
+  const onInfo = (type: string, { data }: KubeConfigMap): void => {
+    // Every token adds a signature to it, which is no news.
+    const now = `${type} ${data?.kubeconfig}`
+    if (now !== published) refresh()
+    published = now
   }
+  const configMaps = apiPath('v1', 'configmaps', { namespace: CLUSTER_INFO.namespace })
+  return [
+    follow(configMaps, { fieldSelector: `metadata.name=${CLUSTER_INFO.name}` }, { onEvent: onInfo }),
+    follow<KubeNode>(NODES, {}, { onEvent: (_type, node) => nodes.onNode(name, node), onHealth }),
+    ...[SERVING_SIGNER, CLIENT_SIGNER].map((signer) =>
+      follow<KubeCsr>(
+        csrPath(),
+        { fieldSelector: `spec.signerName=${signer}` },
+        { onEvent: (type, csr) => type === 'put' && nodes.onCsr(name, csr) },
+      ),
+    ),
+  ]
+}
 
-  #update(name: string): void {
-    const cluster = this.#isStopped ? undefined : this.#clusters.named(name)
+/** Reconciles every cluster, and follows each for as long as it has an API. */
+export function startClusterController(context: ControllerContext, refreshMs: number, nodes: NodeEvents): void {
+  const { clusters, resources } = context
+  const loop = startLoop(context, 'clusters', 8, clusterReconciler(context, refreshMs))
+  const followed = new Map<string, { basis: string; watches: Disposable[] }>()
+  let isStopped = false
+
+  function update(name: string): void {
+    const refresh = (): void => loop.enqueue(name)
+    const cluster = isStopped ? undefined : clusters.named(name)
+    // One that kubectl applied has no CAs yet.
+    if (!cluster?.status) refresh()
     const { uid, generation } = cluster?.metadata ?? {}
     const basis = cluster && hasApi(cluster) ? `${uid} ${generation} ${cluster.status?.initializedAt}` : undefined
-    const open = this.#open.get(name)
+    const open = followed.get(name)
     if (open?.basis === basis) return
     for (const watch of open?.watches ?? []) watch[Symbol.dispose]()
-    this.#open.delete(name)
-    if (basis !== undefined) this.#open.set(name, { basis, watches: this.#watch(name) })
-    this.#events.onCluster(name)
-    this.#events.onReachability(name)
+    followed.delete(name)
+    if (basis !== undefined) followed.set(name, { basis, watches: watchCluster(clusters, name, nodes, refresh) })
+    refresh()
+    nodes.onReachability(name)
   }
-
-  #watch(name: string): Disposable[] {
-    const events = this.#events
-    const follow = <T extends KubeObject>(path: string, query: Query, follower: Follower<T>): Disposable =>
-      followObjects(() => this.#clusters.connect(name), { path, query }, follower)
-    let [isReachable, published] = [true, '']
-    const onHealth = (error: unknown): void => {
-      if (isReachable === (error === undefined)) return
-      isReachable = !isReachable
-      events.onCluster(name)
-      events.onReachability(name)
-    }
-    const onInfo = (type: string, { data }: KubeConfigMap): void => {
-      // Every token adds a signature to it, which is no news.
-      const now = `${type} ${data?.kubeconfig}`
-      if (now !== published) events.onCluster(name)
-      published = now
-    }
-    const configMaps = apiPath('v1', 'configmaps', { namespace: CLUSTER_INFO.namespace })
-    return [
-      follow(configMaps, { fieldSelector: `metadata.name=${CLUSTER_INFO.name}` }, { onEvent: onInfo }),
-      follow<KubeNode>(NODES, {}, { onEvent: (_type, node) => events.onNode(name, node), onHealth }),
-      ...[SERVING_SIGNER, CLIENT_SIGNER].map((signer) =>
-        follow<KubeCsr>(
-          csrPath(),
-          { fieldSelector: `spec.signerName=${signer}` },
-          { onEvent: (type, csr) => type === 'put' && events.onCsr(name, csr) },
-        ),
-      ),
-    ]
-  }
+  resources.add({
+    [Symbol.dispose]() {
+      isStopped = true
+      for (const name of followed.keys()) update(name)
+    },
+  })
+  clusters.listeners.push(update)
+  for (const { metadata } of clusters.all()) update(metadata.name)
 }

@@ -3,24 +3,20 @@ import { isDeepStrictEqual } from 'node:util'
 import { hasApi, initializersOf } from '../../api/cluster.ts'
 import { isOpen, setPhase } from '../../api/install.ts'
 import type { Machine, NodeStatus } from '../../api/machine-schema.ts'
-import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { keepTokenAlive, revokeMachineTokens } from '../../cluster/machine-token.ts'
 import { findOwnNode } from '../../cluster/membership.ts'
 import { syncedNode } from '../../cluster/metadata.ts'
 import { errorCode, errorMessage } from '../../common/errors.ts'
-import type { Report } from '../../common/report.ts'
 import type { Kube } from '../../kube/client.ts'
 import { type KubeNode, nodePath, readyCondition } from '../../kube/objects.ts'
 import { modify } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
+import type { ControllerContext } from '../context.ts'
 import type { Reconcile } from '../loop.ts'
 
 const TOKEN_CHECK_MS = 600_000
 
-export interface NodeReconcilerOptions {
-  store: Store
-  clusters: KnownClusters
-  report: Report
+export interface NodeReconcilerOptions extends ControllerContext {
   /** Told the seconds from the start of an install until its Node was first Ready. */
   onProvisioned: (seconds: number) => void
 }

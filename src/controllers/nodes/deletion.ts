@@ -6,13 +6,11 @@ import type { Machine } from '../../api/machine-schema.ts'
 import { FINAL_BMC_ERRORS } from '../../bmc/bmc.ts'
 import { openMachineBmc } from '../../bmc/open.ts'
 import { powerOff } from '../../bmc/power.ts'
-import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { type Departure, removeNode, vacate } from '../../cluster/leave.ts'
 import { describeError, OperatorError, TimeoutError } from '../../common/errors.ts'
-import type { Report } from '../../common/report.ts'
 import { forgetMachines } from '../../inventory/delete.ts'
 import { modify } from '../../store/modify.ts'
-import type { Store } from '../../store/store.ts'
+import type { ControllerContext } from '../context.ts'
 import { type Reconcile, TerminalError } from '../loop.ts'
 import type { OperationSettings } from '../operations/target.ts'
 
@@ -20,10 +18,7 @@ const ROUND_MS = 2000
 /** Its disk is not wiped, and may hold volumes. */
 const SHUTDOWN_GRACE_MS = 60_000
 
-export interface DeletionOptions {
-  store: Store
-  clusters: KnownClusters
-  report: Report
+export interface DeletionOptions extends ControllerContext {
   settings: OperationSettings
   skipEvictionAfterMs: number | undefined
   /** Told the seconds that it took. */

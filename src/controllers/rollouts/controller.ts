@@ -7,8 +7,6 @@ import { isInPool } from '../../api/pool.ts'
 import type { MachinePool } from '../../api/pool-schema.ts'
 import { EXPIRY_ANNOTATION, RENEWAL, UPGRADE } from '../../api/requests.ts'
 import { siteOf } from '../../api/resource.ts'
-import type { KnownClusters } from '../../cluster/known-clusters.ts'
-import type { Report } from '../../common/report.ts'
 import type { KubeNode } from '../../kube/objects.ts'
 import { renewCertificates } from '../../rollouts/certs/renew.ts'
 import { rolloutDefaults } from '../../rollouts/defaults.ts'
@@ -16,7 +14,7 @@ import { readThroughOutage } from '../../rollouts/session.ts'
 import { upgradeCluster } from '../../rollouts/upgrade/in-place.ts'
 import { followVersions, machinesOf } from '../../rollouts/upgrade/managed.ts'
 import { compareVersions, parseTarget, releaseIn } from '../../rollouts/upgrade/versions.ts'
-import type { Store } from '../../store/store.ts'
+import type { ControllerContext } from '../context.ts'
 import type { Reconcile } from '../loop.ts'
 import { ExpiryWatch } from './expiry.ts'
 import {
@@ -44,16 +42,6 @@ const RENEWALS: Topic = {
   reason: 'CertificatesRefresh',
   onDone: () => ({ [EXPIRY_ANNOTATION]: undefined }),
   retryAfterMs: 6 * 3_600_000,
-}
-
-export interface RolloutReconcilerOptions {
-  store: Store
-  clusters: KnownClusters
-  report: Report
-  site: string
-  cacheDir: string
-  /** From memory. */
-  current: (subject: Subject) => Subject | undefined
 }
 
 /** Machines that ask for the same thing share a rollout, so that its order and its stop hold for them all. */
@@ -114,14 +102,12 @@ async function perform(
   await readThroughOutage({ signal }, () => followVersions(store, kube, cluster))
 }
 
-export function rolloutReconciler({
-  store,
-  clusters,
-  report,
-  site,
-  cacheDir,
-  current,
-}: RolloutReconcilerOptions): Reconcile {
+/** `current` answers from memory. */
+export function rolloutReconciler(
+  { store, clusters, report, site }: ControllerContext,
+  cacheDir: string,
+  current: (subject: Subject) => Subject | undefined,
+): Reconcile {
   const expiry = new ExpiryWatch()
   return async (name, signal) => {
     const cluster = await store.get('Cluster', name)

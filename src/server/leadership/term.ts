@@ -1,14 +1,10 @@
 // Runs the controllers for as long as this server leads its site.
 import type { ServerEndpoints } from '../../api/server-record.ts'
 import { KnownClusters } from '../../cluster/known-clusters.ts'
-import { LoopMetrics } from '../../controllers/loop.ts'
 import type { Store } from '../../store/store.ts'
 import { follow, type ServerContext } from '../context.ts'
-import { startControllers } from '../controllers.ts'
-import { keepInstallFiles } from '../installs.ts'
-import { machineMetrics } from '../machine-metrics.ts'
+import { startControllers, startLasting } from '../controllers.ts'
 import type { Netboot } from '../netboot.ts'
-import { NODE_WORKERS } from '../nodes.ts'
 import { OpenResources } from '../resources.ts'
 import { Election } from './election.ts'
 import { FloatingAddress } from './floating-address.ts'
@@ -17,12 +13,7 @@ import { FloatingAddress } from './floating-address.ts'
 export function prepareElection(context: ServerContext, netboot: Netboot, endpoints: () => ServerEndpoints): Election {
   const { store, settings, report, metrics, resources, readinessChecks } = context
   const { site, floatingAddress, dhcp } = settings
-  const loopMetrics = new LoopMetrics(metrics.registry)
-  const lasting = {
-    loopMetrics,
-    preparer: keepInstallFiles(context, netboot, loopMetrics),
-    machineMetrics: machineMetrics(metrics.registry, () => netboot.fleet.machines(), NODE_WORKERS),
-  }
+  const lasting = startLasting(context, netboot)
   const floating = floatingAddress ? new FloatingAddress(floatingAddress, dhcp.interfaceName ?? '', report) : undefined
   let current: { context: ServerContext; netboot: Netboot } | undefined
   netboot.listeners.push((machine) => current?.netboot.listeners.forEach((listener) => listener(machine)))

@@ -1,10 +1,8 @@
-import type { Machine } from '../api/machine-schema.ts'
-import type { MachinePool } from '../api/pool-schema.ts'
-import { RENEWAL, UPGRADE } from '../api/requests.ts'
-import { type LoopMetrics, ReconcileLoop } from '../controllers/loop.ts'
-import { rolloutReconciler } from '../controllers/rollouts/controller.ts'
-import { follow, type ServerContext } from './context.ts'
-import type { Netboot } from './netboot.ts'
+import type { Machine } from '../../api/machine-schema.ts'
+import type { MachinePool } from '../../api/pool-schema.ts'
+import { RENEWAL, UPGRADE } from '../../api/requests.ts'
+import { type ControllerContext, startLoop } from '../context.ts'
+import { rolloutReconciler } from './controller.ts'
 
 const CLUSTERS_AT_ONCE = 16
 
@@ -14,26 +12,16 @@ function concerns({ metadata: { labels, annotations = {} }, status }: Machine): 
   return JSON.stringify([requests, labels, status?.phase, status?.install?.stage === 'Done'])
 }
 
-export async function startRolloutController(
-  context: ServerContext,
-  { fleet, listeners }: Netboot,
-  metrics: LoopMetrics,
-): Promise<void> {
-  const { store, clusters, settings, report, resources } = context
+export async function startRolloutController(context: ControllerContext, cacheDir: string): Promise<void> {
+  const { clusters, fleet, report } = context
   const pools = new Map<string, MachinePool>()
-  const reconcile = rolloutReconciler({
-    ...settings,
-    store,
-    clusters,
-    report,
-    current: ({ kind, metadata: { name } }) => (kind === 'Machine' ? fleet.named(name) : pools.get(name)),
-  })
-  const loop = resources.add(
-    new ReconcileLoop({ name: 'rollouts', workers: CLUSTERS_AT_ONCE, reconcile, report, metrics }),
+  const reconcile = rolloutReconciler(context, cacheDir, ({ kind, metadata: { name } }) =>
+    kind === 'Machine' ? fleet.named(name) : pools.get(name),
   )
+  const loop = startLoop(context, 'rollouts', CLUSTERS_AT_ONCE, reconcile)
 
   const seen = new Map<string, string>()
-  function onMachine({ metadata: { name } }: Machine): void {
+  function onMachine(name: string): void {
     const machine = fleet.named(name)
     const cluster = machine?.status?.node?.cluster
     if (!machine || !cluster) return void seen.delete(name)
@@ -41,7 +29,7 @@ export async function startRolloutController(
     if (seen.get(name) !== current) loop.enqueue(cluster)
     seen.set(name, current)
   }
-  await follow(context, 'MachinePool', ({ type, resource }) => {
+  await context.follow('MachinePool', ({ type, resource }) => {
     if (type === 'put') pools.set(resource.metadata.name, resource)
     else pools.delete(resource.metadata.name)
     const { name, invalid } = resource.metadata
@@ -49,7 +37,6 @@ export async function startRolloutController(
     if (type === 'put' && invalid) report({ service: 'rollouts', type: 'invalid-pool', level: 'warn', message })
     loop.enqueue(resource.spec.clusterRef.name)
   })
-  listeners.push(onMachine)
-  fleet.everywhere().forEach(onMachine)
+  context.watchMachines(onMachine)
   clusters.listeners.push((name) => loop.enqueue(name))
 }
