@@ -23,7 +23,7 @@ export { type RenewalRequest, type RenewalResult, renewCertificates } from './ro
 export { connectByKubeconfig } from './kube/kubeconfig.ts'
 export type { Kube } from './kube/client.ts'
 export type { NodeReport } from './rollouts/engine.ts'
-export type { InstallerOptions } from './rollouts/installer-pod.ts'
+export type { InstallerOptions } from './rollouts/task-pod.ts'
 export { abortRollout, type RolloutOptions } from './rollouts/session.ts'
 export {
   applyStaticPod,

@@ -4,7 +4,7 @@ import { InputError } from '../common/errors.ts'
 import { isObject } from '../common/json.ts'
 import type { KubePod } from '../kube/objects.ts'
 import { parseKubernetesYaml } from '../kube/parse.ts'
-import { type InstallerOptions, withPatch } from './installer-pod.ts'
+import { type InstallerOptions, withPatch } from './task-pod.ts'
 import type { RolloutOptions } from './session.ts'
 
 export function parsePodPatch(text: string, origin: string): InstallerOptions['patchPod'] {

@@ -4,7 +4,7 @@ import { pause } from '../common/abort.ts'
 import { formatDuration } from '../common/duration.ts'
 import { describeError, OperatorError } from '../common/errors.ts'
 import { type Bounds, decide, pendingNodes } from './decide.ts'
-import { type Patience, patiently } from './patience.ts'
+import { type Patience, patiently } from './step-wait.ts'
 import { busyNodes, type Facts, type Journal, type NodeProgress } from './progress.ts'
 
 const TICK_MS = 2000

@@ -8,7 +8,7 @@ import { isObject, parseObject } from '../common/json.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeConfigMap } from '../kube/objects.ts'
 import type { Observer } from './engine.ts'
-import { patiently } from './patience.ts'
+import { patiently } from './step-wait.ts'
 import { busyNodes, type Journal, type Progress } from './progress.ts'
 
 const FORMAT = 1

@@ -5,8 +5,8 @@ import { describeError, OperatorError } from '../../common/errors.ts'
 import { type JsonObject, textField } from '../../common/json.ts'
 import type { Kube } from '../../kube/client.ts'
 import { factsOf, kubeadmSettings, listMembers, type Member, type NodeChoice } from '../facts.ts'
-import { Host } from '../host.ts'
-import type { Patience } from '../patience.ts'
+import { Host } from '../node-shell.ts'
+import type { Patience } from '../step-wait.ts'
 import { observerOf, type RolloutOptions } from '../session.ts'
 
 const NODES_AT_ONCE = 10

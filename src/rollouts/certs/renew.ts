@@ -22,8 +22,8 @@ import {
   whyUnready,
   withEtcd,
 } from '../facts.ts'
-import type { Host, TaskFile } from '../host.ts'
-import { patiently, persevere } from '../patience.ts'
+import type { Host, TaskFile } from '../node-shell.ts'
+import { patiently, persevere } from '../step-wait.ts'
 import type { Facts, Progress } from '../progress.ts'
 import { type Goal, Hosts, policyOf, readThroughOutage, rehearse, type RolloutOptions, underLock } from '../session.ts'
 import { type NodeCertificate, pkiFolderOf, readCertificates } from './check.ts'

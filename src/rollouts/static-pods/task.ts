@@ -1,7 +1,7 @@
 // What a node is handed for one revision; see templates/tasks/static-pod.sh.
 import type * as Api from '@kubernetes/client-node'
 import type { KubeNode, Wire } from '../../kube/objects.ts'
-import type { Task, TaskFile } from '../host.ts'
+import type { Task, TaskFile } from '../node-shell.ts'
 import { digestOf, manifestOf, nameOf, type StaticPod, type Volumes } from './manifest.ts'
 import { REVISIONS_KEPT } from './revisions.ts'
 

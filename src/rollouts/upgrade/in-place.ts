@@ -7,7 +7,7 @@ import { binaryPath, prepareBinaries } from '../../images/binaries/prepare.ts'
 import type { Kube } from '../../kube/client.ts'
 import { FinalFailure, type Job, type NodeReport, type Policy, type Step, type StepContext } from '../engine.ts'
 import { listMembers, requireMember, whyUnready } from '../facts.ts'
-import { patiently, persevere } from '../patience.ts'
+import { patiently, persevere } from '../step-wait.ts'
 import { Hosts, observerOf, readThroughOutage, type RolloutOptions, underLock } from '../session.ts'
 import {
   architectureOf,

@@ -18,8 +18,8 @@ import {
   type InstallerOptions,
   installerPod,
   onHost,
-} from './installer-pod.ts'
-import { type Patience, persevere } from './patience.ts'
+} from './task-pod.ts'
+import { type Patience, persevere } from './step-wait.ts'
 
 /** One exec each, so that memory is bounded and a cut costs little. */
 const CHUNK_BYTES = 4 * 2 ** 20

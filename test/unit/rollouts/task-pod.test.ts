@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { parseKubernetesYaml, parseObjects } from '../../../src/kube/parse.ts'
 import { parsePodPatch } from '../../../src/rollouts/defaults.ts'
-import { installerName, installerPod } from '../../../src/rollouts/installer-pod.ts'
+import { installerName, installerPod } from '../../../src/rollouts/task-pod.ts'
 
 const images = [
   { names: ['mirror.example.com/tiny:1'], sizeBytes: 1 },
