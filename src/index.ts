@@ -1,5 +1,5 @@
 // The library, as docs/library.md describes it. Everything else under src/ may change with any release.
-export { InputError, OperatorError, TimeoutError } from './common/errors.ts'
+export { InputError, OperatorError, TimeoutError } from './common/public-errors.ts'
 
 export type { Config, SpecVersion } from './ignition/config.ts'
 export type { Diagnostic, Source } from './ignition/input.ts'
@@ -20,10 +20,11 @@ export type { Change, Store, WatchEvent, WatchListener } from './store/store.ts'
 
 export { type CertificateReport, checkCertificates, type NodeCertificate } from './rollouts/certs/check.ts'
 export { type RenewalRequest, type RenewalResult, renewCertificates } from './rollouts/certs/renew.ts'
+export { connectToCluster } from './cluster/access.ts'
 export { connectByKubeconfig } from './kube/kubeconfig.ts'
 export type { Kube } from './kube/client.ts'
 export type { NodeReport } from './rollouts/engine.ts'
-export type { InstallerOptions } from './rollouts/task-pod.ts'
+export type { TaskPodOptions, TaskPodOptions as InstallerOptions } from './rollouts/task-pod.ts'
 export { abortRollout, type RolloutOptions } from './rollouts/session.ts'
 export {
   applyStaticPod,
@@ -32,5 +33,10 @@ export {
   type StaticPodResult,
 } from './rollouts/static-pods/rollout.ts'
 export { type StaticPodStatus, staticPodStatus } from './rollouts/static-pods/status.ts'
-export { upgradeCluster, type UpgradeOptions, type UpgradeResult } from './rollouts/upgrade/in-place.ts'
-export { planUpgrade, type UpgradePlan, type UpgradeRequest } from './rollouts/upgrade/plan.ts'
+export type { UpgradeOptions, UpgradeResult } from './rollouts/upgrade/in-place.ts'
+export type { UpgradePlan } from './rollouts/upgrade/plan.ts'
+export {
+  type ClusterUpgradeRequest as UpgradeRequest,
+  planUpgrade,
+  upgradeCluster,
+} from './rollouts/upgrade/upgrade.ts'

@@ -1,22 +1,14 @@
 import { resolve } from 'node:path'
 import { Flags, type Interfaces } from '@oclif/core'
 import { isWebUrl } from '../api/cluster.ts'
-import type { Cluster } from '../api/cluster-schema.ts'
-import { UPGRADE } from '../api/requests.ts'
 import { connectToCluster } from '../cluster/access.ts'
 import { InputError } from '../common/errors.ts'
-import { annotate } from '../inventory/annotate.ts'
 import { requirePool } from '../inventory/pools.ts'
 import type { Kube } from '../kube/client.ts'
 import { connectByKubeconfig } from '../kube/kubeconfig.ts'
-import type { KubeNode } from '../kube/objects.ts'
-import { readThroughOutage } from '../rollouts/session.ts'
-import { upgradeCluster, type UpgradeOptions } from '../rollouts/upgrade/in-place.ts'
-import { followVersions, nodesOfPool } from '../rollouts/upgrade/managed.ts'
-import { planUpgrade, resolveMaxUnavailable, type UpgradePlan } from '../rollouts/upgrade/plan.ts'
-import { planRepave, repaveCluster } from '../rollouts/upgrade/repave.ts'
+import { resolveMaxUnavailable, type UpgradePlan } from '../rollouts/upgrade/plan.ts'
+import { checkPool, type Managed, planUpgrade, upgradeCluster } from '../rollouts/upgrade/upgrade.ts'
 import { parseTarget } from '../rollouts/upgrade/versions.ts'
-import type { Store } from '../store/store.ts'
 import { confirm } from '../ui/confirm.ts'
 import { chooseCluster } from '../ui/flags/cluster.ts'
 import { cacheDirOf, cacheFlags, timeLimitFlag } from '../ui/flags/common.ts'
@@ -25,15 +17,6 @@ import { openStoreOf } from '../ui/store.ts'
 import { formatTable } from '../ui/views/table.ts'
 
 type UpgradeFlags = Interfaces.InferredFlags<typeof Upgrade.flags> & { json: boolean }
-
-interface Target {
-  kube: Kube
-  /** Absent with --kubeconfig. */
-  managed?: { store: Store; cluster: Cluster }
-  /** Of the workers. */
-  isChosen?: (node: KubeNode) => boolean
-  maxUnavailable?: string
-}
 
 function describePlan({ steps, version }: UpgradePlan): string {
   const rows = steps.map(({ node, role, from, to, actions }) => [node, role, from, to, actions.join(', ')])
@@ -94,23 +77,12 @@ export default class Upgrade extends RolloutCommand {
   async run(): Promise<void> {
     const { flags } = await this.parse(Upgrade)
     checkUsage(flags)
-    if (flags.kubeconfig !== undefined)
-      return this.upgrade(flags, { kube: await connectByKubeconfig(flags.kubeconfig) })
+    if (flags.kubeconfig !== undefined) return this.upgrade(flags, await connectByKubeconfig(flags.kubeconfig))
     await using store = await openStoreOf(flags)
     const pool = flags.pool === undefined ? undefined : await requirePool(store, flags.pool)
     const cluster = await chooseCluster(store, flags.cluster ?? pool?.spec.clusterRef.name)
-    const target = { kube: await connectToCluster(store, cluster), managed: { store, cluster } }
-    if (!pool) return await this.upgrade(flags, target)
-    if (pool.spec.clusterRef.name !== cluster.metadata.name) {
-      throw new InputError('bad-usage', `pool "${flags.pool}" is of cluster "${pool.spec.clusterRef.name}"`, {
-        hint: 'leave --cluster out',
-      })
-    }
-    const nodes = nodesOfPool(pool, await store.list('Machine'))
-    const isChosen = ({ metadata }: KubeNode): boolean => nodes.includes(metadata?.name ?? '')
-    await this.upgrade(flags, { ...target, isChosen, maxUnavailable: pool.spec.maxUnavailable })
-    if (!flags['dry-run'] && !flags.abort)
-      await annotate(store, pool, { [UPGRADE.release]: parseTarget(flags.to ?? '') })
+    checkPool({ store, cluster, pool })
+    await this.upgrade(flags, await connectToCluster(store, cluster), { store, cluster, pool })
   }
 
   private async agreeTo(flags: UpgradeFlags, plan: UpgradePlan): Promise<void> {
@@ -123,39 +95,20 @@ export default class Upgrade extends RolloutCommand {
     else if (process.stdin.isTTY && process.stderr.isTTY) await confirm(flags, `upgrade these nodes to ${plan.version}`)
   }
 
-  private async upgrade(flags: UpgradeFlags, { kube, managed, ...target }: Target): Promise<void> {
+  private async upgrade(flags: UpgradeFlags, kube: Kube, managed?: Managed): Promise<void> {
     if (flags.abort) return this.abort(flags, kube)
     const { to: version = '', image, binaries, 'dry-run': dryRun } = flags
     const result = await this.following(flags, managed?.cluster, async (common): Promise<UpgradePlan> => {
-      const isPicked = target.isChosen ?? (await nodeChoiceOf(kube, flags, common)) ?? (() => true)
-      const maxUnavailable = flags['max-unavailable'] ?? target.maxUnavailable
-      const options: UpgradeOptions = {
+      const isPicked = await nodeChoiceOf(kube, flags, common)
+      const request = { version, managed, image, isPicked, maxUnavailable: flags['max-unavailable'] }
+      if (dryRun) return planUpgrade(kube, request, common)
+      return upgradeCluster(kube, request, {
         ...common,
         cacheDir: cacheDirOf(flags),
-        source:
-          binaries === undefined
-            ? managed?.cluster.spec.binaries?.source
-            : isWebUrl(binaries)
-              ? binaries
-              : resolve(binaries),
+        source: binaries === undefined || isWebUrl(binaries) ? binaries : resolve(binaries),
         drainTimeoutMs: flags['drain-timeout'],
         onPlan: (plan) => this.agreeTo(flags, plan),
-      }
-      if (managed && image !== undefined) {
-        const request = { version, maxUnavailable, image, cluster: managed.cluster, isChosen: isPicked }
-        if (!dryRun) return repaveCluster(managed.store, kube, request, options)
-        const { image: _image, chosen: _chosen, ...plan } = await planRepave(managed.store, kube, request, options)
-        return plan
-      }
-      const request = {
-        version,
-        maxUnavailable,
-        isChosen: (node: KubeNode, isControlPlane: boolean) => isControlPlane || isPicked(node),
-      }
-      if (dryRun) return planUpgrade(kube, request, options)
-      const upgraded = await upgradeCluster(kube, request, options)
-      if (managed) await readThroughOutage(options, () => followVersions(managed.store, kube, managed.cluster))
-      return upgraded
+      })
     })
     if (dryRun) for (const warning of result.warnings) this.warning(warning)
     const summary = `upgraded ${[...new Set(result.steps.map(({ node }) => node))].join(', ')} to ${result.version}`

@@ -90,7 +90,7 @@ export function decide(progress: Entries, facts: Facts, bounds: Bounds, now: num
 /** The order in which the nodes would go if all went well. Fails with `unhealthy` if the rollout would get stuck. */
 export function plannedOrder(progress: Entries, facts: Facts, bounds: Bounds): string[] {
   const order = busyNodes(progress)
-  // A node that can be reached is taken to come back Ready from its turn; the others never get one.
+  // A node that can be reached is taken to come back Ready from its steps; the others are never started.
   const rehearsal = structuredClone(facts)
   const finish = (name: string): void => {
     Object.assign(rehearsal.nodes.find((node) => node.name === name) ?? {}, { isReady: true })

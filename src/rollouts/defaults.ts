@@ -4,10 +4,10 @@ import { InputError } from '../common/errors.ts'
 import { isObject } from '../common/json.ts'
 import type { KubePod } from '../kube/objects.ts'
 import { parseKubernetesYaml } from '../kube/parse.ts'
-import { type InstallerOptions, withPatch } from './task-pod.ts'
+import { type TaskPodOptions, withPatch } from './task-pod.ts'
 import type { RolloutOptions } from './session.ts'
 
-export function parsePodPatch(text: string, origin: string): InstallerOptions['patchPod'] {
+export function parsePodPatch(text: string, origin: string): TaskPodOptions['patchPod'] {
   const [patch, ...more] = parseKubernetesYaml(text, origin)
   const fields = ['apiVersion', 'kind', 'metadata', 'spec']
   if (isObject(patch) && more.length === 0 && Object.keys(patch).every((key) => fields.includes(key))) {

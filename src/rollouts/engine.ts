@@ -1,15 +1,14 @@
 // Takes a job through its nodes. Each change of state is saved before it is acted on, so a killed run resumes.
 import { randomBytes } from 'node:crypto'
-import { pause } from '../common/abort.ts'
 import { formatDuration } from '../common/duration.ts'
-import { describeError, OperatorError } from '../common/errors.ts'
+import { describeError, isFinal, isFrom, OperatorError } from '../common/errors.ts'
+import { type Backoff, backoffMs, sleep } from '../common/wait.ts'
 import { type Bounds, decide, pendingNodes } from './decide.ts'
-import { type Patience, patiently } from './step-wait.ts'
+import { type WaitContext, retryTransient } from './step-wait.ts'
 import { busyNodes, type Facts, type Journal, type NodeProgress } from './progress.ts'
 
 const TICK_MS = 2000
-const FIRST_BACKOFF_MS = 10_000
-const LONGEST_BACKOFF_MS = 600_000
+const BACKOFF: Backoff = { firstMs: 30_000, longestMs: 600_000 }
 /** The record of all nodes must fit a ConfigMap. */
 const MAX_STORED_MESSAGE = 500
 
@@ -20,27 +19,22 @@ export interface Policy extends Bounds {
   stepTimeoutMs: number
 }
 
-export interface StepContext extends Patience {
+export interface StepContext extends WaitContext {
   node: string
   ticket: string
 }
 
 /** Safe to repeat. */
-export interface Step {
-  name: string
-  run(context: StepContext): Promise<void>
-}
+export type Step = (context: StepContext) => Promise<void>
 
 export interface Job {
   /** `isIdle` says that a control plane could be started on these facts. */
   observe(isIdle: boolean): Promise<Facts>
-  steps: Step[]
+  /** In their order. The record holds their names, so none is ever renamed. */
+  steps: Record<string, Step>
   /** Tidies up after an attempt, whatever came of it. */
   after?(context: StepContext, failure: string | undefined): Promise<void>
 }
-
-/** A failure that trying again would only repeat. */
-export class FinalFailure extends OperatorError {}
 
 export interface NodeReport extends Omit<NodeProgress, 'state' | 'ticket'> {
   node: string
@@ -52,6 +46,11 @@ export interface Observer {
   onProgress?: (nodes: NodeReport[]) => void
   /** Something that is about no one node. */
   onNote?: (text: string) => void
+}
+
+/** Neither a bug nor the loss of the rollout's lock, which stop the whole rollout. */
+export function isNodeFailure(error: unknown): error is OperatorError {
+  return error instanceof OperatorError && !isFrom(error, 'rollout')
 }
 
 class Rollout {
@@ -109,8 +108,9 @@ class Rollout {
       if (decision.kind === 'done') return this.#reports()
       if (decision.kind === 'failed') throw this.#failure()
       if (decision.kind === 'start') await this.#start(decision.node)
-      else await pause(TICK_MS, this.#signal)
-      if (decision.kind === 'blocked' && decision.reason !== blocked?.reason) this.#note(`waiting: ${decision.reason}`)
+      else await sleep(TICK_MS, this.#signal)
+      if (decision.kind === 'blocked' && decision.reason !== blocked?.reason)
+        this.#observer.onNote?.(`waiting: ${decision.reason}`)
       blocked = decision.kind === 'blocked' ? { since: blocked?.since ?? Date.now(), ...decision } : undefined
       if (blocked && Date.now() - blocked.since > this.#policy.stepTimeoutMs) {
         throw new OperatorError('unhealthy', `the ${progress.kind} stopped, because ${blocked.reason}`, {
@@ -121,13 +121,9 @@ class Rollout {
     }
   }
 
-  #note(text: string): void {
-    this.#observer.onNote?.(text)
-  }
-
-  #patiently<T>(work: () => Promise<T>): Promise<T> {
-    const patience = { signal: this.#signal, detail: () => undefined, confirm: () => this.#journal.confirm() }
-    return patiently(patience, this.#policy.stepTimeoutMs, work)
+  #retryTransient<T>(work: () => Promise<T>): Promise<T> {
+    const context = { signal: this.#signal, confirm: () => this.#journal.confirm() }
+    return retryTransient(context, this.#policy.stepTimeoutMs, work)
   }
 
   /** Until no node has ended meanwhile: facts from before its end would show a failed node as Ready. */
@@ -135,7 +131,7 @@ class Rollout {
     const busy = (): string => busyNodes(this.#journal.progress).join()
     for (let before: string | undefined; before !== busy();) {
       const isIdle = (before = busy()) === ''
-      this.#facts = await this.#patiently(() => this.#job.observe(isIdle))
+      this.#facts = await this.#retryTransient(() => this.#job.observe(isIdle))
     }
   }
 
@@ -143,7 +139,7 @@ class Rollout {
     const { nodes } = this.#journal.progress
     nodes[node] = { state: 'active', attempts: 0, ...nodes[node], ...change }
     this.#show()
-    await this.#patiently(() => this.#journal.save())
+    await this.#retryTransient(() => this.#journal.save())
   }
 
   async #start(node: string): Promise<void> {
@@ -170,14 +166,14 @@ class Rollout {
   }
 
   async #work(node: string): Promise<void> {
-    const { steps } = this.#job
+    const steps = Object.entries(this.#job.steps)
     const context = this.#contextFor(node)
-    const resumeAt = steps.findIndex(({ name }) => name === this.#journal.progress.nodes[node]?.step)
+    const resumeAt = steps.findIndex(([name]) => name === this.#journal.progress.nodes[node]?.step)
     try {
-      for (const step of steps.slice(Math.max(resumeAt, 0))) {
+      for (const [step, run] of steps.slice(Math.max(resumeAt, 0))) {
         this.#details.delete(node)
-        await this.#write(node, { step: step.name })
-        await step.run(context)
+        await this.#write(node, { step })
+        await run(context)
       }
       await this.#job.after?.(context, undefined)
     } catch (error) {
@@ -189,18 +185,18 @@ class Rollout {
 
   async #fail(node: string, error: unknown): Promise<void> {
     this.#signal.throwIfAborted()
-    if (!(error instanceof OperatorError) || error.code.startsWith('rollout-')) throw error
+    if (!isNodeFailure(error)) throw error
     const text = describeError(error)
     const message = text.split('\n')[0]?.slice(0, MAX_STORED_MESSAGE)
     await this.#job.after?.(this.#contextFor(node), message).catch((cause: unknown) => {
       this.#signal.throwIfAborted()
-      this.#note(`could not tidy up on ${node}: ${describeError(cause)}`)
+      this.#observer.onNote?.(`could not tidy up on ${node}: ${describeError(cause)}`)
     })
     const { attempts = 1 } = this.#journal.progress.nodes[node] ?? {}
-    const isFinal = error instanceof FinalFailure || attempts >= this.#policy.maxAttempts
-    const retryAt = Date.now() + Math.min(FIRST_BACKOFF_MS * 1.5 ** attempts, LONGEST_BACKOFF_MS)
+    const isLast = isFinal(error) || attempts >= this.#policy.maxAttempts
+    const retryAt = isLast ? undefined : Date.now() + Math.ceil(backoffMs(BACKOFF, attempts))
     this.#details.set(node, text)
-    await this.#write(node, { state: 'failed', message, retryAt: isFinal ? undefined : retryAt, endedAt: Date.now() })
+    await this.#write(node, { state: 'failed', message, retryAt, endedAt: Date.now() })
   }
 
   /** By our own clock, since a node's may be wrong. */
@@ -218,7 +214,12 @@ class Rollout {
       if (Date.now() - (watch.readySince ?? Infinity) >= minReadyMs) {
         await this.#write(name, { state: 'done', ticket: undefined, endedAt: Date.now() })
       } else if (Date.now() - watch.since > stepTimeoutMs + minReadyMs) {
-        await this.#fail(name, new FinalFailure('not-ready', `it did not stay Ready for ${formatDuration(minReadyMs)}`))
+        await this.#fail(
+          name,
+          new OperatorError('not-ready', `it did not stay Ready for ${formatDuration(minReadyMs)}`, {
+            retry: 'futile',
+          }),
+        )
       }
     }
     if (busyNodes(this.#journal.progress).length < busyBefore) await this.#observe()

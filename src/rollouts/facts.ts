@@ -2,7 +2,7 @@
 import { parse } from 'yaml'
 import { CONTROL_PLANE_LABEL } from '../api/cluster.ts'
 import { Etcd } from '../cluster/etcd.ts'
-import { InputError } from '../common/errors.ts'
+import { InputError, OperatorError } from '../common/errors.ts'
 import { isObject, type JsonObject } from '../common/json.ts'
 import type { Kube } from '../kube/client.ts'
 import {
@@ -16,7 +16,6 @@ import {
   NODES,
   readyCondition,
 } from '../kube/objects.ts'
-import { FinalFailure } from './engine.ts'
 import type { Facts, NodeFacts } from './progress.ts'
 
 /** Beyond Kubernetes' own limit, the record of a rollout would not fit its ConfigMap. */
@@ -100,9 +99,13 @@ export async function kubeadmSettings(kube: Kube): Promise<JsonObject> {
   })
 }
 
-/** Fails for good if the Node is gone. */
-export async function requireMember(kube: Kube, name: string): Promise<Member> {
+/** Fails permanently if the Node is gone. */
+export async function requireNode(kube: Kube, name: string): Promise<KubeNode> {
   const node = await kube.get<KubeNode>(nodePath(name))
-  if (!node) throw new FinalFailure('no-such-node', 'its Node was deleted')
-  return memberOf(node, await listComponents(kube))
+  if (node) return node
+  throw new OperatorError('no-such-node', 'its Node was deleted', { retry: 'futile' })
+}
+
+export async function requireMember(kube: Kube, name: string): Promise<Member> {
+  return memberOf(await requireNode(kube, name), await listComponents(kube))
 }

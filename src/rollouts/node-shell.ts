@@ -1,25 +1,18 @@
-// A node's host, by way of an installer pod: scripts, files and tasks. See templates/tasks.
+// A shell on a node, by way of a task pod: scripts, files and tasks. See templates/tasks.
 import { readFileSync } from 'node:fs'
 import { open } from 'node:fs/promises'
 import { PassThrough } from 'node:stream'
 import { buffer } from 'node:stream/consumers'
 import { pack } from 'tar-stream'
 import { shellWord } from '../cluster/kubeconfig.ts'
-import { errorCode, OperatorError } from '../common/errors.ts'
+import { hasCode, OperatorError } from '../common/errors.ts'
 import { packagePath } from '../common/package-files.ts'
 import type { Kube } from '../kube/client.ts'
 import { execInPod, type ExecStreams } from '../kube/exec.ts'
-import { apiPath, type KubeNode, type KubePod, nodePath } from '../kube/objects.ts'
-import { FinalFailure } from './engine.ts'
-import {
-  INSTALLER_CONTAINER,
-  INSTALLER_NAMESPACE,
-  installerName,
-  type InstallerOptions,
-  installerPod,
-  onHost,
-} from './task-pod.ts'
-import { type Patience, persevere } from './step-wait.ts'
+import { apiPath, type KubePod } from '../kube/objects.ts'
+import { requireNode } from './facts.ts'
+import { onHost, TASK_CONTAINER, TASK_NAMESPACE, taskPod, taskPodName, type TaskPodOptions } from './task-pod.ts'
+import { type WaitContext, pollUntilDone } from './step-wait.ts'
 
 /** One exec each, so that memory is bounded and a cut costs little. */
 const CHUNK_BYTES = 4 * 2 ** 20
@@ -61,14 +54,14 @@ function bundle({ scripts, settings, files = [] }: Task): Promise<Buffer> {
   return buffer(archive)
 }
 
-export class Host {
+export class NodeShell {
   readonly #kube: Kube
   readonly #node: string
   readonly #purpose: string
-  readonly #options: InstallerOptions
+  readonly #options: TaskPodOptions
   #isUp = false
 
-  constructor(kube: Kube, node: string, purpose: string, options: InstallerOptions) {
+  constructor(kube: Kube, node: string, purpose: string, options: TaskPodOptions = {}) {
     this.#kube = kube
     this.#node = node
     this.#purpose = purpose
@@ -76,28 +69,28 @@ export class Host {
   }
 
   get #podPath(): string {
-    return apiPath('v1', 'pods', { namespace: INSTALLER_NAMESPACE, name: installerName(this.#node, this.#purpose) })
+    return apiPath('v1', 'pods', { namespace: TASK_NAMESPACE, name: taskPodName(this.#node, this.#purpose) })
   }
 
   async #wantedPod(): Promise<KubePod> {
-    const node = await this.#kube.get<KubeNode>(nodePath(this.#node))
-    if (!node) throw new FinalFailure('no-such-node', 'its Node was deleted')
-    return installerPod(node, this.#purpose, this.#options)
+    return taskPod(await requireNode(this.#kube, this.#node), this.#purpose, this.#options)
   }
 
   /** A node that has just joined lists its images late, and without a way out it can pull no other. */
   async #hasBetterImage(pod: KubePod, waitingFor = ''): Promise<boolean> {
     const imageOf = ({ spec }: KubePod): string | undefined =>
-      spec?.containers.find(({ name }) => name === INSTALLER_CONTAINER)?.image
+      spec?.containers.find(({ name }) => name === TASK_CONTAINER)?.image
     return waitingFor.includes('ImagePull') && imageOf(await this.#wantedPod()) !== imageOf(pod)
   }
 
   async #createPod(): Promise<void> {
     const pod = await this.#wantedPod()
-    await this.#kube.create(apiPath('v1', 'pods', { namespace: INSTALLER_NAMESPACE }), pod).catch((cause: unknown) => {
-      if (errorCode(cause) === 'kube-already-exists') return
-      if (!['kube-invalid', 'kube-forbidden', 'kube-refused'].includes(errorCode(cause) ?? '')) throw cause
-      throw new FinalFailure('installer-refused', `the installer pod was refused: ${(cause as Error).message}`)
+    await this.#kube.create(apiPath('v1', 'pods', { namespace: TASK_NAMESPACE }), pod).catch((cause: unknown) => {
+      if (hasCode(cause, 'kube-already-exists')) return
+      if (!hasCode(cause, 'kube-invalid', 'kube-forbidden', 'kube-refused')) throw cause
+      throw new OperatorError('installer-refused', `the installer pod was refused: ${cause.message}`, {
+        retry: 'futile',
+      })
     })
   }
 
@@ -105,8 +98,7 @@ export class Host {
   async #startPod(): Promise<string | undefined> {
     const pod = await this.#kube.get<KubePod>(this.#podPath)
     const { phase, containerStatuses, message } = pod?.status ?? {}
-    const { running, waiting, terminated } =
-      containerStatuses?.find(({ name }) => name === INSTALLER_CONTAINER)?.state ?? {}
+    const { running, waiting, terminated } = containerStatuses?.find(({ name }) => name === TASK_CONTAINER)?.state ?? {}
     this.#isUp = running !== undefined && !pod?.metadata?.deletionTimestamp
     if (this.#isUp) return undefined
     if (!pod) await this.#createPod()
@@ -118,17 +110,13 @@ export class Host {
     return `starting the installer pod${cause && ` (${cause})`}`
   }
 
-  /** As `persevere`, with the pod running at each try. */
-  whenUp(patience: Patience, limitMs: number, attempt: () => Promise<string | void>): Promise<void> {
-    return persevere(patience, limitMs, async () => (this.#isUp ? undefined : await this.#startPod()) ?? attempt())
+  /** As `pollUntilDone`, with the pod running at each try. */
+  whenUp(context: WaitContext, limitMs: number, attempt: () => Promise<string | void>): Promise<void> {
+    return pollUntilDone(context, limitMs, async () => (this.#isUp ? undefined : await this.#startPod()) ?? attempt())
   }
 
   async #exec(name: string, words: string[], streams: ExecStreams): Promise<string> {
-    const where = {
-      namespace: INSTALLER_NAMESPACE,
-      pod: installerName(this.#node, this.#purpose),
-      container: INSTALLER_CONTAINER,
-    }
+    const where = { namespace: TASK_NAMESPACE, pod: taskPodName(this.#node, this.#purpose), container: TASK_CONTAINER }
     const ending = streams.stdout ? '' : ENDING
     const command = onHost('bash', '-c', '"$@" && printf %s "$0"', ending, 'bash', '-c', script(name), name, ...words)
     try {
@@ -159,9 +147,9 @@ export class Host {
     await this.#exec('handover.sh', ['relay', address, port], streams)
   }
 
-  /** Puts a program on the node, where it is verified. Goes on from where an earlier try was cut. */
-  async sendProgram(
-    patience: Patience,
+  /** Puts a binary on the node, where it is verified. Goes on from where an earlier try was cut. */
+  async sendBinary(
+    context: WaitContext,
     limitMs: number,
     from: string,
     to: { path: string; sha256: string },
@@ -173,20 +161,20 @@ export class Host {
         const answer = (await this.run('handover.sh', ['offer', to.path, to.sha256, String(size)])).trim()
         if (answer === 'complete') return
         for (let offset = Number(answer); offset < size; offset += CHUNK_BYTES) {
-          patience.signal.throwIfAborted()
-          patience.detail(`${to.path}: ${Math.floor((100 * offset) / size)}%`)
+          context.signal.throwIfAborted()
+          context.detail?.(`${to.path}: ${Math.floor((100 * offset) / size)}%`)
           const chunk = Buffer.alloc(Math.min(CHUNK_BYTES, size - offset))
           await file.read(chunk, 0, chunk.length, offset)
           await this.run('handover.sh', ['append', to.path, to.sha256, String(offset), String(chunk.length)], chunk)
         }
       }
     }
-    await this.whenUp(patience, limitMs, send).finally(() => file.close())
+    await this.whenUp(context, limitMs, send).finally(() => file.close())
   }
 
   /** Hands a task to the host's systemd, unless that has it already, and waits for its result. */
-  runTask(patience: Patience, limitMs: number, task: Task): Promise<void> {
-    return this.whenUp(patience, limitMs, async () => {
+  runTask(context: WaitContext, limitMs: number, task: Task): Promise<void> {
+    return this.whenUp(context, limitMs, async () => {
       const [state = '', detail = '', ...log] = (await this.run('handover.sh', ['status', task.id]))
         .trimEnd()
         .split('\n')
@@ -198,9 +186,9 @@ export class Host {
       if (state === 'busy') return `waiting for task ${detail}`
       if (state === 'running') return detail || 'running'
       if (state === '0') return undefined
-      const Failure = Number(state) === EXIT_FINAL ? FinalFailure : OperatorError
+      const retry = Number(state) === EXIT_FINAL ? 'futile' : 'possible'
       const lines = [detail || `the task ended with ${state}`, `The end of ${TASKS_DIR}/${task.id}/log:`, ...log]
-      throw new Failure('task-failed', lines.join('\n    '))
+      throw new OperatorError('task-failed', lines.join('\n    '), { retry })
     })
   }
 

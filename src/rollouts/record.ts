@@ -2,13 +2,14 @@
 // the second.
 import { randomBytes } from 'node:crypto'
 import { hostname } from 'node:os'
-import { pause } from '../common/abort.ts'
-import { errorCode, OperatorError } from '../common/errors.ts'
+import pLimit from 'p-limit'
+import { hasCode, OperatorError } from '../common/errors.ts'
 import { isObject, parseObject } from '../common/json.ts'
+import { poll } from '../common/wait.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeConfigMap } from '../kube/objects.ts'
 import type { Observer } from './engine.ts'
-import { patiently } from './step-wait.ts'
+import { retryTransient } from './step-wait.ts'
 import { busyNodes, type Journal, type Progress } from './progress.ts'
 
 const FORMAT = 1
@@ -17,8 +18,8 @@ const PATH = apiPath('v1', 'configmaps', WHERE)
 const RENEW_MS = 3000
 const REQUEST = { timeoutMs: 5000 }
 /** A lock that is seen not to change for this long has no holder. No two clocks are compared. */
-const LEASE_MS = 15_000
-const API_PATIENCE_MS = 300_000
+const LOCK_EXPIRY_MS = 15_000
+const API_TIMEOUT_MS = 300_000
 
 interface Stored extends Progress {
   format: number
@@ -51,7 +52,7 @@ async function write(kube: Kube, { stored, version }: Read): Promise<string | un
     return (await kube.request<KubeConfigMap>(version ? 'PUT' : 'POST', path, { ...REQUEST, body })).metadata
       ?.resourceVersion
   } catch (error) {
-    if (['kube-conflict', 'kube-already-exists', 'kube-not-found'].includes(errorCode(error) ?? '')) return undefined
+    if (hasCode(error, 'kube-conflict', 'kube-already-exists', 'kube-not-found')) return undefined
     throw error
   }
 }
@@ -65,20 +66,18 @@ async function awaitVacancy(kube: Kube, { signal, onNote }: Observer, isOustable
   const first = await read(kube)
   if (!first?.stored.holder) return first
   onNote?.(`${describe(first.stored)} is held by ${first.stored.holder.who}; waiting to see whether that still runs`)
-  let current = first
-  for (const since = Date.now(); Date.now() - since < LEASE_MS;) {
-    await pause(1000, signal)
-    signal.throwIfAborted()
-    const next = await read(kube)
-    if (!next?.stored.holder) return next
-    if (next.stored.holder.renewedAt !== first.stored.holder.renewedAt && !isOustable) {
+  let next: Read | undefined
+  await poll({ everyMs: 1000, limitMs: LOCK_EXPIRY_MS, signal }, async () => {
+    next = await read(kube)
+    if (!next?.stored.holder) return true
+    if (next.stored.holder.renewedAt !== first.stored.holder?.renewedAt && !isOustable) {
       throw new OperatorError('rollout-locked', `${describe(next.stored)} is being run by ${next.stored.holder.who}`, {
         hint: 'wait for it to end, or stop it with --abort',
       })
     }
-    current = next
-  }
-  return current
+    return false
+  })
+  return next
 }
 
 /** The rollout that is under way or was left unfinished, if there is one. */
@@ -92,7 +91,7 @@ export class RolloutRecord implements Journal, AsyncDisposable {
   readonly #holder = { id: randomBytes(8).toString('hex'), who: `process ${process.pid} on ${hostname()}` }
   #version: string | undefined
   #renewedAt = 0
-  #writing: Promise<unknown> = Promise.resolve()
+  readonly #oneAtATime = pLimit(1)
   #timer: NodeJS.Timeout | undefined
   #isGone = false
 
@@ -109,7 +108,7 @@ export class RolloutRecord implements Journal, AsyncDisposable {
     adopt: (found?: Stored) => Stored,
   ): Promise<RolloutRecord> {
     // An outage starts the watch afresh, since the holder could not renew through it either.
-    return patiently({ signal: observer.signal, detail: () => undefined }, API_PATIENCE_MS, async () => {
+    return retryTransient(observer, API_TIMEOUT_MS, async () => {
       for (;;) {
         const found = await awaitVacancy(kube, observer, isOustable)
         const record = new RolloutRecord(kube, { stored: adopt(found?.stored), version: found?.version })
@@ -165,14 +164,12 @@ export class RolloutRecord implements Journal, AsyncDisposable {
     }
   }
 
-  #inTurn(work: () => Promise<void>): Promise<void> {
-    const turn = this.#writing.then(() => (this.#isGone ? undefined : work()))
-    this.#writing = turn.catch(() => undefined)
-    return turn
+  #enqueue(work: () => Promise<void>): Promise<void> {
+    return this.#oneAtATime(() => (this.#isGone ? undefined : work()))
   }
 
   save(): Promise<void> {
-    return this.#inTurn(() => this.#write(false))
+    return this.#enqueue(() => this.#write(false))
   }
 
   #renewal: Promise<void> | undefined
@@ -185,22 +182,19 @@ export class RolloutRecord implements Journal, AsyncDisposable {
   /** The rollout is over, and leaves nothing to resume. */
   async remove(signal: AbortSignal): Promise<void> {
     const erase = async (): Promise<void> => {
-      if (!(await read(this.#kube))) return
-      await this.#write(false)
-      await this.#kube.delete(PATH, { resourceVersion: this.#version })
+      if (await read(this.#kube)) {
+        await this.#write(false)
+        await this.#kube.delete(PATH, { resourceVersion: this.#version })
+      }
+      this.#isGone = true
     }
-    await patiently({ signal, detail: () => undefined }, API_PATIENCE_MS, () =>
-      this.#inTurn(async () => {
-        await erase()
-        this.#isGone = true
-      }),
-    )
+    await retryTransient({ signal }, API_TIMEOUT_MS, () => this.#enqueue(erase))
   }
 
   /** A lock that cannot be released runs out by itself. */
   async [Symbol.asyncDispose](): Promise<void> {
     clearInterval(this.#timer)
-    await this.#inTurn(() => this.#write(true)).catch(() => undefined)
+    await this.#enqueue(() => this.#write(true)).catch(() => undefined)
     this.#isGone = true
   }
 }

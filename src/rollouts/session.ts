@@ -1,13 +1,13 @@
-// What upgrades, renewals and static pods share around the engine: settings, the lock, hosts, and the way out.
+// What upgrades, renewals and static pods share around the engine: settings, the lock, shells, and the way out.
 import { INSTALLER_LABEL, uncordon } from '../cluster/drain.ts'
 import { OperatorError } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeNode, type KubePod, NODES } from '../kube/objects.ts'
 import { plannedOrder } from './decide.ts'
 import { type Job, type NodeReport, type Observer, type Policy, runRollout, type StepContext } from './engine.ts'
-import { Host } from './node-shell.ts'
-import { INSTALLER_NAMESPACE, type InstallerOptions } from './task-pod.ts'
-import { patiently, persevere } from './step-wait.ts'
+import { NodeShell } from './node-shell.ts'
+import { TASK_NAMESPACE, type TaskPodOptions } from './task-pod.ts'
+import { retryTransient, pollUntilDone } from './step-wait.ts'
 import type { Facts, Progress } from './progress.ts'
 import { readProgress, RolloutRecord } from './record.ts'
 
@@ -15,7 +15,8 @@ const PURPOSE = 'rollout'
 const TIDY_MS = 120_000
 
 export interface RolloutOptions extends Partial<Observer>, Partial<Omit<Policy, 'maxUnavailable'>> {
-  installer?: InstallerOptions
+  /** Of the task pod. */
+  installer?: TaskPodOptions
 }
 
 export type Goal = Pick<Progress, 'kind' | 'goal'>
@@ -36,7 +37,7 @@ export function readThroughOutage<T>(options: RolloutOptions, read: () => Promis
     if (!hasSaid) options.onNote?.(`${text}; trying again, in case a control plane is restarting`)
     hasSaid = true
   }
-  return patiently({ signal: observerOf(options).signal, detail }, TIDY_MS, read)
+  return retryTransient({ signal: observerOf(options).signal, detail }, TIDY_MS, read)
 }
 
 /** The order of the nodes, with what an earlier run left unfinished first. Changes nothing. Fails with `unhealthy`. */
@@ -48,25 +49,23 @@ export async function rehearse(kube: Kube, { kind, goal }: Goal, facts: Facts, p
   return plannedOrder({ nodes: Object.fromEntries(open) }, facts, policy)
 }
 
-/** The hosts of a rollout's nodes. */
-export class Hosts {
-  readonly #kube: Kube
-  readonly #options: InstallerOptions
-  readonly #open = new Map<string, Host>()
+/** The shells on a rollout's nodes, each opened once. */
+export class NodeShells {
+  readonly #open = new Map<string, NodeShell>()
+  readonly #create: (node: string) => NodeShell
 
-  constructor(kube: Kube, { installer = {} }: RolloutOptions) {
-    this.#kube = kube
-    this.#options = installer
+  constructor(kube: Kube, { installer }: RolloutOptions) {
+    this.#create = (node) => new NodeShell(kube, node, PURPOSE, installer)
   }
 
-  of({ node }: StepContext): Host {
-    const host = this.#open.get(node) ?? new Host(this.#kube, node, PURPOSE, this.#options)
-    this.#open.set(node, host)
-    return host
+  of({ node }: StepContext): NodeShell {
+    const shell = this.#open.get(node) ?? this.#create(node)
+    this.#open.set(node, shell)
+    return shell
   }
 
   close(context: StepContext): Promise<void> {
-    return persevere(context, TIDY_MS, () => this.of(context).close())
+    return pollUntilDone(context, TIDY_MS, () => this.of(context).close())
   }
 }
 
@@ -99,11 +98,11 @@ export async function abortRollout(kube: Kube, options: RolloutOptions = {}): Pr
   const before = await readThroughOutage(options, () => readProgress(kube))
   await using record = await readThroughOutage(options, () => RolloutRecord.oust(kube, observer))
   const uncordoned: string[] = []
-  await persevere({ ...observer, detail: () => undefined }, TIDY_MS, async () => {
+  await pollUntilDone(observer, TIDY_MS, async () => {
     for (const node of await kube.list<KubeNode>(NODES)) {
       if (await uncordon(kube, node)) uncordoned.push(node.metadata?.name ?? '')
     }
-    const pods = apiPath('v1', 'pods', { namespace: INSTALLER_NAMESPACE })
+    const pods = apiPath('v1', 'pods', { namespace: TASK_NAMESPACE })
     for (const { metadata } of await kube.list<KubePod>(pods, { labelSelector: `${INSTALLER_LABEL}=${PURPOSE}` })) {
       await kube.delete(`${pods}/${metadata?.name}`)
     }

@@ -1,16 +1,16 @@
-// The pod by which metalman reaches a node. It runs the host's own programs, so any image will do.
+// The pod by which metalman reaches a node. It runs the host's own binaries, so any image will do.
 import { createHash } from 'node:crypto'
 import { INSTALLER_LABEL } from '../cluster/drain.ts'
 import { isObject } from '../common/json.ts'
 import type { KubeNode, KubePod } from '../kube/objects.ts'
 
-export const INSTALLER_NAMESPACE = 'kube-system'
-export const INSTALLER_CONTAINER = 'installer'
+export const TASK_NAMESPACE = 'kube-system'
+export const TASK_CONTAINER = 'installer'
 const FALLBACK_IMAGE = 'registry.k8s.io/pause:3.10'
-/** So that one that a killed command left behind does not stay privileged for good. It is made anew if need be. */
+/** So that one that a killed command left behind does not stay privileged permanently. It is made anew if need be. */
 const LIFETIME_SECONDS = 3600
 
-export interface InstallerOptions {
+export interface TaskPodOptions {
   /** By default one that the node has already. */
   image?: string
   /** Gives the pod that is created in place of `pod`. */
@@ -25,18 +25,18 @@ function imageOn({ status }: KubeNode): string {
 }
 
 /** `purpose` keeps one command from deleting another's pod. */
-export function installerName(node: string, purpose: string): string {
+export function taskPodName(node: string, purpose: string): string {
   const digest = createHash('sha256').update(node).digest('hex').slice(0, 6)
   return `metalman-${purpose}-${node.slice(0, 30).replace(/[^a-z\d]+/g, '-')}-${digest}`
 }
 
-export function installerPod(node: KubeNode, purpose: string, { image, patchPod }: InstallerOptions): KubePod {
+export function taskPod(node: KubeNode, purpose: string, { image, patchPod }: TaskPodOptions): KubePod {
   const nodeName = node.metadata?.name ?? ''
   // The runtime would create a folder that the host lacks.
   const folders = ['usr', 'lib', ...(node.status?.nodeInfo?.architecture === 'amd64' ? ['lib64'] : [])]
-  const metadata = { name: installerName(nodeName, purpose), namespace: INSTALLER_NAMESPACE }
+  const metadata = { name: taskPodName(nodeName, purpose), namespace: TASK_NAMESPACE }
   const container = {
-    name: INSTALLER_CONTAINER,
+    name: TASK_CONTAINER,
     image: image ?? imageOn(node),
     imagePullPolicy: 'IfNotPresent',
     command: onHost('sleep', String(LIFETIME_SECONDS)),

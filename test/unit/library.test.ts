@@ -33,3 +33,31 @@ test('the package exports what the manual lists, and nothing else', async () => 
   const exported = await runInProject("console.log(Object.keys(await import('metalman')).join())")
   expect(new Set(exported.trim().split(','))).toEqual(new Set(listed))
 })
+
+test('a typed program may make, subclass and compare errors with codes of its own', async () => {
+  const compilerOptions = { strict: true, module: 'nodenext', target: 'esnext', skipLibCheck: true, types: [] }
+  await using project = await tempDir({
+    'tsconfig.json': JSON.stringify({ compilerOptions, files: ['main.mts'] }),
+    'main.mts': `
+      import { InputError, type InstallerOptions, OperatorError, planUpgrade, TimeoutError } from 'metalman'
+      class QuotaError extends InputError {
+        override readonly exitCode: number = 9
+        constructor(code: string) { super(code, 'over quota', { hint: 'ask for more' }) }
+      }
+      export const options: InstallerOptions = {}
+      // @ts-expect-error: the types were found, and are not any
+      export const wrong: number = new OperatorError('mine', '').code
+      const own: unknown = await planUpgrade(null!, { version: 'x' }).catch((error) => error)
+      const late: TimeoutError = new TimeoutError('late', '')
+      for (const error of [new QuotaError('quota'), late, own]) {
+        if (error instanceof OperatorError) console.log(error.code, error.code === 'quota', error.exitCode)
+      }`,
+  })
+  await mkdir(project.join('node_modules'))
+  await symlink(ROOT, project.join('node_modules/metalman'))
+
+  await mustRun(`${ROOT}/node_modules/.bin/tsc`, ['--project', project.path])
+
+  const output = await mustRun(process.execPath, [project.join('main.mjs')])
+  expect(output.trim().split('\n')).toEqual(['quota true 9', 'late false 3', 'bad-version false 2'])
+})

@@ -5,8 +5,8 @@ import { describeError, OperatorError } from '../../common/errors.ts'
 import { type JsonObject, textField } from '../../common/json.ts'
 import type { Kube } from '../../kube/client.ts'
 import { factsOf, kubeadmSettings, listMembers, type Member, type NodeChoice } from '../facts.ts'
-import { Host } from '../node-shell.ts'
-import type { Patience } from '../step-wait.ts'
+import { NodeShell } from '../node-shell.ts'
+import type { WaitContext } from '../step-wait.ts'
 import { observerOf, type RolloutOptions } from '../session.ts'
 
 const NODES_AT_ONCE = 10
@@ -39,13 +39,13 @@ export function pkiFolderOf(settings: JsonObject): string {
 }
 
 export async function readCertificates(
-  host: Host,
-  patience: Patience,
+  shell: NodeShell,
+  context: WaitContext,
   node: string,
   folder: string,
 ): Promise<NodeCertificate[]> {
   let output = ''
-  await host.whenUp(patience, READ_LIMIT_MS, async () => void (output = await host.run('certificates.sh', [folder])))
+  await shell.whenUp(context, READ_LIMIT_MS, async () => void (output = await shell.run('certificates.sh', [folder])))
   return output
     .split('\n')
     .filter(Boolean)
@@ -71,19 +71,19 @@ export async function checkCertificates(
   const purpose = `read-${randomBytes(3).toString('hex')}`
   const unread: CertificateReport['unread'] = []
   async function read(member: Member): Promise<NodeCertificate[]> {
-    const host = new Host(kube, member.name, purpose, options.installer ?? {})
+    const shell = new NodeShell(kube, member.name, purpose, options.installer)
     try {
       if (!factsOf(member, { isChosen: true, isCurrent: true }).isReachable) {
         throw new OperatorError('unhealthy', 'its kubelet is not heard from')
       }
-      return await readCertificates(host, { signal, detail: () => undefined }, member.name, folder)
+      return await readCertificates(shell, { signal }, member.name, folder)
     } catch (error) {
       if (!(error instanceof OperatorError)) throw error
       unread.push({ node: member.name, reason: describeError(error) })
       return []
     } finally {
       // It ends by itself if the API is away now.
-      await host.close().catch(() => undefined)
+      await shell.close().catch(() => undefined)
     }
   }
   const members = (await listMembers(kube)).filter(({ node, isControlPlane }) => isChosen(node, isControlPlane))

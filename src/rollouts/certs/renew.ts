@@ -6,10 +6,10 @@ import { KUBEADM_API } from '../../api/kubeadm-overlay.ts'
 import { parseLifetime } from '../../api/lifetime.ts'
 import { kubernetesYaml } from '../../cluster/kubeconfig.ts'
 import { formatDuration } from '../../common/duration.ts'
-import { InputError } from '../../common/errors.ts'
+import { InputError, OperatorError } from '../../common/errors.ts'
 import type { JsonObject } from '../../common/json.ts'
 import type { Kube } from '../../kube/client.ts'
-import { FinalFailure, type Job, type Policy, type Step } from '../engine.ts'
+import type { Job, Policy, Step, StepContext } from '../engine.ts'
 import {
   componentOf,
   COMPONENTS,
@@ -22,10 +22,18 @@ import {
   whyUnready,
   withEtcd,
 } from '../facts.ts'
-import type { Host, TaskFile } from '../node-shell.ts'
-import { patiently, persevere } from '../step-wait.ts'
+import type { NodeShell, TaskFile } from '../node-shell.ts'
+import { retryTransient, pollUntilDone } from '../step-wait.ts'
 import type { Facts, Progress } from '../progress.ts'
-import { type Goal, Hosts, policyOf, readThroughOutage, rehearse, type RolloutOptions, underLock } from '../session.ts'
+import {
+  type Goal,
+  NodeShells,
+  policyOf,
+  readThroughOutage,
+  rehearse,
+  type RolloutOptions,
+  underLock,
+} from '../session.ts'
 import { type NodeCertificate, pkiFolderOf, readCertificates } from './check.ts'
 
 const ADDRESS_ANNOTATION = 'kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint'
@@ -72,7 +80,7 @@ function apiAddressOf(member: Member): { host: string; port: number } {
     componentOf(member, 'kube-apiserver')?.metadata?.annotations?.[ADDRESS_ANNOTATION] ?? '',
   )
   if (address) return address
-  throw new FinalFailure('not-kubeadm', 'it has no kube-apiserver pod of kubeadm')
+  throw new OperatorError('not-kubeadm', 'it has no kube-apiserver pod of kubeadm', { retry: 'futile' })
 }
 
 /** Where the kubelet itself asks whether each component is well. */
@@ -104,10 +112,10 @@ function kubeadmConfig(settings: JsonObject, member: Member, lifetime: string | 
 }
 
 /** A TLS handshake from the node itself, since this host may reach the API only through a balancer. */
-async function servedFingerprint(host: Host, member: Member): Promise<string | undefined> {
+async function servedFingerprint(shell: NodeShell, member: Member): Promise<string | undefined> {
   const [up, down] = [new PassThrough(), new PassThrough()]
   const { host: address, port } = apiAddressOf(member)
-  const relayed = host.relay(address, String(port), { stdin: up, stdout: down })
+  const relayed = shell.relay(address, String(port), { stdin: up, stdout: down })
   // The certificate is compared with the node's own file, and nothing is sent.
   const socket = connect({
     socket: Duplex.from({ readable: down, writable: up }).on('error', () => undefined),
@@ -132,13 +140,13 @@ function renewalJob(
   onRenewed: (certificates: NodeCertificate[]) => void,
 ): Job {
   const { stepTimeoutMs: limitMs } = options.policy
-  const hosts = new Hosts(kube, options)
-  const lookUp = (context: Parameters<Step['run']>[0]): Promise<[Member, JsonObject]> =>
-    patiently(context, limitMs, () => Promise.all([requireMember(kube, context.node), kubeadmSettings(kube)]))
-  const steps: Record<string, Step['run']> = {
+  const shells = new NodeShells(kube, options)
+  const lookUp = (context: StepContext): Promise<[Member, JsonObject]> =>
+    retryTransient(context, limitMs, () => Promise.all([requireMember(kube, context.node), kubeadmSettings(kube)]))
+  const steps: Record<string, Step> = {
     async renew(context) {
       const [member, settings] = await lookUp(context)
-      await hosts.of(context).runTask(context, limitMs, {
+      await shells.of(context).runTask(context, limitMs, {
         id: `renew-certificates-${context.ticket}`,
         scripts: ['renew-certificates.sh'],
         settings: {
@@ -150,23 +158,24 @@ function renewalJob(
       })
     },
     async confirm(context) {
-      const [[member, settings], host] = [await lookUp(context), hosts.of(context)]
-      const certificates = await readCertificates(host, context, member.name, pkiFolderOf(settings))
+      const [[member, settings], shell] = [await lookUp(context), shells.of(context)]
+      const certificates = await readCertificates(shell, context, member.name, pkiFolderOf(settings))
       const { fingerprint, expiresAt } = certificates.find(({ name }) => name === 'apiserver') ?? {}
-      await host.whenUp(context, limitMs, async () => {
-        const served = await servedFingerprint(host, member)
+      await shell.whenUp(context, limitMs, async () => {
+        const served = await servedFingerprint(shell, member)
         if (served !== undefined && served === fingerprint) return undefined
         return served ? 'the API server still serves another certificate' : 'the API server does not answer'
       })
       options.onNote?.(`${member.name} serves a certificate that expires at ${expiresAt}`)
       onRenewed(certificates)
     },
-    ready: (context) => persevere(context, limitMs, async () => whyUnready(await requireMember(kube, context.node))),
+    ready: (context) =>
+      pollUntilDone(context, limitMs, async () => whyUnready(await requireMember(kube, context.node))),
   }
   return {
     observe: (isIdle) => observe(kube, request, nodes, isIdle),
-    steps: Object.entries(steps).map(([name, run]) => ({ name, run })),
-    after: (context) => hosts.close(context),
+    steps,
+    after: (context) => shells.close(context),
   }
 }
 

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto'
 import type * as Api from '@kubernetes/client-node'
 import { quoted } from '../../api/names.ts'
-import { errorCode, errorMessage, InputError } from '../../common/errors.ts'
+import { errorMessage, hasCode, InputError } from '../../common/errors.ts'
 import { isObject } from '../../common/json.ts'
 import type { Kube } from '../../kube/client.ts'
 import {
@@ -79,8 +79,7 @@ async function validate(kube: Kube, pod: KubePod): Promise<void> {
   const body = { ...pod, metadata: { ...pod.metadata, name: undefined, generateName: `${name}-` } }
   const query = { dryRun: 'All', fieldValidation: 'Strict' }
   await kube.request('POST', apiPath('v1', 'pods', { namespace }), { body, query }).catch((cause: unknown) => {
-    if (!['kube-invalid', 'kube-refused', 'kube-forbidden', 'kube-not-found'].includes(errorCode(cause) ?? ''))
-      throw cause
+    if (!hasCode(cause, 'kube-invalid', 'kube-refused', 'kube-forbidden', 'kube-not-found')) throw cause
     throw new InputError('bad-static-pod', `pod "${name}" cannot run: ${errorMessage(cause)}`, { cause })
   })
 }

@@ -1,6 +1,6 @@
 // A static pod's record in the cluster: a ConfigMap of its state, and an immutable Secret for each revision.
 import { gunzipSync, gzipSync } from 'node:zlib'
-import { errorCode, InputError, OperatorError } from '../../common/errors.ts'
+import { hasCode, InputError, OperatorError } from '../../common/errors.ts'
 import { parseObject } from '../../common/json.ts'
 import type { Kube } from '../../kube/client.ts'
 import { apiPath, type KubeConfigMap, type KubeSecret } from '../../kube/objects.ts'
@@ -96,7 +96,7 @@ export async function storeRevision(kube: Kube, name: string, number: number, re
   }
   const secret = { metadata, immutable: true, data: { 'revision.json.gz': packRevision(revision).toString('base64') } }
   await kube.create(pathOf('secrets'), secret).catch(async (error: unknown) => {
-    if (errorCode(error) !== 'kube-already-exists') throw error
+    if (!hasCode(error, 'kube-already-exists')) throw error
     await kube.delete(pathOf('secrets', metadata.name))
     await kube.create(pathOf('secrets'), secret)
   })

@@ -5,9 +5,9 @@ import type { Kube } from '../../kube/client.ts'
 import { isNodeReady, isPodReady, type KubeObject } from '../../kube/objects.ts'
 import type { Job, Policy, StepContext } from '../engine.ts'
 import { factsOf, listMembers, type Member, requireMember } from '../facts.ts'
-import { patiently, persevere } from '../step-wait.ts'
+import { retryTransient, pollUntilDone } from '../step-wait.ts'
 import type { Facts } from '../progress.ts'
-import { Hosts, policyOf, readThroughOutage, rehearse, type RolloutOptions, underLock } from '../session.ts'
+import { NodeShells, policyOf, readThroughOutage, rehearse, type RolloutOptions, underLock } from '../session.ts'
 import { digestOf, nameOf, resolveStaticPod, type StaticPod } from './manifest.ts'
 import {
   type NodeRevisions,
@@ -84,14 +84,14 @@ function staticPodJob(
   const { latest } = state
   const { startupTimeoutMs: startupMs = STARTUP_MS } = options
   const { minReadyMs: steadyMs, stepTimeoutMs: limitMs } = policy
-  const hosts = new Hosts(kube, options)
+  const shells = new NodeShells(kube, options)
   const memberOf = (context: StepContext): Promise<Member> =>
-    patiently(context, limitMs, () => requireMember(kube, context.node))
-  const save = (context: StepContext): Promise<void> => persevere(context, limitMs, () => writeState(kube, state))
+    retryTransient(context, limitMs, () => requireMember(kube, context.node))
+  const save = (context: StepContext): Promise<void> => pollUntilDone(context, limitMs, () => writeState(kube, state))
 
   async function install(context: StepContext): Promise<void> {
     const member = await memberOf(context)
-    const mirror = (await patiently(context, limitMs, () => listMirrors(kube, state.name))).get(member.name)
+    const mirror = (await retryTransient(context, limitMs, () => listMirrors(kube, state.name))).get(member.name)
     const entry = entryOf(state, member)
     const isRunning = entry.current === latest && revisionOf(mirror) === latest
     if (!isRunning) entry.target = latest
@@ -104,11 +104,11 @@ function staticPodJob(
       steadyMs,
       startupMs,
     })
-    await hosts.of(context).runTask(context, limitMs + startupMs + steadyMs, task)
+    await shells.of(context).runTask(context, limitMs + startupMs + steadyMs, task)
   }
 
   const ready = (context: StepContext): Promise<void> =>
-    persevere(context, limitMs, async () => {
+    pollUntilDone(context, limitMs, async () => {
       const mirror = (await listMirrors(kube, state.name)).get(context.node)
       if (revisionOf(mirror) !== latest) return `waiting for the kubelet to report revision ${latest}`
       return mirror && isPodReady(mirror) ? undefined : `pod ${mirror?.metadata?.name} is not Ready`
@@ -116,21 +116,18 @@ function staticPodJob(
 
   return {
     observe: () => observe(kube, state, content),
-    steps: [
-      { name: 'install', run: install },
-      { name: 'ready', run: ready },
-    ],
+    steps: { install, ready },
     async after(context, reason) {
       const entry = entryOf(state, await memberOf(context))
       delete entry.target
       if (reason) entry.lastFailed = { revision: latest, reason, at: new Date().toISOString() }
       else Object.assign(entry, { current: latest, shared: sharedDigest(content) ?? entry.shared })
       if (!reason && !state.good.includes(latest)) state.good.push(latest)
-      const { nodes } = await patiently(context, limitMs, () => observe(kube, state, content))
+      const { nodes } = await retryTransient(context, limitMs, () => observe(kube, state, content))
       if (reason ?? nodes.every(({ name }) => state.nodes[name]?.current === latest)) delete state.isRollingBack
-      await persevere(context, limitMs, () => pruneRevisions(kube, state))
+      await pollUntilDone(context, limitMs, () => pruneRevisions(kube, state))
       await save(context)
-      await hosts.close(context)
+      await shells.close(context)
     },
   }
 }

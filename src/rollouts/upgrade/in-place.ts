@@ -2,13 +2,13 @@
 import type { NodeBinary } from '../../api/binaries-schema.ts'
 import type { Architecture } from '../../api/machine-schema.ts'
 import { cordon, evictPods, uncordon } from '../../cluster/drain.ts'
-import { errorCode, errorMessage } from '../../common/errors.ts'
+import { hasCode, OperatorError } from '../../common/errors.ts'
 import { binaryPath, prepareBinaries } from '../../images/binaries/prepare.ts'
 import type { Kube } from '../../kube/client.ts'
-import { FinalFailure, type Job, type NodeReport, type Policy, type Step, type StepContext } from '../engine.ts'
+import type { Job, NodeReport, Policy, Step, StepContext } from '../engine.ts'
 import { listMembers, requireMember, whyUnready } from '../facts.ts'
-import { patiently, persevere } from '../step-wait.ts'
-import { Hosts, observerOf, readThroughOutage, type RolloutOptions, underLock } from '../session.ts'
+import { retryTransient, pollUntilDone } from '../step-wait.ts'
+import { NodeShells, observerOf, readThroughOutage, type RolloutOptions, underLock } from '../session.ts'
 import {
   architectureOf,
   examine,
@@ -24,7 +24,7 @@ const KUBELET_WAIT_MS = 300_000
 const DRAIN_TIMEOUT_MS = 3_600_000
 
 export interface UpgradeOptions extends RolloutOptions {
-  /** Where the programs are kept. */
+  /** Where the binaries are kept. */
   cacheDir: string
   /** A mirror's URL or a folder. By default upstream. */
   source?: string
@@ -37,9 +37,9 @@ export interface UpgradeResult extends UpgradePlan {
   nodes: NodeReport[]
 }
 
-type Programs = (architecture: Architecture) => Promise<NodeBinary[]>
+type Binaries = (architecture: Architecture) => Promise<NodeBinary[]>
 
-function programsFor(version: string, options: UpgradeOptions): Programs {
+function binariesFor(version: string, options: UpgradeOptions): Binaries {
   const prepared = new Map<Architecture, Promise<NodeBinary[]>>()
   const { cacheDir, source } = options
   return (architecture) => {
@@ -47,56 +47,56 @@ function programsFor(version: string, options: UpgradeOptions): Programs {
     const watcher = { cacheDir, signal: observerOf(options).signal, onProgress: () => undefined }
     if (!prepared.has(architecture))
       options.onNote?.(`fetching and verifying Kubernetes ${version} for ${architecture}`)
-    const programs = prepared.get(architecture) ?? prepareBinaries(request, watcher)
-    prepared.set(architecture, programs)
-    return programs
+    const binaries = prepared.get(architecture) ?? prepareBinaries(request, watcher)
+    prepared.set(architecture, binaries)
+    return binaries
   }
 }
 
 function upgradeJob(
   kube: Kube,
   request: UpgradeRequest,
-  programs: Programs,
+  binaries: Binaries,
   policy: Policy,
   options: UpgradeOptions,
 ): Job {
   const { version } = request
   const { stepTimeoutMs: limitMs } = policy
-  const hosts = new Hosts(kube, options)
+  const shells = new NodeShells(kube, options)
   const memberOf = (context: StepContext): ReturnType<typeof requireMember> =>
-    patiently(context, limitMs, () => requireMember(kube, context.node))
+    retryTransient(context, limitMs, () => requireMember(kube, context.node))
   const task = (context: StepContext, name: string, settings: Record<string, string | number>): Promise<void> =>
-    hosts.of(context).runTask(context, limitMs, {
+    shells.of(context).runTask(context, limitMs, {
       id: `upgrade-${name}-${context.ticket}`,
       scripts: [`upgrade-${name}.sh`, 'kubelet-unit.sh'],
       settings: { VERSION: version, NODE: context.node, ...settings },
     })
 
-  const steps: Record<string, Step['run']> = {
+  const steps: Record<string, Step> = {
     async programs(context) {
-      for (const { name, sha256 } of await programs(architectureOf(await memberOf(context)))) {
+      for (const { name, sha256 } of await binaries(architectureOf(await memberOf(context)))) {
         const to = { path: `/opt/metalman/${version}/${name}`, sha256 }
-        await hosts.of(context).sendProgram(context, limitMs, binaryPath(options.cacheDir, sha256), to)
+        await shells.of(context).sendBinary(context, limitMs, binaryPath(options.cacheDir, sha256), to)
       }
     },
     async kubeadm(context) {
-      const members = await patiently(context, limitMs, () => listMembers(kube))
+      const members = await retryTransient(context, limitMs, () => listMembers(kube))
       await task(context, 'kubeadm', { APPLY: mustApply(await memberOf(context), members, version) ? 'yes' : '' })
     },
     drain: (context) =>
-      persevere(context, options.drainTimeoutMs ?? DRAIN_TIMEOUT_MS, async () => {
+      pollUntilDone(context, options.drainTimeoutMs ?? DRAIN_TIMEOUT_MS, async () => {
         const { node } = await requireMember(kube, context.node)
         await cordon(kube, node, 'upgrade')
         return evictPods(kube, node)
       }).catch((error: unknown) => {
-        if (errorCode(error) !== 'gave-up') throw error
-        throw new FinalFailure('drain-timed-out', `the drain ${errorMessage(error)}`)
+        if (!hasCode(error, 'gave-up')) throw error
+        throw new OperatorError('drain-timed-out', `the drain ${error.message}`, { retry: 'futile' })
       }),
     // The node must decide before we stop waiting for it.
     kubelet: (context) =>
       task(context, 'kubelet', { WAIT_SECONDS: Math.ceil(Math.min(KUBELET_WAIT_MS, limitMs / 2) / 1000) }),
     ready: (context) =>
-      persevere(context, limitMs, async () => {
+      pollUntilDone(context, limitMs, async () => {
         const member = await requireMember(kube, context.node)
         const stale = versionsOn(member).find((found) => found !== version)
         return whyUnready(member) ?? (stale && `it still reports ${stale}`)
@@ -105,18 +105,18 @@ function upgradeJob(
 
   return {
     observe: async (isIdle) => upgradeFacts(kube, await listMembers(kube), request, isIdle),
-    steps: Object.entries(steps).map(([name, run]) => ({ name, run })),
+    steps,
     // A node that was rolled back takes pods again. One that is not Ready keeps its cordon until a rerun or an abort.
     async after(context, failure) {
       const member = await memberOf(context)
-      if (!failure || !whyUnready(member)) await patiently(context, limitMs, () => uncordon(kube, member.node))
-      await hosts.close(context)
+      if (!failure || !whyUnready(member)) await retryTransient(context, limitMs, () => uncordon(kube, member.node))
+      await shells.close(context)
     },
   }
 }
 
-/** Resumes an upgrade to the same version that was cut short. Fails as `planUpgrade`, or with `rollout-failed`. */
-export async function upgradeCluster(
+/** Touches only the cluster, never the store. */
+export async function upgradeInPlace(
   kube: Kube,
   request: UpgradeRequest,
   options: UpgradeOptions,
@@ -125,8 +125,10 @@ export async function upgradeCluster(
   const { version } = plan
   await options.onPlan?.(plan)
   if (members.length === 0) return { ...plan, nodes: [] }
-  const programs = programsFor(version, options)
-  for (const member of members) await programs(architectureOf(member))
-  const job = upgradeJob(kube, { ...request, version }, programs, policy, options)
+  const binaries = binariesFor(version, options)
+  for (const member of members) await binaries(architectureOf(member))
+  const job = upgradeJob(kube, { ...request, version }, binaries, policy, options)
   return { ...plan, nodes: await underLock(kube, upgradeGoal(version), { ...options, policy }, () => job) }
 }
+
+export { upgradeInPlace as upgradeCluster }

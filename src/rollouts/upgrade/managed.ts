@@ -28,8 +28,7 @@ export function nodesOfPool(pool: MachinePool, machines: Machine[]): string[] {
 export async function followVersions(store: Store, kube: Kube, { metadata: { name } }: Cluster): Promise<void> {
   const members = await listMembers(kube)
   const raise = (spec: { version?: string } | undefined, running: string | undefined): void => {
-    if (spec?.version && running && compareVersions(spec.version.replace(/^v?/, 'v'), running) < 0)
-      spec.version = running
+    if (spec?.version && running && compareVersions(spec.version, running) < 0) spec.version = running
   }
   const planes = members.filter(({ isControlPlane }) => isControlPlane)
   const [oldest] = planes.flatMap(versionsOn).sort(compareVersions)

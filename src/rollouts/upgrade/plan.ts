@@ -106,12 +106,3 @@ export async function examine(kube: Kube, given: UpgradeRequest, options: Rollou
   ]
   return { plan: { version, maxUnavailable: policy.maxUnavailable, steps, warnings }, policy, members: going }
 }
-
-/** Fails with `version-skew`, `control-plane-behind`, `not-kubeadm` or `unhealthy`. */
-export async function planUpgrade(
-  kube: Kube,
-  request: UpgradeRequest,
-  options: RolloutOptions = {},
-): Promise<UpgradePlan> {
-  return (await examine(kube, request, options)).plan
-}

@@ -2,11 +2,12 @@
 import { clusterNameOf, versionFor } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { diskImageOf } from '../../api/machine.ts'
 import { isFinished } from '../../api/operation.ts'
 import { siteOf } from '../../api/resource.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { assertDispensable, seatOf } from '../../cluster/quorum.ts'
-import { describeError, errorCode, InputError, OperatorError } from '../../common/errors.ts'
+import { describeError, hasCode, InputError, OperatorError } from '../../common/errors.ts'
 import { showSystemReference } from '../../images/systems/reference.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import type { Kube } from '../../kube/client.ts'
@@ -17,14 +18,14 @@ import { noServerWarning } from '../../operations/warnings.ts'
 import { modify } from '../../store/modify.ts'
 import { findServer } from '../../store/servers.ts'
 import type { Store } from '../../store/store.ts'
-import { FinalFailure, type Job, type StepContext } from '../engine.ts'
+import { isNodeFailure, type Job, type StepContext } from '../engine.ts'
 import { factsOf, listMembers } from '../facts.ts'
-import { persevere } from '../step-wait.ts'
+import { pollUntilDone } from '../step-wait.ts'
 import type { Facts } from '../progress.ts'
-import { type Goal, policyOf, readThroughOutage, rehearse, underLock } from '../session.ts'
-import { upgradeCluster, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
+import { type Goal, policyOf, readThroughOutage, rehearse, type RolloutOptions, underLock } from '../session.ts'
+import { upgradeInPlace, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
 import { followVersions, machinesOf } from './managed.ts'
-import { chosenOf, planUpgrade, resolveMaxUnavailable, type UpgradePlan, type UpgradeRequest } from './plan.ts'
+import { chosenOf, examine, resolveMaxUnavailable, type UpgradePlan, type UpgradeRequest } from './plan.ts'
 import { checkSkew, kubeletVersion } from './versions.ts'
 
 /** An install has time limits of its own. */
@@ -81,8 +82,8 @@ async function whyNotRepaved(kube: Kube, cluster: Cluster, machine: Machine | un
     await assertDispensable(kube, cluster, [seatOf(machine)])
     return undefined
   } catch (error) {
-    if (errorCode(error) !== 'would-break-cluster') throw error
-    return (error as Error).message.replace(/^.*?: /, '')
+    if (!hasCode(error, 'would-break-cluster')) throw error
+    return error.message.replace(/^.*?: /, '')
   }
 }
 
@@ -90,10 +91,10 @@ export async function planRepave(
   store: Store,
   kube: Kube,
   request: RepaveRequest,
-  options: UpgradeOptions,
+  options: RolloutOptions,
 ): Promise<RepavePlan> {
   const { cluster } = request
-  const inPlace = await planUpgrade(kube, controlPlanesOnly(request), options)
+  const { plan: inPlace } = await examine(kube, controlPlanesOnly(request), options)
   const { version, warnings } = inPlace
   const members = await listMembers(kube)
   const wanted = chosenOf(members, request)
@@ -116,13 +117,9 @@ export async function planRepave(
     throw new InputError('no-such-machine', `there is no machine to repave; ${warnings.join('; ')}`)
 
   const names = chosen.map((name) => machines.get(name)?.metadata.name ?? '')
-  const [edited] = await updateMachines(
-    store,
-    { names },
-    { image: request.image },
-    { baseDir: process.cwd(), dryRun: true },
-  )
-  const target = { version, chosen, image: edited?.resource.spec.host.netboot.image ?? request.image }
+  const editing = { baseDir: process.cwd(), dryRun: true }
+  const [edited] = await updateMachines(store, { names }, { image: request.image }, editing)
+  const target = { version, chosen, image: (edited && diskImageOf(edited.resource)) ?? request.image }
   const facts = await observe(store, kube, cluster.metadata.name, target)
   const workers = facts.nodes.filter(({ isChosen, isControlPlane }) => isChosen && !isControlPlane)
   const maxUnavailable = resolveMaxUnavailable(workers.length, request.maxUnavailable)
@@ -155,7 +152,7 @@ function repaveJob(store: Store, kube: Kube, cluster: string, plan: RepavePlan, 
       if (!machine || machine.metadata.uid !== uid) throw new OperatorError('replaced', 'its machine was deleted')
       await requestInstall(store, machine, plan, name)
     }
-    await persevere(context, INSTALL_LIMIT_MS, async () => {
+    await pollUntilDone(context, INSTALL_LIMIT_MS, async () => {
       const operation = await store.get('MachineOperation', name)
       const [target] = operation?.status?.targets ?? []
       if (!operation || !target) throw new OperatorError('cancelled', `operation "${name}" was deleted`)
@@ -167,10 +164,10 @@ function repaveJob(store: Store, kube: Kube, cluster: string, plan: RepavePlan, 
   // A disk is never wiped a second time without the operator's word.
   const run = (context: StepContext): Promise<void> =>
     repave(context).catch((error: unknown) => {
-      if (!(error instanceof OperatorError) || error.code.startsWith('rollout-')) throw error
-      throw new FinalFailure(error.code, describeError(error))
+      if (!isNodeFailure(error)) throw error
+      throw new OperatorError(error.code, describeError(error), { retry: 'futile' })
     })
-  return { observe: () => observe(store, kube, cluster, plan), steps: [{ name: 'repave', run }] }
+  return { observe: () => observe(store, kube, cluster, plan), steps: { repave: run } }
 }
 
 export async function repaveCluster(
@@ -186,7 +183,7 @@ export async function repaveCluster(
     if (!(await findServer(store, site)).running) throw new OperatorError('no-server', noServerWarning(site))
   }
   await options.onPlan?.(plan)
-  const { nodes } = await upgradeCluster(kube, controlPlanesOnly(request), { ...options, onPlan: undefined })
+  const { nodes } = await upgradeInPlace(kube, controlPlanesOnly(request), { ...options, onPlan: undefined })
   await readThroughOutage(options, () => followVersions(store, kube, cluster))
   const whole = { ...plan, image, chosen }
   const job = repaveJob(store, kube, cluster.metadata.name, whole, machines)

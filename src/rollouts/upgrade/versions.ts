@@ -1,7 +1,9 @@
 // Kubernetes' rules on version skew. No I/O.
-import type { ErrorCode } from '../../common/error-codes.ts'
+import coerce from 'semver/functions/coerce.js'
+import compare from 'semver/functions/compare.js'
 import { isKubernetesVersion, minorOf } from '../../api/cluster.ts'
 import { quoted } from '../../api/names.ts'
+import type { ErrorCode } from '../../common/error-codes.ts'
 import { InputError } from '../../common/errors.ts'
 import { componentOf, type Member } from '../facts.ts'
 
@@ -19,10 +21,10 @@ export function parseTarget(text: string): string {
   })
 }
 
+/** An annotation may hold any text. One without a version sorts last, so that it is never behind. */
 export function compareVersions(one: string, other: string): number {
-  // A release comes after its own alpha, beta and rc.
-  const key = (version: string): string => (version.includes('-') ? version : `${version}-z`)
-  return key(one).localeCompare(key(other), 'en', { numeric: true })
+  const read = (text: string): string => coerce(text, { includePrerelease: true, loose: true })?.version ?? '999.0.0'
+  return compare(read(one), read(other))
 }
 
 export function kubeletVersion({ node }: Member): string {

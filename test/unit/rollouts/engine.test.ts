@@ -1,8 +1,8 @@
 import { jest } from '@jest/globals'
 import fc from 'fast-check'
-import { pause } from '../../../src/common/abort.ts'
+import { sleep } from '../../../src/common/wait.ts'
 import { OperatorError } from '../../../src/common/errors.ts'
-import { FinalFailure, runRollout } from '../../../src/rollouts/engine.ts'
+import { runRollout } from '../../../src/rollouts/engine.ts'
 
 const POLICY = { maxUnavailable: 1, allowOutage: false, minReadyMs: 5000, maxAttempts: 3, stepTimeoutMs: 60_000 }
 type Fate = 'works' | 'fails' | 'breaks' | 'fatal'
@@ -30,7 +30,7 @@ function simulate(specs: Spec[], policy = {}, lags = [0]) {
 
   async function travel(signal: AbortSignal) {
     const lag = lags[calls++ % lags.length]!
-    await pause(Math.abs(lag), signal)
+    await sleep(Math.abs(lag), signal)
     signal.throwIfAborted()
     if (lag < 0 && calls < 200) throw new OperatorError('kube-unreachable', 'the API is away')
   }
@@ -73,9 +73,10 @@ function simulate(specs: Spec[], policy = {}, lags = [0]) {
       signal.throwIfAborted()
       if (!tasks.has(ticket)) begin(nodes[Number(node.slice(1))]!, ticket)
       const { fate, endsAt } = tasks.get(ticket)!
-      await pause(Math.max(0, endsAt - Date.now()) + 1, signal)
+      await sleep(Math.max(0, endsAt - Date.now()) + 1, signal)
       signal.throwIfAborted()
-      if (fate !== 'works') throw new (fate === 'fatal' ? FinalFailure : OperatorError)('task-failed', `it ${fate}`)
+      if (fate !== 'works')
+        throw new OperatorError('task-failed', `it ${fate}`, fate === 'fatal' ? { retry: 'futile' } : {})
     }
     async function observe() {
       const seen = structuredClone(nodes)
@@ -86,10 +87,7 @@ function simulate(specs: Spec[], policy = {}, lags = [0]) {
       )
       return { nodes: seen, etcd: { members, healthy } }
     }
-    const steps = [
-      { name: 'prepare', run: () => pause(500, signal) },
-      { name: 'restart', run: restart },
-    ]
+    const steps = { prepare: () => sleep(500, signal), restart }
     let outcome
     runRollout({ observe, steps }, journal, { ...POLICY, ...policy, ...changes }, { signal }).then(
       () => (outcome = 'done'),

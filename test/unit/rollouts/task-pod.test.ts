@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { parseKubernetesYaml, parseObjects } from '../../../src/kube/parse.ts'
 import { parsePodPatch } from '../../../src/rollouts/defaults.ts'
-import { installerName, installerPod } from '../../../src/rollouts/task-pod.ts'
+import { taskPodName, taskPod } from '../../../src/rollouts/task-pod.ts'
 
 const images = [
   { names: ['mirror.example.com/tiny:1'], sizeBytes: 1 },
@@ -10,7 +10,7 @@ const images = [
 const node = { metadata: { name: 'w-1' }, status: { images } }
 
 test('the pod takes an image that the node has, unless it is given one', () => {
-  const imageOf = (options) => installerPod(node, 'rollout', options).spec!.containers[0]!.image
+  const imageOf = (options) => taskPod(node, 'rollout', options).spec!.containers[0]!.image
 
   expect([imageOf({}), imageOf({ image: 'own:1' })]).toEqual(['mirror.example.com/pause:3.10', 'own:1'])
 })
@@ -23,9 +23,9 @@ spec:
   priorityClassName: null
   imagePullSecrets: [{name: pull}]
   containers: [{name: installer, env: [{name: TZ, value: UTC}]}]`
-  const plain = installerPod(node, 'rollout', {})
+  const plain = taskPod(node, 'rollout', {})
 
-  const { metadata, spec } = installerPod(node, 'rollout', { patchPod: parsePodPatch(patch, 'patch.yaml') })
+  const { metadata, spec } = taskPod(node, 'rollout', { patchPod: parsePodPatch(patch, 'patch.yaml') })
 
   expect(metadata).toEqual({ ...plain.metadata, labels: { ...plain.metadata!.labels, team: 'a' } })
   const [container] = plain.spec!.containers
@@ -45,8 +45,8 @@ test("every node's pod has a valid name of its own", () => {
   const name = fc.stringMatching(/^[a-z0-9]([a-z0-9.-]{0,200}[a-z0-9])?$/, { size: 'large' })
 
   const property = fc.property(name, (one) => {
-    expect(installerName(one, 'read-0a1b2c')).toMatch(/^[a-z][a-z\d-]{0,61}[a-z\d]$/)
-    expect(installerName(one, 'rollout')).not.toBe(installerName(`${one}a`, 'rollout'))
+    expect(taskPodName(one, 'read-0a1b2c')).toMatch(/^[a-z][a-z\d-]{0,61}[a-z\d]$/)
+    expect(taskPodName(one, 'rollout')).not.toBe(taskPodName(`${one}a`, 'rollout'))
   })
 
   fc.assert(property, { seed: 7 })

@@ -43,6 +43,12 @@ test('versions are ordered by their numbers, and a release follows its candidate
   expect(() => parseTarget('1.34')).toThrow('"1.34" is not a Kubernetes version')
 })
 
+test("an annotation's text that is no whole version is still ordered", () => {
+  const signs = ['1.33', '1.034.3', 'v9', 'latest'].map((text) => compareVersions(text, 'v1.34.3'))
+
+  expect(signs).toEqual([-1, 0, 1, 1])
+})
+
 test('a share of the workers is rounded down, but is at least one', () => {
   expect(['10%', '25%', '100%', 3, undefined].map((limit) => resolveMaxUnavailable(9, limit))).toEqual([1, 2, 9, 3, 1])
   for (const limit of ['0', '0%', '101%', '1.5', '']) expect(() => resolveMaxUnavailable(9, limit)).toThrow('no limit')
