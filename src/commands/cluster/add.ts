@@ -1,9 +1,6 @@
 import { Args, Flags } from '@oclif/core'
-import { resolveClusterInfo } from '../../cluster/cluster-info.ts'
-import { clusterSecret, createCluster, newCluster } from '../../inventory/clusters.ts'
-import { flattenedKubeconfig } from '../../kube/flatten.ts'
+import { addCluster } from '../../inventory/add-cluster.ts'
 import { connectByKubeconfig } from '../../kube/kubeconfig.ts'
-import { modify } from '../../store/modify.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { FLAG_OF_FIELD, nodeFlags, nodeSpecOf } from '../../ui/flags/cluster-spec.ts'
 import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
@@ -29,19 +26,10 @@ export default class ClusterAdd extends BaseCommand {
   async run(): Promise<void> {
     const { args, flags } = await this.parse(ClusterAdd)
     const kube = await connectByKubeconfig(flags.kubeconfig, flags.context)
-    const secret = clusterSecret(args.name, 'kubeconfig', { kubeconfig: await flattenedKubeconfig(kube) })
-    const kubeconfigRef = { name: secret.metadata.name, key: 'kubeconfig' }
-    const cluster = newCluster(args.name, { ...(await nodeSpecOf(flags)), kubeconfigRef }, FLAG_OF_FIELD)
-    await kube.request('GET', '/api/v1/nodes', { query: { limit: '1' } })
-    const info = await resolveClusterInfo(kube)
+    const request = { name: args.name, spec: await nodeSpecOf(flags), flagOf: FLAG_OF_FIELD }
     await using store = await openStoreOf(flags)
-    const written = await createCluster(store, cluster, [secret], { dryRun: flags['dry-run'] })
-    const stored = flags['dry-run']
-      ? written.resource
-      : await modify(store, { kind: 'Cluster', key: args.name, part: 'status' }, (current) => {
-          current.status = { ...current.status, info }
-        })
+    const { info, ...written } = await addCluster(store, kube, request, { dryRun: flags['dry-run'] })
     this.note(`Kubernetes ${info.version}; nodes will join ${info.server}, as its ${info.source} says`)
-    this.result(flags, stored, () => formatOutcomes([written], flags))
+    this.result(flags, written.resource, () => formatOutcomes([written], flags))
   }
 }

@@ -1,9 +1,5 @@
 import { Args } from '@oclif/core'
-import { macsOf } from '../../api/machine.ts'
-import { siteOf } from '../../api/resource.ts'
-import { InputError } from '../../common/errors.ts'
-import { cardsOf, deleteDiscoveries, requireDiscovery } from '../../inventory/discoveries.ts'
-import { createMachine } from '../../inventory/edit.ts'
+import { adoptMachine } from '../../inventory/adopt.ts'
 import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
 import { machineFlags, settingsOf } from '../../ui/flags/machine.ts'
 import { InstallCommand, provisionFlags } from '../../ui/install-command.ts'
@@ -26,24 +22,7 @@ export default class DiscoveryAdopt extends InstallCommand {
     const settings = await settingsOf(flags, (message) => this.warning(message))
     await using store = await openStoreOf(flags)
     await this.checkProvisioning(store, flags)
-    const found = await requireDiscovery(store, args.id)
-    const { mac, architecture, hardware } = found.spec
-    const twin = (await store.list('Machine')).find((machine) =>
-      macsOf(machine).some((one) => cardsOf(found).includes(one)),
-    )
-    if (twin && twin.metadata.name !== args.name) {
-      throw new InputError('in-use', `one of its cards is registered to machine "${twin.metadata.name}"`, {
-        hint: `run "metalman machine update ${twin.metadata.name} --mac ${mac}"`,
-      })
-    }
-    const options = { baseDir: process.cwd(), dryRun: flags['dry-run'], status: { hardware } }
-    const written = await createMachine(
-      store,
-      args.name,
-      { mac: [mac], site: siteOf(found), arch: architecture, ...settings },
-      options,
-    )
-    await deleteDiscoveries(store, [found], options)
+    const written = await adoptMachine(store, args, settings, { baseDir: process.cwd(), dryRun: flags['dry-run'] })
     await this.finishCreating(store, written, flags)
   }
 }

@@ -1,4 +1,5 @@
 import { Args } from '@oclif/core'
+import { bootNicsOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { InputError } from '../../common/errors.ts'
 import { createMachine, type EditOptions } from '../../inventory/edit.ts'
@@ -60,8 +61,7 @@ export default class MachineCreate extends InstallCommand {
     const contact = { signal: interruptSignal(), warn: (message: string) => this.warning(message) }
     const { nics, ...written } = await createMachineFromBmc(store, name, settings, { ...options, ...contact })
     if (!nics) return written
-    const { spec, status } = written.resource
-    this.note(formatChosenCards(nics, spec.host.netboot.dhcpLeases))
+    this.note(formatChosenCards(nics, bootNicsOf(written.resource)))
     const linked = nics.filter(({ linkUp }) => linkUp).length
     if (settings.ip && nics.length > 1 && linked !== settings.ip.length) {
       this.warning(
@@ -69,7 +69,7 @@ export default class MachineCreate extends InstallCommand {
           `to choose another, run "metalman machine update ${name} --mac MAC --ip CIDR"`,
       )
     }
-    const pin = status?.redfish?.certFingerprint
+    const pin = written.resource.status?.redfish?.certFingerprint
     if (pin) this.note(`${options.dryRun ? 'would pin' : 'pinned'} the BMC's certificate: SHA-256 ${pin}`)
     return written
   }

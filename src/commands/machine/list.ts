@@ -1,6 +1,6 @@
 import { Flags } from '@oclif/core'
 import { clusterNameOf, roleOf } from '../../api/cluster.ts'
-import { macsOf } from '../../api/machine.ts'
+import { bmcOf, bootAddressesOf, diskImageOf, macsOf, netbootOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { SITE_LABEL, siteOf } from '../../api/resource.ts'
 import { listMachines } from '../../inventory/select.ts'
@@ -15,16 +15,16 @@ type Columns = Record<string, (machine: Machine) => string | undefined>
 const COLUMNS: Columns = {
   NAME: ({ metadata }) => metadata.name,
   MAC: (machine) => macsOf(machine).join(','),
-  ADDRESS: ({ spec }) => spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? []).join(','),
+  ADDRESS: (machine) => bootAddressesOf(machine).join(','),
   SITE: siteOf,
-  'NETBOOT-IMAGE': ({ spec }) => spec.host.netboot.netbootImage,
+  'NETBOOT-IMAGE': (machine) => netbootOf(machine).netbootImage,
   PHASE: ({ status }) => status?.phase,
 }
 
 const WIDE_COLUMNS: Columns = {
   ...COLUMNS,
-  IMAGE: ({ spec }) => spec.host.netboot.image,
-  BMC: ({ spec }) => spec.host.netboot.redfish?.url,
+  IMAGE: diskImageOf,
+  BMC: (machine) => bmcOf(machine)?.url,
   LABELS: ({ metadata }) =>
     Object.entries(metadata.labels ?? {})
       .flatMap(([key, value]) => (key === SITE_LABEL ? [] : `${key}=${value}`))

@@ -1,8 +1,5 @@
 import { Flags } from '@oclif/core'
-import type { MachineOperation } from '../../api/operation-schema.ts'
-import { updateMachines } from '../../inventory/edit.ts'
-import { createOperation, planOperation } from '../../operations/create.ts'
-import { refuseSecondInstall, requireImage } from '../../operations/install.ts'
+import { repaveMachines } from '../../operations/repave.ts'
 import { assertSucceeded } from '../../operations/wait.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
 import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
@@ -39,31 +36,19 @@ export default class MachineRepave extends InstallCommand {
     const settings = await settingsOf(changes, (message) => this.warning(message))
     await using store = await openStoreOf(flags)
     const parameters = grace === undefined ? undefined : { gracePeriod: grace }
-    const plan = await planOperation(store, { kind: 'HostReplace', target: targetOf(argv, flags), site, parameters })
-    const chosen = { names: plan.machines.map(({ metadata }) => metadata.name) }
-    const edit = (options: { dryRun: boolean }): ReturnType<typeof updateMachines> =>
-      updateMachines(store, chosen, settings, { baseDir: process.cwd(), ...options })
-    const edited = (await edit({ dryRun: true })).map(({ resource }) => resource)
-    edited.forEach(requireImage)
-    await refuseSecondInstall(store, plan.machines)
-    const leaving = await leavingOf(store, plan.machines, 'in turn', flags)
-    if (Object.keys(leaving).length > 0) plan.operation.spec.parameters = { ...parameters, ...leaving }
-
-    const images = [...new Set(edited.map(({ spec }) => spec.host.netboot.image))].join(', ')
-    const action = `wipe ${machinesInWords(plan.machines)} and install ${images}`
-    const mark = dryRun ? ' (dry run)' : ''
-    const describe = ({ metadata, status }: MachineOperation): string =>
-      `operation/${metadata.name} ${status?.queuedAt ? status.phase.toLowerCase() : 'created'}${mark}`
-    if (dryRun) {
-      this.note(`would ${action}`)
-      return this.result(flags, plan.operation, () => describe(plan.operation))
-    }
-    await confirm(flags, action)
-    // The question may have stood for a long time.
-    await refuseSecondInstall(store, plan.machines)
-    await edit({ dryRun: false })
-    const operation = await this.followInstall(store, await createOperation(store, plan.operation), flags)
-    this.result(flags, operation, () => describe(operation))
-    if (flags.wait) assertSucceeded(operation)
+    const requested = await repaveMachines(store, { target: targetOf(argv, flags), site, parameters }, settings, {
+      baseDir: process.cwd(),
+      dryRun,
+      leavingOf: (machines) => leavingOf(store, machines, 'in turn', flags),
+      onPlan: (machines, images) => {
+        const action = `wipe ${machinesInWords(machines)} and install ${images.join(', ')}`
+        return dryRun ? this.note(`would ${action}`) : confirm(flags, action)
+      },
+    })
+    const operation = dryRun ? requested : await this.followInstall(store, requested, flags)
+    const { metadata, status } = operation
+    const outcome = status?.queuedAt ? status.phase.toLowerCase() : 'created'
+    this.result(flags, operation, () => `operation/${metadata.name} ${outcome}${dryRun ? ' (dry run)' : ''}`)
+    if (flags.wait && !dryRun) assertSucceeded(operation)
   }
 }

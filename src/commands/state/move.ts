@@ -1,5 +1,5 @@
 import { Flags } from '@oclif/core'
-import { errorCode } from '../../common/errors.ts'
+import { hasCode } from '../../common/errors.ts'
 import { countsOf } from '../../inventory/state/copy.ts'
 import { moveState, readMovable } from '../../inventory/state/move.ts'
 import { openBackEnd } from '../../store/open.ts'
@@ -31,7 +31,7 @@ export default class StateMove extends BaseCommand {
     const resources = countsOf(await readMovable(source))
     await using target =
       (await openBackEnd(placeOf(flags, flags.to), { install: !dryRun }).catch((error: unknown) => {
-        if (errorCode(error) !== 'store-not-installed') throw error
+        if (!hasCode(error, 'store-not-installed')) throw error
       })) ?? undefined
     if (!target) {
       const plan = { from: source.location, to: flags.to, outcome: 'moved', resources, warnings: [] }

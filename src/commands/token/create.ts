@@ -1,9 +1,8 @@
 import { Flags } from '@oclif/core'
 import { nodeApiServer } from '../../api/cluster.ts'
 import { resolveClusterInfo } from '../../cluster/cluster-info.ts'
-import { bootstrapKubeconfig, discoveryHashes, joinCommand, kubernetesYaml } from '../../cluster/kubeconfig.ts'
-import { ensureBootstrapRbac } from '../../cluster/rbac.ts'
-import { checkTokenRequest, createToken } from '../../cluster/tokens.ts'
+import { createJoinToken } from '../../cluster/join-token.ts'
+import { checkTokenRequest } from '../../cluster/tokens.ts'
 import { formatDuration, parseDuration } from '../../common/duration.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { clusterFlags, openCluster } from '../../ui/flags/cluster.ts'
@@ -44,23 +43,15 @@ export default class TokenCreate extends BaseCommand {
     checkTokenRequest(request)
     const { kube, cluster } = await openCluster(flags)
     const info = await resolveClusterInfo(kube, cluster?.spec.inCluster)
-    const address = { ca: info.ca, server: nodeApiServer(cluster, flags['apiserver-url']) ?? info.server }
+    const server = nodeApiServer(cluster, flags['apiserver-url']) ?? info.server
     if (flags['dry-run']) {
-      this.note(`would make a token for ${address.server}, valid for ${flags.ttl ? formatDuration(flags.ttl) : 'ever'}`)
-      return this.result(flags, { server: address.server })
+      this.note(`would make a token for ${server}, valid for ${flags.ttl ? formatDuration(flags.ttl) : 'ever'}`)
+      return this.result(flags, { server })
     }
     if (flags.print === 'join-command' && !(info.madeByKubeadm && info.source === 'cluster-info')) {
       this.warning('"kubeadm join" needs the ConfigMaps that kubeadm makes, which this cluster lacks; use a kubeconfig')
     }
-    if (!info.madeByKubeadm && !flags.group) await ensureBootstrapRbac(kube)
-    const made = await createToken(kube, request)
-    const texts = {
-      token: made.token,
-      kubeconfig: kubernetesYaml(bootstrapKubeconfig(address, made.token)),
-      'join-command': joinCommand(address, made.token),
-    }
-    const details = { server: address.server, caCertHashes: discoveryHashes(info.ca) }
-    const forms = { joinCommand: texts['join-command'], kubeconfig: texts.kubeconfig }
-    this.result(flags, { ...made, ...details, ...forms }, () => texts[flags.print])
+    const made = await createJoinToken(kube, { ...info, server }, request)
+    this.result(flags, made, () => made[flags.print === 'join-command' ? 'joinCommand' : flags.print])
   }
 }
