@@ -1,9 +1,8 @@
 import { Args, Flags } from '@oclif/core'
-import { isCreatedHere } from '../../api/cluster.ts'
-import { ownCa } from '../../cluster/cluster-info.ts'
-import { kubeconfigFor, kubernetesYaml } from '../../cluster/kubeconfig.ts'
+import { kubernetesYaml } from '../../cluster/kubeconfig.ts'
 import { mergeKubeconfig, usersKubeconfigPath } from '../../cluster/kubeconfig-merge.ts'
-import { checkAccessRequest, expiryOf, signThroughApi, signWithOwnCa } from '../../cluster/user-access.ts'
+import { checkAccessRequest } from '../../cluster/user-access.ts'
+import { issueKubeconfig } from '../../cluster/user-kubeconfig.ts'
 import { checkWritable, writeAtomically } from '../../common/atomic-write.ts'
 import { parseDuration } from '../../common/duration.ts'
 import { InputError } from '../../common/errors.ts'
@@ -50,23 +49,19 @@ export default class ClusterKubeconfig extends BaseCommand {
     const path = flags.output ?? (flags.merge ? usersKubeconfigPath() : undefined)
     if (path !== undefined && !flags.merge) await checkWritable(path)
     const { kube, cluster } = await openCluster({ ...flags, cluster: args.name ?? flags.cluster })
-    const entry = kube.config.getCurrentCluster()
-    // The prefix keeps a merge from touching an entry that the user made.
-    const names = { cluster: `metalman-${cluster?.metadata.name ?? entry?.name}`, user: flags.user ?? 'admin' }
     if (flags['dry-run']) {
-      this.note(`would issue a certificate for ${names.user} at ${kube.server}${path ? `, into ${path}` : ''}`)
+      this.note(
+        `would issue a certificate for ${flags.user ?? 'admin'} at ${kube.server}${path ? `, into ${path}` : ''}`,
+      )
       return this.result(flags, { output: path, server: kube.server })
     }
 
-    await using store = cluster && isCreatedHere(cluster) ? await openStoreOf(flags) : undefined
-    const pair = await (store && cluster ? signWithOwnCa(store, cluster, request) : signThroughApi(kube, request))
-    const address = { server: kube.server, ca: ownCa(kube), tlsServerName: entry?.tlsServerName }
-    const user = { 'client-certificate-data': btoa(pair.certificate), 'client-key-data': btoa(pair.key) }
-    const config = kubeconfigFor(address, names, user)
+    await using store = cluster && (await openStoreOf(flags))
+    const { config, expiresAt } = await issueKubeconfig({ kube, store, cluster }, request)
     if (path === undefined) return this.result(flags, config, () => kubernetesYaml(config))
 
     await (flags.merge ? mergeKubeconfig(path, config) : writeAtomically(path, kubernetesYaml(config)))
-    const summary = { output: path, server: kube.server, context: config['current-context'], expiresAt: expiryOf(pair) }
-    this.result(flags, summary, () => `context ${summary.context} written to ${path}, valid until ${summary.expiresAt}`)
+    const summary = { output: path, server: kube.server, context: config['current-context'], expiresAt }
+    this.result(flags, summary, () => `context ${summary.context} written to ${path}, valid until ${expiresAt}`)
   }
 }
