@@ -11,7 +11,7 @@ export interface BootRequest {
   persistent: boolean | 'if-possible'
   /** For `http`. Without it the firmware takes the URL from DHCP. */
   httpUri?: string
-  /** For `http`: the card and its static address, so that the firmware needs no DHCP. */
+  /** For `http`: the NIC and its static address, so that the firmware needs no DHCP. */
   lease?: BootNic
 }
 
@@ -38,7 +38,7 @@ export interface Hardware {
   firmware: { bios?: string; bmc?: string }
   cpu: { count?: number; model?: string }
   memoryBytes?: number
-  /** Cards that can netboot, each MAC once, in the BMC's order. */
+  /** NICs that can netboot, each MAC once, in the BMC's order. */
   nics: { mac: string; name?: string; linkUp?: boolean; speedMbps?: number }[]
   drives: { name?: string; model?: string; serial?: string; bytes?: number; media?: string; protocol?: string }[]
   /** Parts that could not be read. */

@@ -1,8 +1,10 @@
 // One action on the BMCs of many machines.
+import pLimit from 'p-limit'
 import { bmcKey } from '../api/bmc-address.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { formatDuration } from '../common/duration.ts'
-import { errorCode, OperatorError, TimeoutError } from '../common/errors.ts'
+import { hasCode, OperatorError, TimeoutError } from '../common/errors.ts'
+import { timeLimit } from '../common/wait.ts'
 import type { Store } from '../store/store.ts'
 import type { Bmc } from './bmc.ts'
 import { bmcPasswordOf, bmcSpecOf, openMachineBmc } from './open.ts'
@@ -11,13 +13,13 @@ export type BmcResult<T> = { name: string; value: T } | { name: string; error: u
 
 export type BmcAction<T> = (
   bmc: Bmc,
-  turn: { machine: Machine; signal: AbortSignal; warn: (message: string) => void },
+  context: { machine: Machine; signal: AbortSignal; warn: (message: string) => void },
 ) => Promise<T>
 
 export interface EachBmcOptions<T> {
   /** How many BMCs are worked on at once. */
   concurrency: number
-  /** For each machine, from the start of its turn. */
+  /** For each machine, from when its action starts. */
   timeoutMs: number
   signal: AbortSignal
   warn: (message: string, name: string) => void
@@ -25,25 +27,19 @@ export interface EachBmcOptions<T> {
   onResult?: (result: BmcResult<T>) => void
 }
 
-async function takeTurn<T>(
+async function actWithinTimeout<T>(
   store: Store,
   machine: Machine,
   { timeoutMs, ...options }: EachBmcOptions<T>,
   action: BmcAction<T>,
 ): Promise<T> {
   const { name } = machine.metadata
-  const limit = new AbortController()
-  const expire = (): void =>
-    limit.abort(new TimeoutError('bmc-timeout', `BMC of ${name} timed out after ${formatDuration(timeoutMs)}`))
-  const timer = setTimeout(expire, timeoutMs)
-  const signal = AbortSignal.any([options.signal, limit.signal])
+  const late = `BMC of ${name} timed out after ${formatDuration(timeoutMs)}`
+  using limit = timeLimit(timeoutMs, () => new TimeoutError('bmc-timeout', late), options.signal)
+  const { signal } = limit
   const warn = (message: string): void => options.warn(message, name)
-  try {
-    await using bmc = await openMachineBmc(store, machine, { signal, warn })
-    return await action(bmc, { machine, signal, warn })
-  } finally {
-    clearTimeout(timer)
-  }
+  await using bmc = await openMachineBmc(store, machine, { signal, warn })
+  return await action(bmc, { machine, signal, warn })
 }
 
 function groupByBmc(machines: Machine[]): Machine[][] {
@@ -74,28 +70,23 @@ export async function onEachBmc<T>(
         hint: 'it was not tried again, since that could lock the account',
       })
     }
-    return takeTurn(store, machine, options, action).catch((error: unknown) => {
-      if (errorCode(error) === 'bmc-unauthorized') refused.set(login, name)
+    return actWithinTimeout(store, machine, options, action).catch((error: unknown) => {
+      if (hasCode(error, 'bmc-unauthorized')) refused.set(login, name)
       throw error
     })
   }
 
-  const groups = groupByBmc(machines)
-  const waiting = groups.values()
-  async function work(): Promise<void> {
-    for (const group of waiting) {
-      const refused = new Map<string, string>()
-      for (const machine of group) {
-        const { name } = machine.metadata
-        const result = await attempt(machine, refused).then(
-          (value) => ({ name, value }),
-          (error: unknown) => ({ name, error }),
-        )
-        results.set(machine, result)
-        options.onResult?.(result)
-      }
+  await pLimit(options.concurrency).map(groupByBmc(machines), async (group) => {
+    const refused = new Map<string, string>()
+    for (const machine of group) {
+      const { name } = machine.metadata
+      const result = await attempt(machine, refused).then(
+        (value) => ({ name, value }),
+        (error: unknown) => ({ name, error }),
+      )
+      results.set(machine, result)
+      options.onResult?.(result)
     }
-  }
-  await Promise.all(groups.slice(0, options.concurrency).map(work))
+  })
   return machines.flatMap((machine) => results.get(machine) ?? [])
 }

@@ -1,5 +1,6 @@
 import { parseBmcAddress, redfishOrigin } from '../api/bmc-address.ts'
 import type { BmcSpec, Machine } from '../api/machine-schema.ts'
+import { bmcOf } from '../api/machine.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
 import { readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
@@ -27,8 +28,10 @@ export async function openBmc(spec: Omit<BmcSpec, 'passwordRef'>, options: OpenO
 }
 
 /** Fails with `bmc-missing`. */
-export function bmcSpecOf({ metadata: { name }, spec }: Machine): BmcSpec {
-  if (spec.host.netboot.redfish) return spec.host.netboot.redfish
+export function bmcSpecOf(machine: Machine): BmcSpec {
+  const spec = bmcOf(machine)
+  if (spec) return spec
+  const { name } = machine.metadata
   throw new OperatorError('bmc-missing', `machine "${name}" has no BMC`, {
     hint: `add one with "metalman machine update ${name} --bmc URL --bmc-username USER --bmc-password-stdin"`,
   })

@@ -2,6 +2,7 @@
 import { redfishOrigin } from '../api/bmc-address.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
+import { sleep } from '../common/wait.ts'
 import { modify, retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 
@@ -63,7 +64,7 @@ async function pinIfFirst(store: Store, sighting: Sighting): Promise<string | un
   let batch = batches.get(store)
   if (!batch) {
     const sightings: Sighting[] = []
-    const verdicts = new Promise((resolve) => setTimeout(resolve, GATHER_MS)).then(() => {
+    const verdicts = sleep(GATHER_MS).then(() => {
       batches.delete(store)
       return retryOnConflict(() => commitFirstPins(store, sightings))
     })

@@ -1,9 +1,8 @@
 // Power changes that succeed when the state was seen, not when the BMC said yes.
-import { setTimeout as sleep } from 'node:timers/promises'
-import { unlessAborted } from '../common/abort.ts'
 import { formatDuration } from '../common/duration.ts'
-import { errorCode, errorMessage, OperatorError, TimeoutError } from '../common/errors.ts'
-import { type Bmc, FINAL_BMC_ERRORS, type SettledPower } from './bmc.ts'
+import { errorMessage, hasCode, isFinal, OperatorError, TimeoutError } from '../common/errors.ts'
+import { backoffMs, sleep, timeLimit, unlessAborted, untilStopped } from '../common/wait.ts'
+import type { Bmc, SettledPower } from './bmc.ts'
 
 const FIRST_POLL_MS = 100
 const SLOWEST_POLL_MS = 2000
@@ -21,11 +20,11 @@ export interface PowerOffOptions extends WaitOptions {
 }
 
 function isRefusal(error: unknown): boolean {
-  return ['bmc-unsupported', 'bmc-refused', 'bmc-task-failed'].includes(errorCode(error) ?? '')
+  return hasCode(error, 'bmc-unsupported', 'bmc-refused', 'bmc-task-failed')
 }
 
 function isPassing(error: unknown): boolean {
-  return error instanceof OperatorError && !FINAL_BMC_ERRORS.has(error.code)
+  return error instanceof OperatorError && !isFinal(error)
 }
 
 /**
@@ -35,7 +34,7 @@ function isPassing(error: unknown): boolean {
 export async function waitForPower(bmc: Bmc, wanted: SettledPower, options: WaitOptions): Promise<void> {
   const { signal, pollMs = SLOWEST_POLL_MS } = options
   let lastSeen = 'it was never read'
-  for (let pause = FIRST_POLL_MS; !signal.aborted; pause *= 1.5) {
+  for (let readings = 1; !signal.aborted; readings++) {
     try {
       // The BMC obeys only the signal that it was opened with, and a slow answer must not outlast a shorter wait.
       const state = await unlessAborted(bmc.powerState(), signal)
@@ -46,7 +45,7 @@ export async function waitForPower(bmc: Bmc, wanted: SettledPower, options: Wait
       if (!isPassing(error)) throw error
       lastSeen = errorMessage(error)
     }
-    await sleep(Math.min(pause, pollMs), undefined, { signal }).catch(() => undefined)
+    await untilStopped(signal, () => sleep(backoffMs({ firstMs: FIRST_POLL_MS, longestMs: pollMs }, readings), signal))
   }
   const reason: unknown = signal.reason
   if (!(reason instanceof TimeoutError)) throw reason
@@ -65,9 +64,9 @@ export async function powerOn(bmc: Bmc, options: WaitOptions): Promise<void> {
 /** Resolves to why the system is not off, or to undefined once it is. */
 async function awaitShutdown(bmc: Bmc, request: Promise<void>, options: PowerOffOptions): Promise<string | undefined> {
   const { gracePeriodMs = 0 } = options
-  const grace = new AbortController()
-  const timer = setTimeout(() => grace.abort(), gracePeriodMs)
-  const signal = AbortSignal.any([options.signal, grace.signal])
+  const late = new Error(`the system did not shut down within ${formatDuration(gracePeriodMs)}`)
+  using grace = timeLimit(gracePeriodMs, () => late, options.signal)
+  const { signal } = grace
   try {
     await unlessAborted(request, signal).catch((error: unknown) => {
       // A request whose answer was lost may have arrived, so the system still gets its time.
@@ -76,14 +75,8 @@ async function awaitShutdown(bmc: Bmc, request: Promise<void>, options: PowerOff
     await waitForPower(bmc, 'Off', { ...options, signal })
     return undefined
   } catch (error) {
-    if (options.signal.aborted) throw error
-    if (grace.signal.aborted && error === grace.signal.reason) {
-      return `the system did not shut down within ${formatDuration(gracePeriodMs)}`
-    }
-    if (isRefusal(error)) return errorMessage(error)
-    throw error
-  } finally {
-    clearTimeout(timer)
+    if (options.signal.aborted || (error !== late && !isRefusal(error))) throw error
+    return errorMessage(error)
   }
 }
 

@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto'
+import { createReadStream } from 'node:fs'
 import { type FileHandle, open, readFile, stat } from 'node:fs/promises'
 import { errorCode, OperatorError } from '../common/errors.ts'
 
@@ -38,4 +40,15 @@ export async function flush(path: string): Promise<void> {
 /** Padded with zeros past the end of the file. */
 export async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
   return (await file.read(Buffer.alloc(length), 0, length, position)).buffer
+}
+
+/** In hex. `onBytes` is told how much has been read, and may throw to end the reading. */
+export async function hashFile(path: string, algorithm = 'sha256', onBytes?: (bytes: number) => void): Promise<string> {
+  const hash = createHash(algorithm)
+  const input = createReadStream(path, { highWaterMark: 2 ** 20 })
+  for await (const chunk of input) {
+    onBytes?.(input.bytesRead)
+    hash.update(chunk as Buffer)
+  }
+  return hash.digest('hex')
 }

@@ -1,5 +1,6 @@
 import { dirname } from 'node:path'
 import type { Architecture, Machine } from '../api/machine-schema.ts'
+import { netbootOf } from '../api/machine.ts'
 import { type ImageCache, type ImageKind, measure, type ReferenceRecord, removeAll } from './cache.ts'
 import { formatSystemReference, parseSystemReference, showSystemReference } from './systems/reference.ts'
 
@@ -44,9 +45,11 @@ function meaningsIfValid(text: string | undefined): string[] {
 /** By reference and by digest. The architecture plays no part: when in doubt, an image is kept. */
 function machinesByImage(machines: Machine[]): Map<string, string[]> {
   const users = new Map<string, string[]>()
-  for (const { metadata, spec, status } of machines) {
-    const { image, netbootImage } = spec.host.netboot
-    const install = ['Done', 'Failed'].includes(status?.install?.stage ?? '') ? undefined : status?.install
+  for (const machine of machines) {
+    const { metadata, status } = machine
+    const { image, netbootImage } = netbootOf(machine)
+    const install =
+      status?.install?.stage === 'Done' || status?.install?.stage === 'Failed' ? undefined : status?.install
     const named = [image, netbootImage, install?.netbootImage].flatMap(meaningsIfValid)
     for (const key of new Set([...named, ...(install ? [install.system.id] : [])])) {
       if (!users.has(key)) users.set(key, [])

@@ -40,10 +40,8 @@ export class ImageKeeper implements AsyncDisposable {
 
   constructor({ cacheDir, report, readSecret, timing }: ImageKeeperOptions) {
     const cache = new ImageCache(cacheDir)
-    // Apart, so that a layout on the local disk never waits for a registry.
-    const turns = { registry: pLimit(PARALLEL_PULLS), oci: pLimit(PARALLEL_PULLS) }
-    const inTurn: KeeperContext['inTurn'] = (kind, pull) => turns[kind](pull)
-    this.#context = { cache, report, readSecret, timing: { ...TIMING, ...timing }, inTurn }
+    const pullSlots = { registry: pLimit(PARALLEL_PULLS), oci: pLimit(PARALLEL_PULLS) }
+    this.#context = { cache, report, readSecret, timing: { ...TIMING, ...timing }, pullSlots }
     this.#track(cache.clearLeftovers())
   }
 

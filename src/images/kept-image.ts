@@ -1,9 +1,11 @@
 import { stat } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { isDeepStrictEqual } from 'node:util'
+import type { LimitFunction } from 'p-limit'
 import type { Architecture } from '../api/machine-schema.ts'
 import { describeError } from '../common/errors.ts'
 import type { Level, Report } from '../common/report.ts'
+import { backoffMs } from '../common/wait.ts'
 import type { ImageCache } from './cache.ts'
 import { openDirectoryImage } from './directory.ts'
 import type { NetbootMetadata } from './metadata.ts'
@@ -31,8 +33,8 @@ export interface KeeperContext {
   report: Report
   readSecret: ReadSecret
   timing: Timing
-  /** Runs a pull once it is its turn. */
-  inTurn<T>(kind: 'registry' | 'oci', pull: () => Promise<T>): Promise<T>
+  /** Apart, so that a layout on the local disk never waits for a registry. */
+  pullSlots: Record<'registry' | 'oci', LimitFunction>
 }
 
 const PROGRESS_MS = 5000
@@ -77,7 +79,7 @@ export class KeptImage {
     return this.#finished
   }
 
-  /** False once stopped. */
+  /** False once stopped. The timer is unref'd, so that it keeps no process alive. */
   #pause(): Promise<boolean> {
     return sleep(this.#context.timing.checkMs, true, { signal: this.#stopper.signal, ref: false }).catch(() => false)
   }
@@ -170,7 +172,7 @@ export class KeptImage {
     this.#dueAt = Infinity
     let pauseMs = kind === 'oci' ? CHECKS_PER_LAYOUT_READ * timing.checkMs : timing.refreshMs
     try {
-      const image = await this.#context.inTurn(kind, async () => {
+      const image = await this.#context.pullSlots[kind](async () => {
         signal.throwIfAborted()
         const secrets = kind === 'oci' ? [] : await readPullSecrets([...this.secrets.values()], readSecret)
         return pullImage(cache, request, { secrets, signal, onProgress, rejected: this.#rejected })
@@ -182,7 +184,7 @@ export class KeptImage {
       this.#failures = 0
       this.#lastFailure = undefined
     } catch (error) {
-      pauseMs = Math.min(timing.checkMs * 2 ** this.#failures++, timing.longestRetryMs)
+      pauseMs = backoffMs({ firstMs: timing.checkMs, longestMs: timing.longestRetryMs }, ++this.#failures)
       this.#fail(error)
     }
     this.#dueAt = Math.min(this.#dueAt, performance.now() + pauseMs)

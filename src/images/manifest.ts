@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto'
-import { createReadStream } from 'node:fs'
 import type { Architecture } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
 import { isObject, type JsonObject, parseObject, textField } from '../common/json.ts'
+import { hashFile } from './files.ts'
 import { invalidImage, LIMITS } from './limits.ts'
 import { DIGEST } from './reference.ts'
 
@@ -61,10 +61,12 @@ export function verifyBytes(bytes: Buffer, expected: Expected): Buffer {
 }
 
 export async function verifyFile(path: string, expected: Expected, signal: AbortSignal | undefined): Promise<void> {
-  const hash = createHash(expected.digest.slice(0, 6))
-  const stream = createReadStream(path, { signal, highWaterMark: 2 ** 20 })
-  for await (const chunk of stream) hash.update(chunk as Buffer)
-  check(expected, hash.digest('hex'), stream.bytesRead)
+  let size = 0
+  const hex = await hashFile(path, expected.digest.slice(0, 6), (bytes) => {
+    signal?.throwIfAborted()
+    size = bytes
+  })
+  check(expected, hex, size)
 }
 
 function parseDescriptor(value: unknown): Descriptor {

@@ -3,7 +3,7 @@ import { join } from 'node:path'
 import type { Architecture } from '../api/machine-schema.ts'
 import { keyOf } from '../api/resource.ts'
 import type { Secret } from '../api/secret-schema.ts'
-import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
+import { errorCode, errorMessage, hasCode, InputError, OperatorError } from '../common/errors.ts'
 import { parseObject, textField } from '../common/json.ts'
 import type { HttpOptions } from '../net/http/client.ts'
 import { type CachedImage, type ImageCache, removeAll } from './cache.ts'
@@ -103,7 +103,7 @@ async function fetchInto(
     const warnings = await unpackLayers(layers, { scratch, destination: join(tree, 'disk') }, { signal, onBytes })
     await cache.add(manifest.digest, tree, { builtFor: textField(config, 'architecture')?.slice(0, 32), warnings })
   } catch (error) {
-    if (errorCode(error) === 'invalid-image') options.rejected?.set(manifest.digest, error)
+    if (hasCode(error, 'invalid-image')) options.rejected?.set(manifest.digest, error)
     throw error
   } finally {
     await removeAll(work)

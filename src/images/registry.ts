@@ -1,5 +1,5 @@
 import type { Secret } from '../api/secret-schema.ts'
-import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
+import { errorMessage, hasCode, OperatorError } from '../common/errors.ts'
 import { parseObject, textField } from '../common/json.ts'
 import { HttpClient, type HttpOptions, type HttpRequest, type HttpResponse } from '../net/http/client.ts'
 import { downloadFile, readBody, statusError, withRetries } from '../net/http/download.ts'
@@ -137,7 +137,7 @@ export class RegistrySource implements ImageSource {
       return await sendTo(secure)
     } catch (error) {
       // A bad certificate is never a reason to do without TLS.
-      const lacksTls = ['not-tls', 'unreachable', 'stalled'].includes(errorCode(error) ?? '')
+      const lacksTls = hasCode(error, 'not-tls', 'unreachable', 'stalled')
       if (!lacksTls || !isLocalHost(new URL(secure))) throw error
       return sendTo(`http://${registry}`)
     }

@@ -2,6 +2,7 @@ import { createHash, randomUUID } from 'node:crypto'
 import { mkdir, readdir, readFile, readlink, rename, rm, stat, utimes, writeFile } from 'node:fs/promises'
 import { hostname } from 'node:os'
 import { join } from 'node:path'
+import pLimit from 'p-limit'
 import { errorCode } from '../common/errors.ts'
 import { ifPresent } from './files.ts'
 
@@ -69,7 +70,7 @@ export class Workspace implements AsyncDisposable {
   readonly #path: Promise<string>
   readonly #holds = new Set<{ name: string }>()
   #heartbeat: NodeJS.Timeout | undefined
-  #writing: Promise<unknown> = Promise.resolve()
+  readonly #lock = pLimit(1)
   #closed = false
 
   constructor(parent: string) {
@@ -110,12 +111,12 @@ export class Workspace implements AsyncDisposable {
       await rename(`${path}.new`, path)
     }
     // Cached images must be served even when nothing can be written; the next heartbeat tries again.
-    await (this.#writing = this.#writing.then(write).catch(() => {}))
+    await this.#lock(write).catch(() => {})
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     this.#closed = true
-    await this.#writing
+    await this.#lock(() => {})
     clearInterval(this.#heartbeat)
     if (this.#heartbeat) await rm(await this.#path, { recursive: true, force: true })
   }

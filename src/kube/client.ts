@@ -2,7 +2,8 @@
 // know from every object that is written back.
 import type { Agent } from 'node:https'
 import type * as Api from '@kubernetes/client-node'
-import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
+import { errorMessage, hasCode, InputError, OperatorError } from '../common/errors.ts'
+import { timeLimit } from '../common/wait.ts'
 import { notReady, refusal, unreachable } from './errors.ts'
 import type { KubeObject } from './objects.ts'
 
@@ -28,6 +29,7 @@ export interface RequestOptions {
 interface Answer {
   status: number
   text: string
+  retryAfter: string | undefined
 }
 
 /** It costs 25 Node start-ups, so nothing imports it at the top. */
@@ -62,7 +64,7 @@ export class Kube {
       // It may have got ready between the two requests.
       if (status === 200) answer = await this.#send(method, path, options)
     }
-    if (answer.status >= 300) throw refusal(this.server, answer.status, answer.text)
+    if (answer.status >= 300) throw refusal(this.server, answer.status, answer.text, answer.retryAfter)
     return answer.text
   }
 
@@ -78,23 +80,21 @@ export class Kube {
       request.setBody(JSON.stringify(body))
     }
     await this.#authenticate(request)
-    const deadline = new AbortController()
-    const timer = setTimeout(() => deadline.abort(), timeoutMs)
-    const abort = (): void => deadline.abort()
     signal?.throwIfAborted()
-    signal?.addEventListener('abort', abort)
-    request.setSignal(deadline.signal)
+    using limit = timeLimit(timeoutMs, () => new Error(`no answer within ${timeoutMs / 1000}s`), signal)
+    request.setSignal(limit.signal)
     try {
       const response = await new IsomorphicFetchHttpLibrary().send(request).toPromise()
-      return { status: response.httpStatusCode, text: await response.body.text() }
+      return {
+        status: response.httpStatusCode,
+        text: await response.body.text(),
+        retryAfter: response.headers['retry-after'],
+      }
     } catch (error) {
       signal?.throwIfAborted()
       // The other idle connections lead to the same dead server.
       this.#kept = undefined
-      throw unreachable(this.server, deadline.signal.aborted ? `no answer within ${timeoutMs / 1000}s` : error)
-    } finally {
-      clearTimeout(timer)
-      signal?.removeEventListener('abort', abort)
+      throw unreachable(this.server, limit.signal.reason ?? error)
     }
   }
 
@@ -179,7 +179,7 @@ async function unlessMissing<T>(answer: Promise<T>): Promise<T | undefined> {
   try {
     return await answer
   } catch (error) {
-    if (errorCode(error) === 'kube-not-found') return undefined
+    if (hasCode(error, 'kube-not-found')) return undefined
     throw error
   }
 }

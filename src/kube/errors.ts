@@ -3,6 +3,9 @@ import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
 import { parseObject, textField } from '../common/json.ts'
 
 const MAX_MESSAGE_LENGTH = 2000
+const LONGEST_RETRY_AFTER_SECONDS = 60
+/** etcd, gRPC and validation each refuse a large object under a status that says nothing of size. */
+const TOO_LARGE = /too large|larger than max|Too long: may not be more than \d{7} bytes/i
 
 const REFUSALS: Record<number, { code: ErrorCode; hint?: string }> = {
   401: { code: 'kube-unauthorized', hint: 'the credential is wrong or has expired; give a current kubeconfig' },
@@ -16,15 +19,21 @@ const REFUSALS: Record<number, { code: ErrorCode; hint?: string }> = {
 }
 
 /** An answer that is no success. Callers test its code. */
-export function refusal(server: string, status: number, body: string): OperatorError {
+export function refusal(server: string, status: number, body: string, retryAfter?: string): OperatorError {
   const answer = parseObject(body)
   const { code, hint } = REFUSALS[status] ?? { code: status >= 500 ? 'kube-unavailable' : 'kube-refused' }
   const message = (textField(answer, 'message') ?? `status ${status}`).slice(0, MAX_MESSAGE_LENGTH)
   const exists = textField(answer, 'reason') === 'AlreadyExists'
+  const seconds = Math.min(Number(retryAfter), LONGEST_RETRY_AFTER_SECONDS)
   return new OperatorError(exists ? 'kube-already-exists' : code, `the API at ${server} answered: ${message}`, {
     hint,
     cause: answer,
+    retryAfterMs: seconds > 0 ? seconds * 1000 : undefined,
   })
+}
+
+export function isTooLarge({ code, cause }: OperatorError): boolean {
+  return code === 'kube-too-large' || TOO_LARGE.test(errorMessage(cause))
 }
 
 /** A refusal by a server that does not call itself ready. */

@@ -1,5 +1,6 @@
 import { PassThrough, type Readable, type Writable } from 'node:stream'
 import { errorMessage, OperatorError } from '../common/errors.ts'
+import { timeLimit, unlessAborted } from '../common/wait.ts'
 import { type Kube, loadClientLibrary } from './client.ts'
 
 const EXEC_TIMEOUT_MS = 60_000
@@ -28,12 +29,11 @@ export async function execInPod(
   const output = { stdout: '', stderr: '' }
   const sink = (name: keyof typeof output): PassThrough =>
     new PassThrough({ encoding: 'utf8' }).on('data', (text: string) => (output[name] += text))
-  let timer: NodeJS.Timeout | undefined
+  using limit = timeLimit(EXEC_TIMEOUT_MS, () => new Error(`no answer within ${EXEC_TIMEOUT_MS / 1000}s`))
   let opened: Promise<{ close(): void; once(event: 'close', listener: () => void): unknown }> | undefined
   try {
-    const succeeded = await new Promise<boolean>((resolve, reject) => {
-      timer = setTimeout(() => reject(new Error(`no answer within ${EXEC_TIMEOUT_MS / 1000}s`)), EXEC_TIMEOUT_MS)
-      // A turn later, when the streams have passed on what came before.
+    const ended = new Promise<boolean>((resolve, reject) => {
+      // One tick later, when the streams have passed on what came before.
       const onEnd = ({ status }: { status?: string }): unknown => setImmediate(resolve, status === 'Success')
       const exec = new Exec(kube.config)
       opened = exec.exec(
@@ -50,7 +50,7 @@ export async function execInPod(
       const onClose = (): unknown => setImmediate(reject, new Error('the connection was closed'))
       opened.then((socket) => socket.once('close', onClose), reject)
     })
-    return { succeeded, ...output }
+    return { succeeded: await unlessAborted(ended, limit.signal), ...output }
   } catch (cause) {
     if (errorMessage(cause).endsWith('response: 403')) {
       // Fails as unavailable if the server only refused because it is starting.
@@ -61,7 +61,6 @@ export async function execInPod(
     }
     throw new OperatorError('kube-exec-failed', `cannot run a command in pod ${pod}: ${errorMessage(cause)}`)
   } finally {
-    clearTimeout(timer)
     opened?.then((socket) => socket.close()).catch(() => undefined)
   }
 }

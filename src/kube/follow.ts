@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises'
-import { errorCode } from '../common/errors.ts'
+import { hasCode, isFrom } from '../common/errors.ts'
+import { backoffMs, sleep, timeLimit, unlessAborted, untilStopped } from '../common/wait.ts'
 import { type Kube, loadClientLibrary, type Query } from './client.ts'
 import { refusal, unreachable } from './errors.ts'
 import type { KubeObject } from './objects.ts'
@@ -7,8 +7,7 @@ import type { KubeObject } from './objects.ts'
 /** The server ends a watch after this; one that outlives it has lost its connection unnoticed. */
 const WATCH_SECONDS = 60
 const WATCH_GRACE_MS = 10_000
-const FIRST_PAUSE_MS = 250
-const LONGEST_PAUSE_MS = 5000
+const BACKOFF = { firstMs: 250, longestMs: 5000 }
 
 export interface Follower<T> {
   /** For `delete`, the last state that is known. */
@@ -37,35 +36,25 @@ async function watchOnce<T>(
   on: OnChange<T>,
 ): Promise<void> {
   const { Watch } = await loadClientLibrary()
-  let stop = (): void => {}
-  let timer: NodeJS.Timeout | undefined
+  signal.throwIfAborted()
+  const silence = (): Error => unreachable(kube.server, 'it went silent')
+  using limit = timeLimit(WATCH_SECONDS * 1000 + WATCH_GRACE_MS, silence, signal)
   let opened: Promise<AbortController> | undefined
-  try {
-    await new Promise<void>((resolve, reject) => {
-      signal.throwIfAborted()
-      signal.addEventListener('abort', (stop = () => resolve()))
-      timer = setTimeout(
-        () => reject(unreachable(kube.server, 'it went silent')),
-        WATCH_SECONDS * 1000 + WATCH_GRACE_MS,
-      )
-      const onEvent = (type: string, object: T & { code?: number }): void => {
-        if (signal.aborted) return
-        if (type === 'ERROR') return reject(refusal(kube.server, object.code ?? 500, JSON.stringify(object)))
-        on(type, object)
-      }
-      const onEnd = (error?: { statusCode?: number }): void => {
-        if (!error) return resolve()
-        reject(error.statusCode ? refusal(kube.server, error.statusCode, '') : unreachable(kube.server, error))
-      }
-      const parameters = { ...query, allowWatchBookmarks: true, timeoutSeconds: WATCH_SECONDS }
-      opened = new Watch(kube.config).watch(path, parameters, onEvent, onEnd)
-      opened.catch(reject)
-    })
-  } finally {
-    clearTimeout(timer)
-    signal.removeEventListener('abort', stop)
-    opened?.then((watch) => watch.abort()).catch(() => undefined)
-  }
+  const ended = new Promise<void>((resolve, reject) => {
+    const onEvent = (type: string, object: T & { code?: number }): void => {
+      if (signal.aborted) return
+      if (type === 'ERROR') return reject(refusal(kube.server, object.code ?? 500, JSON.stringify(object)))
+      on(type, object)
+    }
+    const onEnd = (error?: { statusCode?: number }): void => {
+      if (!error) return resolve()
+      reject(error.statusCode ? refusal(kube.server, error.statusCode, '') : unreachable(kube.server, error))
+    }
+    const parameters = { ...query, allowWatchBookmarks: true, timeoutSeconds: WATCH_SECONDS }
+    opened = new Watch(kube.config).watch(path, parameters, onEvent, onEnd)
+    opened.catch(reject)
+  })
+  await unlessAborted(ended, limit.signal).finally(() => void opened?.then((watch) => watch.abort()).catch(() => {}))
 }
 
 /**
@@ -103,8 +92,8 @@ export function followObjects<T extends KubeObject>(
   }
 
   async function run(): Promise<void> {
-    let pauseMs = FIRST_PAUSE_MS
-    while (!signal.aborted) {
+    for (let failures = 0; ;) {
+      let askedMs: number | undefined
       try {
         const kube = await connect()
         if (resourceVersion === undefined) await relist(kube)
@@ -112,17 +101,18 @@ export function followObjects<T extends KubeObject>(
           resourceVersion = object.metadata?.resourceVersion
           if (type !== 'BOOKMARK') deliver(type === 'DELETED' ? 'delete' : 'put', trim(object))
         })
-        pauseMs = FIRST_PAUSE_MS
+        failures = 0
       } catch (error) {
         // After any failure, since an API that was restored from a backup knows nothing of our version.
         resourceVersion = undefined
-        if (!signal.aborted && errorCode(error) !== 'kube-expired') follower.onHealth?.(error)
-        pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)
+        if (!signal.aborted && !hasCode(error, 'kube-expired')) follower.onHealth?.(error)
+        failures++
+        if (isFrom(error, 'kube')) askedMs = error.retryAfterMs
       }
-      await sleep(pauseMs * (0.5 + Math.random() / 2), undefined, { signal }).catch(() => undefined)
+      await sleep(askedMs ?? backoffMs(BACKOFF, failures + 1), signal)
     }
   }
 
-  void run()
+  void untilStopped(signal, run)
   return { [Symbol.dispose]: () => abort.abort() }
 }

@@ -3,8 +3,8 @@ import { once } from 'node:events'
 import { open } from 'node:fs/promises'
 import { connect, createServer, type Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { OperatorError } from '../common/errors.ts'
+import { sleep } from '../common/wait.ts'
 import type { MachineFiles } from './record.ts'
 
 /** A viewer that falls this far behind is dropped, so that it never holds the guest up. */

@@ -2,9 +2,9 @@
 import { spawn } from 'node:child_process'
 import { closeSync, openSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { OperatorError, TimeoutError } from '../common/errors.ts'
 import { packagePath } from '../common/package-files.ts'
+import { poll } from '../common/wait.ts'
 import { recordProcess, runningProcess } from './processes.ts'
 import { type Lab, labFiles } from './record.ts'
 
@@ -34,17 +34,16 @@ async function startDaemon({ name, launcher, args, pidFile, logFile }: Daemon, s
   let spawnFault = ''
   child.on('error', (error) => (spawnFault = error.message)).unref()
 
-  for (const deadline = Date.now() + START_SECONDS * 1000; Date.now() < deadline; await sleep(POLL_MS)) {
-    signal.throwIfAborted()
+  const isReady = await poll({ everyMs: POLL_MS, limitMs: START_SECONDS * 1000, signal }, async () => {
     const hasEnded = runningProcess(pidFile) === undefined
     const lines = (await readFile(logFile, 'utf8')).trim().split('\n')
     if (hasEnded) {
       const cause = spawnFault || lines.slice(-LINES_SHOWN).join('\n  ')
       throw new OperatorError('lab-failed', `the lab's ${name} did not start:\n  ${cause}`)
     }
-    if (lines.includes('ready')) return
-  }
-  throw new TimeoutError('lab-timeout', `the lab's ${name} was not ready after ${START_SECONDS} seconds`)
+    return lines.includes('ready')
+  })
+  if (!isReady) throw new TimeoutError('lab-timeout', `the lab's ${name} was not ready after ${START_SECONDS} seconds`)
 }
 
 export function startSupervisor(stateDir: string, signal: AbortSignal): Promise<void> {

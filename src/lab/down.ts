@@ -1,5 +1,6 @@
 import { rm } from 'node:fs/promises'
 import type { Machine } from '../api/machine-schema.ts'
+import { macsOf } from '../api/machine.ts'
 import { operationSite } from '../api/operation.ts'
 import type { Resource } from '../api/resource.ts'
 import { forgetMachines } from '../inventory/delete.ts'
@@ -10,12 +11,10 @@ import { disconnectHost } from './network.ts'
 import { stopProcess } from './processes.ts'
 import { type Lab, labFiles, machineFiles } from './record.ts'
 
-/** A name or a site can pass to a real server, so only its network card shows that a machine is the lab's. */
+/** A name or a site can pass to a real server, so only its NIC shows that a machine is the lab's. */
 export async function machinesOfLab(store: Store, lab: Lab): Promise<Machine[]> {
   const macs = new Set(lab.machines.map(({ mac }) => mac))
-  return (await store.list('Machine')).filter(({ spec }) =>
-    spec.host.netboot.dhcpLeases.some(({ mac }) => macs.has(mac)),
-  )
+  return (await store.list('Machine')).filter((machine) => macsOf(machine).some((mac) => macs.has(mac)))
 }
 
 async function forget(store: Store, lab: Lab): Promise<void> {

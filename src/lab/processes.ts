@@ -1,11 +1,10 @@
 // Processes that outlive the command that started them, each remembered in a file.
 import { writeFileSync } from 'node:fs'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { errorCode, OperatorError } from '../common/errors.ts'
 import { identityOf, readIfThere } from '../common/process-identity.ts'
+import { poll } from '../common/wait.ts'
 
-const STOP_GRACE_MS = 10_000
-const POLL_MS = 25
+const UNTIL_GONE = { everyMs: 25, limitMs: 10_000 }
 
 /** Synchronous, so that nothing comes between starting a process and remembering it. */
 export function recordProcess(file: string, pid: number | undefined): void {
@@ -29,8 +28,7 @@ export async function stopProcess(file: string): Promise<void> {
     } catch (error) {
       if (errorCode(error) !== 'ESRCH') throw error
     }
-    const deadline = Date.now() + STOP_GRACE_MS
-    while (runningProcess(file) !== undefined && Date.now() < deadline) await sleep(POLL_MS)
+    await poll(UNTIL_GONE, () => runningProcess(file) === undefined)
   }
   const pid = runningProcess(file)
   if (pid === undefined) return

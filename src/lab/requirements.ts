@@ -18,7 +18,7 @@ interface Requirement {
   fedora: string
 }
 
-export interface Host {
+export interface HostEnvironment {
   path: string
   isRoot: boolean
   exists: (file: string) => boolean
@@ -63,7 +63,7 @@ const FIRMWARE: Record<string, Requirement> = {
   },
 }
 
-function thisHost(): Host {
+function thisHost(): HostEnvironment {
   return { path: process.env.PATH ?? '', isRoot: process.getuid?.() === 0, exists: existsSync }
 }
 

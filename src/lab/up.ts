@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs'
 import { copyFile, mkdir, readFile, truncate, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Machine } from '../api/machine-schema.ts'
+import { bootAddressesOf } from '../api/machine.ts'
 import { writeAtomically } from '../common/atomic-write.ts'
 import { describeError, errorCode, errorMessage, OperatorError } from '../common/errors.ts'
 import { createMachine } from '../inventory/edit.ts'
@@ -48,8 +49,7 @@ export interface LabOptions {
 async function planLab(options: LabOptions, registered: Machine[]): Promise<Lab> {
   const { stateDir, hardware, toolchain } = options
   const id = randomBytes(4)
-  const leased = registered.flatMap(({ spec }) => spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? []))
-  const subnet = chooseSubnet([...(await hostNetworks()), ...leased], id.readUint8())
+  const subnet = chooseSubnet([...(await hostNetworks()), ...registered.flatMap(bootAddressesOf)], id.readUint8())
   const machines = Array.from({ length: options.machines }, (_, index): LabMachine => {
     const name = `lab-${index + 1}`
     return {

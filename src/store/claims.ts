@@ -1,3 +1,4 @@
+import { bootNicsOf } from '../api/machine.ts'
 import { type Resource, siteOf } from '../api/resource.ts'
 import { OperatorError } from '../common/errors.ts'
 
@@ -12,7 +13,7 @@ export function claimsOf(resource: Resource): Claim[] {
   if (resource.kind !== 'Machine') return []
   const site = siteOf(resource)
   const inSite = site ? ` of site ${site}` : ''
-  return resource.spec.host.netboot.dhcpLeases.flatMap(({ mac, ipv4 }) => [
+  return bootNicsOf(resource).flatMap(({ mac, ipv4 }) => [
     { id: `mac/${mac.toLowerCase()}`, description: `MAC ${mac}` },
     ...(ipv4 ? [{ id: `ipv4/${site}/${ipv4}`, description: `address ${ipv4}${inSite}` }] : []),
   ])

@@ -1,21 +1,15 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { describeResource, type Kind, type Resources } from '../api/resource.ts'
-import { errorCode, OperatorError } from '../common/errors.ts'
+import { hasCode, OperatorError } from '../common/errors.ts'
+import { type Backoff, retry } from '../common/wait.ts'
 import type { Store } from './store.ts'
 
 const MAX_ATTEMPTS = 50
-const LOST_RACE = new Set(['conflict', 'already-exists', 'not-found'])
+export const RACE_BACKOFF: Backoff = { firstMs: 2, longestMs: 100 }
 
 /** Runs `attempt`, which reads and then commits, again whenever another writer got in between the two. */
-export async function retryOnConflict<T>(attempt: () => Promise<T>): Promise<T> {
-  for (let count = 1; ; count++) {
-    try {
-      return await attempt()
-    } catch (error) {
-      if (!LOST_RACE.has(errorCode(error) ?? '') || count === MAX_ATTEMPTS) throw error
-    }
-    await sleep(Math.random() * Math.min(2 ** count, 100))
-  }
+export function retryOnConflict<T>(attempt: () => Promise<T>): Promise<T> {
+  const when = (error: unknown): boolean => hasCode(error, 'conflict', 'already-exists', 'not-found')
+  return retry({ backoff: RACE_BACKOFF, attempts: MAX_ATTEMPTS, when }, () => attempt())
 }
 
 /**

@@ -1,5 +1,5 @@
 import type { Kind, Resource, Resources } from '../api/resource.ts'
-import { errorCode } from '../common/errors.ts'
+import { isFrom } from '../common/errors.ts'
 import type { ServerEvent } from '../common/report.ts'
 
 /**
@@ -69,7 +69,7 @@ export interface Store extends AsyncDisposable {
 
 /** The store itself failed, which is no fault of the machine that was being worked on. */
 export function isStoreFailure(error: unknown): boolean {
-  return errorCode(error)?.startsWith('store-') ?? false
+  return isFrom(error, 'store')
 }
 
 /** The same store, but `check` may refuse each commit by throwing. */

@@ -1,9 +1,8 @@
 // ipmitool exits with 1 whatever went wrong, so its words are all there is to tell failures apart.
-import { OperatorError, TimeoutError } from '../../common/errors.ts'
+import { hasCode, OperatorError, TimeoutError } from '../../common/errors.ts'
 import type { BmcConnection } from '../bmc.ts'
 
 const MAX_QUOTE_LENGTH = 400
-const DECLINED = new Set(['bmc-unsupported', 'bmc-refused', 'bmc-bad-reply'])
 
 /** What `-v` prints on good runs too, while ipmitool probes for extensions that servers do not have. */
 const CHATTER = /^(Loading IANA|IANA PEN|Running Get|Discovered IPMB|Invalid completion code received|Get HPM\.x)/
@@ -75,7 +74,7 @@ export async function unlessDeclined<T, F>(
   try {
     return await attempt
   } catch (error) {
-    if (!(error instanceof OperatorError && DECLINED.has(error.code))) throw error
+    if (!hasCode(error, 'bmc-unsupported', 'bmc-refused', 'bmc-bad-reply')) throw error
     return fallback(error.message)
   }
 }

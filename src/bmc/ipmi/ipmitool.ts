@@ -1,6 +1,8 @@
 // Runs the system's ipmitool against one BMC. Each run opens and closes an IPMI session of its own.
 import { spawn } from 'node:child_process'
+import pLimit from 'p-limit'
 import { errorCode, errorMessage, InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { timeLimit } from '../../common/wait.ts'
 import type { BmcConnection } from '../bmc.ts'
 import { describeFailure, refusedSessionProposal } from './failure.ts'
 
@@ -85,17 +87,10 @@ function execute(args: string[], { label, password }: BmcConnection, signal: Abo
       child.kill('SIGINT')
       killTimer ??= setTimeout(() => child.kill('SIGKILL'), CLOSE_SESSION_MS)
     }
-    const limitTimer = setTimeout(() => {
-      failure = new TimeoutError('bmc-timeout', `${label}: ipmitool did not finish in ${RUN_LIMIT_SECONDS}s`, {
-        hint: 'try again, or restart the BMC',
-      })
-      interrupt()
-    }, RUN_LIMIT_SECONDS * 1000)
     signal.addEventListener('abort', interrupt)
 
-    child.on('error', (error) => (failure ??= startFailure(error, label)))
+    child.on('error', (error) => (failure = startFailure(error, label)))
     child.on('close', (status) => {
-      clearTimeout(limitTimer)
       clearTimeout(killTimer)
       signal.removeEventListener('abort', interrupt)
       if (signal.aborted) reject(signal.reason)
@@ -116,7 +111,11 @@ export function openIpmitool(address: IpmiAddress, connection: BmcConnection): I
   const signal = AbortSignal.any([connection.signal, disposal.signal])
   let cipherSuites = CIPHER_SUITES
   let refusedLogin: OperatorError | undefined
-  let idle: Promise<unknown> = Promise.resolve()
+  const lock = pLimit(1)
+  const late = (): TimeoutError =>
+    new TimeoutError('bmc-timeout', `${connection.label}: ipmitool did not finish in ${RUN_LIMIT_SECONDS}s`, {
+      hint: 'try again, or restart the BMC',
+    })
 
   async function runNow(command: string[]): Promise<string> {
     if (refusedLogin) throw refusedLogin
@@ -124,7 +123,8 @@ export function openIpmitool(address: IpmiAddress, connection: BmcConnection): I
     let complaint = ''
     for (const suite of cipherSuites) {
       const args = [...sessionArguments(address, connection.username, suite), ...command]
-      const { succeeded, stdout, stderr } = await execute(args, connection, signal)
+      using limit = timeLimit(RUN_LIMIT_SECONDS * 1000, late, signal)
+      const { succeeded, stdout, stderr } = await execute(args, connection, limit.signal)
       if (succeeded) {
         cipherSuites = [suite]
         return stdout
@@ -138,14 +138,10 @@ export function openIpmitool(address: IpmiAddress, connection: BmcConnection): I
   }
 
   return {
-    run(...command: string[]): Promise<string> {
-      const result = idle.then(() => runNow(command))
-      idle = result.catch(() => undefined)
-      return result
-    },
+    run: (...command) => lock(runNow, command),
     async [Symbol.asyncDispose](): Promise<void> {
       disposal.abort()
-      await idle
+      await lock(() => {})
     },
   }
 }

@@ -8,9 +8,9 @@ import type { RedfishBody, RedfishRefusal } from './service.ts'
 export interface HttpBootSettings {
   /** Empty leaves it to DHCP. */
   uri: string
-  lease: BootNic | undefined
-  /** The Id of the lease's EthernetInterface. */
-  cardId: string | undefined
+  nic: BootNic | undefined
+  /** The Id of the NIC's EthernetInterface. */
+  interfaceId: string | undefined
 }
 
 export interface BiosResult {
@@ -30,35 +30,35 @@ interface Family {
   values: (settings: HttpBootSettings) => Record<string, string | undefined>
 }
 
-const dhcpSwitch = (lease: BootNic | undefined): string | undefined => lease && (lease.ipv4 ? 'Disabled' : 'Enabled')
+const dhcpSwitch = (nic: BootNic | undefined): string | undefined => nic && (nic.ipv4 ? 'Disabled' : 'Enabled')
 
-function staticAddress(lease: BootNic | undefined, none: string): (string | undefined)[] {
-  if (!lease?.ipv4) return []
-  return [lease.ipv4, lease.subnetMask, lease.gateway ?? none, lease.dns?.find((each) => isIPv4(each)) ?? none]
+function staticAddress(nic: BootNic | undefined, none: string): (string | undefined)[] {
+  if (!nic?.ipv4) return []
+  return [nic.ipv4, nic.subnetMask, nic.gateway ?? none, nic.dns?.find((each) => isIPv4(each)) ?? none]
 }
 
 const FAMILIES: Family[] = [
   {
     uriName: 'UrlBootFile',
     addressName: 'Ipv4Address',
-    values({ uri, lease }) {
-      const [Ipv4Address, Ipv4SubnetMask, Ipv4Gateway, Ipv4PrimaryDNS] = staticAddress(lease, '0.0.0.0')
-      return { Dhcpv4: dhcpSwitch(lease), Ipv4Address, Ipv4SubnetMask, Ipv4Gateway, Ipv4PrimaryDNS, UrlBootFile: uri }
+    values({ uri, nic }) {
+      const [Ipv4Address, Ipv4SubnetMask, Ipv4Gateway, Ipv4PrimaryDNS] = staticAddress(nic, '0.0.0.0')
+      return { Dhcpv4: dhcpSwitch(nic), Ipv4Address, Ipv4SubnetMask, Ipv4Gateway, Ipv4PrimaryDNS, UrlBootFile: uri }
     },
   },
   {
     uriName: 'HttpDev1Uri',
     addressName: 'HttpDev1Ip',
-    values({ uri, lease, cardId }) {
-      const [HttpDev1Ip, HttpDev1Mask, HttpDev1Gateway, HttpDev1Dns1] = staticAddress(lease, '')
+    values({ uri, nic, interfaceId }) {
+      const [HttpDev1Ip, HttpDev1Mask, HttpDev1Gateway, HttpDev1Dns1] = staticAddress(nic, '')
       return {
         HttpDev1EnDis: 'Enabled',
-        HttpDev1Interface: cardId,
-        HttpDev1Protocol: lease && 'IPv4',
+        HttpDev1Interface: interfaceId,
+        HttpDev1Protocol: nic && 'IPv4',
         // With TLS on, the firmware refuses a plain URL.
         HttpDev1TlsMode: /^http:/i.test(uri) ? 'None' : undefined,
-        HttpDev1DhcpEnDis: dhcpSwitch(lease),
-        HttpDev1DnsDhcpEnDis: dhcpSwitch(lease),
+        HttpDev1DhcpEnDis: dhcpSwitch(nic),
+        HttpDev1DnsDhcpEnDis: dhcpSwitch(nic),
         HttpDev1Ip,
         HttpDev1Mask,
         HttpDev1Gateway,

@@ -3,15 +3,15 @@ import { setBootDevice } from './boot.ts'
 import { chooseSystem, type SystemChoice } from './choose-system.ts'
 import { inspectSystem } from './inventory.ts'
 import { readPowerState, requestPower } from './power.ts'
-import { DEFAULT_PATIENCE, type Patience, type RedfishSystem } from './refusals.ts'
+import { DEFAULT_TIMEOUTS, type Timeouts, type RedfishSystem } from './refusals.ts'
 import type { RedfishService } from './service.ts'
 
 /** Takes over the service, and disposes of it. */
-export function redfishBmc(service: RedfishService, choice: SystemChoice, patience: Patience = DEFAULT_PATIENCE): Bmc {
+export function redfishBmc(service: RedfishService, choice: SystemChoice, timeouts: Timeouts = DEFAULT_TIMEOUTS): Bmc {
   let path: string | undefined
   const system = async (): Promise<RedfishSystem> => {
     path ??= await chooseSystem(service, choice)
-    return { service, path, patience }
+    return { service, path, timeouts }
   }
   return {
     powerState: async () => readPowerState(await system()),

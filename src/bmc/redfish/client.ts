@@ -2,16 +2,16 @@
 import { setMaxListeners } from 'node:events'
 import { isIP } from 'node:net'
 import { OperatorError } from '../../common/errors.ts'
+import { hostOf } from '../../net/http/proxy.ts'
 import { linkAt } from './body.ts'
 import { patchWithEtag } from './etags.ts'
 import { LIMITS, type Limits } from './limits.ts'
 import { listMembers } from './paging.ts'
 import { type RedfishRequest, type Reply, type Send, succeeded, Wording } from './reply.ts'
-import { sendPatiently } from './retries.ts'
+import { sendWithRetries } from './retries.ts'
 import type { RedfishBody, RedfishConnection, RedfishService } from './service.ts'
 import { Session } from './session.ts'
 import { followTask } from './tasks.ts'
-import { hostOf } from './tls.ts'
 import { type ServiceContext, Transport } from './transport.ts'
 
 export { fetchFingerprint } from './tls.ts'
@@ -53,10 +53,10 @@ export function openRedfishService(connection: RedfishConnection, limits: Partia
   }
 
   async function readRoot(): Promise<RedfishBody> {
-    const open = await sendPatiently(context, (request) => transport.send(request, signal), READ_ROOT)
+    const open = await sendWithRetries(context, (request) => transport.send(request, signal), READ_ROOT)
     if (open.status !== 401) return resourceIn(open).body
     // The root should need no login. Where it does, there is no link to log in at yet.
-    return resourceIn(await sendPatiently(context, (request) => session.sendBasic(request), READ_ROOT)).body
+    return resourceIn(await sendWithRetries(context, (request) => session.sendBasic(request), READ_ROOT)).body
   }
 
   async function root(): Promise<RedfishBody> {
@@ -70,7 +70,7 @@ export function openRedfishService(connection: RedfishConnection, limits: Partia
 
   const send: Send = async (request) => {
     const sessionsPath = linkAt(await root(), 'Links', 'Sessions')
-    return sendPatiently(context, (attempt) => session.send(attempt, sessionsPath), request)
+    return sendWithRetries(context, (attempt) => session.send(attempt, sessionsPath), request)
   }
   const read = async (path: string): Promise<Resource> => resourceIn(await send({ method: 'GET', path }))
   const finish = async (write: Promise<Reply>): Promise<void> => followTask(context, send, accepted(await write))

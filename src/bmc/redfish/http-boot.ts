@@ -15,15 +15,15 @@ const OLD_URI_STAYS = 'the BMC keeps an earlier HTTP boot URL, which the firmwar
 export async function prepareHttpBoot(
   system: RedfishSystem,
   resources: BootResources,
-  { httpUri, lease }: BootRequest,
+  { httpUri, lease: nic }: BootRequest,
 ): Promise<string[]> {
   const standard = await writeUri(system, resources, httpUri)
-  const card = lease && (await findCard(system, resources.current.body, lease.mac))
+  const ethernet = nic && (await findInterface(system, resources.current.body, nic.mac))
   // Also after the standard property took: firmware that has both may go by its attributes.
   const bios = await stageHttpBootInBios(system, resources.current.body, {
     uri: httpUri ?? '',
-    lease,
-    cardId: textAt(card?.body, 'Id'),
+    nic,
+    interfaceId: textAt(ethernet?.body, 'Id'),
   })
   if (httpUri && !standard.shown && bios.outcome !== 'set') {
     const hint = 'this BMC needs the URL from DHCP, or virtual media'
@@ -32,10 +32,10 @@ export async function prepareHttpBoot(
 
   const notes = bios.pending ? ['HTTP boot is set in BIOS attributes, which the next boot applies'] : []
   if (!httpUri && (!standard.shown || bios.keepsOldUri)) notes.push(OLD_URI_STAYS)
-  if (lease?.ipv4) {
-    const onCard = card && holderOf(resources, URI) && (await writeAddress(system, card, lease))
-    if (!onCard && !bios.hasAddress)
-      notes.push(`the BMC does not take a static address for ${lease.mac}, so the firmware needs DHCP`)
+  if (nic?.ipv4) {
+    const onInterface = ethernet && holderOf(resources, URI) && (await writeAddress(system, ethernet, nic))
+    if (!onInterface && !bios.hasAddress)
+      notes.push(`the BMC does not take a static address for ${nic.mac}, so the firmware needs DHCP`)
   }
   return notes
 }
@@ -66,27 +66,27 @@ async function writeUri(
   return refusal ? { shown: false, refusal } : { shown: shows(await readBack(system, holder.path, shows)) }
 }
 
-async function findCard(system: RedfishSystem, body: RedfishBody, mac: string): Promise<Resource | undefined> {
+async function findInterface(system: RedfishSystem, body: RedfishBody, mac: string): Promise<Resource | undefined> {
   const collection = await getIfThere(system, linkAt(body, 'EthernetInterfaces'))
   for (const path of collection ? await system.service.members(collection.path) : []) {
-    const card = await getIfThere(system, path)
-    const macs = ['MACAddress', 'PermanentMACAddress'].map((key) => normalizeMac(textAt(card?.body, key) ?? ''))
-    if (macs.includes(mac)) return card
+    const ethernet = await getIfThere(system, path)
+    const macs = ['MACAddress', 'PermanentMACAddress'].map((key) => normalizeMac(textAt(ethernet?.body, key) ?? ''))
+    if (macs.includes(mac)) return ethernet
   }
   return undefined
 }
 
 /** Returns whether the address was read back. */
-async function writeAddress(system: RedfishSystem, card: Resource, lease: BootNic): Promise<boolean> {
-  const { path } = (await getIfThere(system, linkAt(card.body, '@Redfish.Settings', 'SettingsObject'))) ?? card
+async function writeAddress(system: RedfishSystem, ethernet: Resource, nic: BootNic): Promise<boolean> {
+  const { path } = (await getIfThere(system, linkAt(ethernet.body, '@Redfish.Settings', 'SettingsObject'))) ?? ethernet
   const address = {
     DHCPv4: { DHCPEnabled: false },
-    IPv4StaticAddresses: [{ Address: lease.ipv4, SubnetMask: lease.subnetMask, Gateway: lease.gateway }],
+    IPv4StaticAddresses: [{ Address: nic.ipv4, SubnetMask: nic.subnetMask, Gateway: nic.gateway }],
   }
-  const forms = lease.dns?.length ? [{ ...address, StaticNameServers: lease.dns }, address] : [address]
+  const forms = nic.dns?.length ? [{ ...address, StaticNameServers: nic.dns }, address] : [address]
   if (await patchFirstAccepted(system, path, forms)) return false
   const shows = (body: RedfishBody): boolean =>
     fieldAt(body, 'DHCPv4', 'DHCPEnabled') !== true &&
-    listAt(body, 'IPv4StaticAddresses').some((each) => textAt(each, 'Address') === lease.ipv4)
+    listAt(body, 'IPv4StaticAddresses').some((each) => textAt(each, 'Address') === nic.ipv4)
   return shows(await readBack(system, path, shows))
 }

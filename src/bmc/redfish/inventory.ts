@@ -1,12 +1,12 @@
 // What a system is made of. BMCs leave out or refuse parts freely, so only the system itself must be readable.
 import pLimit from 'p-limit'
 import { normalizeMac } from '../../api/names.ts'
-import { errorCode } from '../../common/errors.ts'
+import { hasCode } from '../../common/errors.ts'
 import type { Hardware } from '../bmc.ts'
 import { isFiller } from '../filler.ts'
 import { fieldAt, linkAt, listAt, objectAt, textAt } from './body.ts'
 import { allowedTypes } from './power.ts'
-import { DEFAULT_PATIENCE } from './refusals.ts'
+import { DEFAULT_TIMEOUTS } from './refusals.ts'
 import { type RedfishBody, RedfishRefusal, type RedfishService } from './service.ts'
 
 type Nic = Hardware['nics'][number]
@@ -51,8 +51,8 @@ class PartReader {
         return await read()
       } catch (caught) {
         const error = caught as Error
-        const refused = error instanceof RedfishRefusal && errorCode(error) !== 'bmc-unauthorized'
-        if (!refused && errorCode(error) !== 'bmc-bad-reply') {
+        const refused = error instanceof RedfishRefusal && error.code !== 'bmc-unauthorized'
+        if (!refused && !hasCode(error, 'bmc-bad-reply')) {
           this.#failure = error
           throw error
         }
@@ -96,7 +96,7 @@ function nicOf(body: RedfishBody): Nic | undefined {
     .find((found) => found && !NO_MAC.test(found))
   if (!mac) return undefined
   const link = textAt(body, 'LinkStatus')
-  // `Name` is often the same for every card; `Id` tells them apart unless it is a bare number.
+  // `Name` is often the same for every NIC; `Id` tells them apart unless it is a bare number.
   const id = textAt(body, 'Id')
   return {
     mac,
@@ -168,7 +168,7 @@ export async function inspectSystem(service: RedfishService, systemPath: string)
   const reader = new PartReader(service)
   const reset = objectAt(system, 'Actions', '#ComputerSystem.Reset')
   const [resetTypes = [], bmc, nics, drives] = await Promise.all([
-    reader.attempt('reset types', () => allowedTypes({ service, path: systemPath, patience: DEFAULT_PATIENCE }, reset)),
+    reader.attempt('reset types', () => allowedTypes({ service, path: systemPath, timeouts: DEFAULT_TIMEOUTS }, reset)),
     readBmcFirmware(reader, system, root),
     readNics(reader, system),
     readDrives(reader, system),

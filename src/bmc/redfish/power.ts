@@ -40,7 +40,7 @@ export async function requestPower(system: RedfishSystem, request: PowerRequest)
   let refusal: RedfishRefusal | undefined
   for (const type of reset.types.filter((each) => !advertised || allowed.includes(each))) {
     try {
-      return await repeatWhileTooSoon(system, system.patience.tooSoonMs, () => post(system, target, type, reset))
+      return await repeatWhileTooSoon(system, system.timeouts.tooSoonMs, () => post(system, target, type, reset))
     } catch (error) {
       if (!isRejected(error)) throw error
       // Callers answer "unsupported" by cutting the power, so an advertised type gets the benefit of the doubt.

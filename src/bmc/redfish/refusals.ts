@@ -1,22 +1,22 @@
 // Which refusals mean "never", which mean "not yet", and how long to wait for the latter.
 import { errorMessage, OperatorError } from '../../common/errors.ts'
+import { poll, retry } from '../../common/wait.ts'
 import { RedfishRefusal, type RedfishBody, type RedfishService } from './service.ts'
-import { pause } from './waits.ts'
 
 /** Upper bounds; the connection's signal may end any wait sooner. */
-export interface Patience {
+export interface Timeouts {
   tooSoonMs: number
   selfTestMs: number
   readBackMs: number
 }
 
-export const DEFAULT_PATIENCE: Patience = { tooSoonMs: 120_000, selfTestMs: 600_000, readBackMs: 10_000 }
+export const DEFAULT_TIMEOUTS: Timeouts = { tooSoonMs: 120_000, selfTestMs: 600_000, readBackMs: 10_000 }
 
 /** One computer system of one BMC. */
 export interface RedfishSystem {
   service: RedfishService
   path: string
-  patience: Patience
+  timeouts: Timeouts
 }
 
 export interface Resource {
@@ -31,8 +31,8 @@ const NOT_YET = new Set([
   'InvalidOperationForSystemState',
   'PSU501',
 ])
-const FIRST_PAUSE_MS = 100
-const LONGEST_PAUSE_MS = 3000
+const BACKOFF = { firstMs: 100, longestMs: 3000 }
+const READ_BACK_EVERY_MS = 500
 
 function isTooSoon(error: unknown): error is RedfishRefusal {
   return error instanceof RedfishRefusal && error.messageIds.some((id) => NOT_YET.has(id))
@@ -49,40 +49,20 @@ export function unsupported({ service }: RedfishSystem, fault: string, hint: str
   return new OperatorError('bmc-unsupported', `${label} ${fault}${words}`, { hint, cause })
 }
 
-/** Yields at once, then after growing pauses until the time is up. */
-async function* attempts({ service }: RedfishSystem, limitMs: number): AsyncGenerator<void> {
-  const { signal } = service.connection
-  const deadline = performance.now() + limitMs
-  for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
-    yield
-    const left = deadline - performance.now()
-    if (left <= 0) return
-    await pause(Math.min(pauseMs, left), signal)
-  }
-}
-
-export async function repeatWhileTooSoon(
-  system: RedfishSystem,
-  limitMs: number,
-  write: () => Promise<void>,
-): Promise<void> {
-  let refusal: RedfishRefusal | undefined
-  for await (const _ of attempts(system, limitMs)) {
-    try {
-      return await write()
-    } catch (error) {
-      if (!isTooSoon(error)) throw error
+export function repeatWhileTooSoon(system: RedfishSystem, limitMs: number, write: () => Promise<void>): Promise<void> {
+  const { connection } = system.service
+  return retry({ backoff: BACKOFF, limitMs, when: isTooSoon, signal: connection.signal }, (count) =>
+    write().catch((error: unknown) => {
       // Should the caller's time run out first, this is the only place where the BMC's words appear.
-      if (!refusal) system.service.connection.warn(`${error.message}; waiting to try again`)
-      refusal = error
-    }
-  }
-  throw refusal
+      if (count === 1 && isTooSoon(error)) connection.warn(`${error.message}; waiting to try again`)
+      throw error
+    }),
+  )
 }
 
 /** Waits out the firmware's self-test, during which some BMCs take no settings. */
 function patchSettings(system: RedfishSystem, path: string, body: RedfishBody): Promise<void> {
-  return repeatWhileTooSoon(system, system.patience.selfTestMs, () => system.service.patch(path, body))
+  return repeatWhileTooSoon(system, system.timeouts.selfTestMs, () => system.service.patch(path, body))
 }
 
 /** Sends each distinct body until one is taken. Otherwise returns the refusal of the first, which is the fullest. */
@@ -111,10 +91,9 @@ export async function readBack(
   shows: (body: RedfishBody) => boolean,
 ): Promise<RedfishBody> {
   let body = {}
-  for await (const _ of attempts(system, system.patience.readBackMs)) {
-    body = await system.service.get(path)
-    if (shows(body)) break
-  }
+  const { service, timeouts } = system
+  const options = { everyMs: READ_BACK_EVERY_MS, limitMs: timeouts.readBackMs, signal: service.connection.signal }
+  await poll(options, async () => shows((body = await service.get(path))))
   return body
 }
 

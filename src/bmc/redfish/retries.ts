@@ -1,9 +1,10 @@
 // When a request is sent again. A write is, only after the BMC has said that it did not act on it.
 import { formatDuration } from '../../common/duration.ts'
+import { isTransient } from '../../common/errors.ts'
+import { backoffMs, sleep } from '../../common/wait.ts'
 import type { Limits } from './limits.ts'
 import { messageIdsOf, type RedfishRequest, type Reply, type Send } from './reply.ts'
-import { ConnectionLost, type ServiceContext } from './transport.ts'
-import { pause } from './waits.ts'
+import { isRepeatable, type ServiceContext } from './transport.ts'
 
 const BUSY_STATUSES = new Set([429, 503])
 const BUSY_MESSAGES = new Set(['ServiceTemporarilyUnavailable', 'SYS518'])
@@ -22,25 +23,25 @@ function retryAfterMs(reply: Reply): number {
   return Date.parse(value) - (Date.parse(reply.header('date') ?? '') || Date.now())
 }
 
-/** As long as the reply asks for, or else longer with each earlier pause. */
-export function pauseMs(limits: Limits, earlierPauses: number, reply?: Reply): number {
+/** As long as the reply asks for, or else longer with each attempt. */
+export function pauseMs(limits: Limits, attempts: number, reply?: Reply): number {
   const asked = reply ? retryAfterMs(reply) : 0
-  return asked > 0 ? asked : Math.min(limits.firstPauseMs * 2 ** earlierPauses, limits.longestPauseMs)
+  return asked > 0 ? asked : backoffMs({ firstMs: limits.firstPauseMs, longestMs: limits.longestPauseMs }, attempts)
 }
 
-export async function sendPatiently(context: ServiceContext, send: Send, request: RedfishRequest): Promise<Reply> {
+export async function sendWithRetries(context: ServiceContext, send: Send, request: RedfishRequest): Promise<Reply> {
   const { connection, limits, wording, signal } = context
   const started = performance.now()
-  let faultsLeft = request.method === 'GET' || request.method === 'DELETE' ? MOST_FAULTS : 0
+  let faultsLeft = isRepeatable(request) ? MOST_FAULTS : 0
   let told = false
-  for (let pauses = 0; ; pauses++) {
+  for (let attempts = 1; ; attempts++) {
     const reply = await send(request).catch((error: unknown) => {
-      if (error instanceof ConnectionLost && faultsLeft-- > 0) return undefined
+      if (isTransient(error) && faultsLeft-- > 0) return undefined
       throw error
     })
     const busy = reply !== undefined && isBusy(reply)
     if (reply && !busy && !(PASSING_FAULTS.has(reply.status) && faultsLeft-- > 0)) return reply
-    const waitMs = pauseMs(limits, pauses, busy ? reply : undefined)
+    const waitMs = pauseMs(limits, attempts, busy ? reply : undefined)
     const waitedMs = performance.now() - started + waitMs
     if (busy && waitedMs > limits.busyMs) {
       const what = `is too busy for ${wording.name(request)} within the limit of ${formatDuration(limits.busyMs)}`
@@ -51,6 +52,6 @@ export async function sendPatiently(context: ServiceContext, send: Send, request
       connection.warn(`${wording.label} is busy, so ${wording.name(request)} waits: ${wording.answer(reply)}`)
       told = true
     }
-    await pause(waitMs, signal)
+    await sleep(waitMs, signal)
   }
 }

@@ -2,11 +2,11 @@
 import pLimit from 'p-limit'
 import { formatDuration } from '../../common/duration.ts'
 import { errorMessage, TimeoutError } from '../../common/errors.ts'
+import { unlessAborted } from '../../common/wait.ts'
 import { linkAt } from './body.ts'
 import { messageIdsOf, type RedfishRequest, type Reply, type Send, succeeded } from './reply.ts'
-import { sendPatiently } from './retries.ts'
+import { sendWithRetries } from './retries.ts'
 import { ownPath, type ServiceContext, type Transport } from './transport.ts'
-import { untilAborted } from './waits.ts'
 
 type Headers = Record<string, string>
 
@@ -57,7 +57,7 @@ export class Session {
     for (let renewed = false; ; renewed = true) {
       this.#throwIfEnded()
       const login = (this.#login ??= this.#logIn(sessionsPath))
-      const headers = await untilAborted(login, this.#context.signal)
+      const headers = await unlessAborted(login, this.#context.signal)
       if (headers === this.#basic) return this.sendBasic(request)
       const reply = await this.#sendWith(headers, request)
       if (reply.status !== 401) return reply
@@ -107,7 +107,7 @@ export class Session {
       return this.#transport.send(request, this.#closing.signal).finally(() => (this.#loginUnanswered = false))
     }
     const body = { UserName: connection.username, Password: connection.password }
-    const reply = await sendPatiently(this.#context, send, { method: 'POST', path, body })
+    const reply = await sendWithRetries(this.#context, send, { method: 'POST', path, body })
     const token = reply.header('x-auth-token')
     if (token) wording.hide(token)
     if (NO_SESSIONS.has(reply.status)) return this.#basic
@@ -127,7 +127,7 @@ export class Session {
     const { signal } = this.#closing
     const send: Send = (request) => this.#transport.send(request, signal)
     try {
-      const reply = await sendPatiently({ ...this.#context, signal }, send, { method: 'DELETE', path, headers })
+      const reply = await sendWithRetries({ ...this.#context, signal }, send, { method: 'DELETE', path, headers })
       if (succeeded(reply) || ALREADY_CLOSED.has(reply.status)) return
       throw wording.refusal(reply, { what: 'refused the logout' })
     } catch (error) {

@@ -1,12 +1,12 @@
 // 202 is a promise only: the result of the write comes from its task.
 import { formatDuration } from '../../common/duration.ts'
 import { TimeoutError } from '../../common/errors.ts'
+import { sleep } from '../../common/wait.ts'
 import { linkAt, textAt } from './body.ts'
 import { messageIdsOf, type Reply, type Send, succeeded } from './reply.ts'
 import { pauseMs } from './retries.ts'
 import { RedfishRefusal } from './service.ts'
 import { ownPath, type ServiceContext } from './transport.ts'
-import { pause } from './waits.ts'
 
 const FAILED_STATES = new Set(['Exception', 'Killed', 'Cancelled', 'Failed', 'CompletedWithErrors'])
 const GONE = new Set([404, 410])
@@ -51,7 +51,7 @@ export async function followTask(context: ServiceContext, send: Send, write: Rep
   if (monitor === undefined) return
   const started = performance.now()
   let latest = write
-  for (let pauses = 0; ; pauses++) {
+  for (let polls = 1; ; polls++) {
     const leftMs = limits.taskMs - (performance.now() - started)
     if (leftMs <= 0) {
       const late = `${wording.label} did not finish the task for ${name} within ${formatDuration(limits.taskMs)}`
@@ -59,7 +59,7 @@ export async function followTask(context: ServiceContext, send: Send, write: Rep
         hint: "it may yet finish; look at the BMC's job queue",
       })
     }
-    await pause(Math.min(pauseMs(limits, pauses, latest), leftMs), signal)
+    await sleep(Math.min(pauseMs(limits, polls, latest), leftMs), signal)
     const reply = await send({ method: 'GET', path: monitor })
     if (!GONE.has(reply.status)) {
       if (isOver(reply)) return

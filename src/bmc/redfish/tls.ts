@@ -5,6 +5,8 @@ import net from 'node:net'
 import tls from 'node:tls'
 import { formatDuration } from '../../common/duration.ts'
 import { errorCode, errorMessage, InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { timeLimit } from '../../common/wait.ts'
+import { hostOf } from '../../net/http/proxy.ts'
 import { LIMITS } from './limits.ts'
 import type { RedfishConnection } from './service.ts'
 
@@ -27,10 +29,6 @@ function contextFor({ caBundle, weakTls = false }: Peer): tls.SecureContext {
   if (!contexts.has(key) && contexts.size >= KEPT_CONTEXTS) contexts.clear()
   contexts.set(key, context)
   return context
-}
-
-export function hostOf(url: URL): string {
-  return url.hostname.replace(/^\[|]$/g, '')
 }
 
 /** OpenSSL's messages hold source paths and addresses; its code says the same. */
@@ -119,14 +117,9 @@ export async function fetchFingerprint(request: FingerprintRequest): Promise<str
   }
   let seen = ''
   const checkFingerprint = async (fingerprint: string): Promise<void> => void (seen = fingerprint)
-  const ender = new AbortController()
   const silence = `${label} at ${origin} did not answer within ${formatDuration(LIMITS.requestMs)}`
-  const timer = setTimeout(() => ender.abort(new TimeoutError('bmc-timeout', silence)), LIMITS.requestMs)
-  try {
-    await connectChecked({ label, origin, weakTls, checkFingerprint }, AbortSignal.any([signal, ender.signal]))
-    return seen
-  } finally {
-    clearTimeout(timer)
-    ender.abort()
-  }
+  using limit = timeLimit(LIMITS.requestMs, () => new TimeoutError('bmc-timeout', silence), signal)
+  const socket = await connectChecked({ label, origin, weakTls, checkFingerprint }, limit.signal)
+  socket.destroy()
+  return seen
 }

@@ -3,6 +3,7 @@ import pLimit from 'p-limit'
 import { Client } from 'undici'
 import { formatDuration } from '../../common/duration.ts'
 import { errorCode, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { timeLimit } from '../../common/wait.ts'
 import type { Limits } from './limits.ts'
 import { parseBody, type RedfishRequest, type Reply, type Wording } from './reply.ts'
 import type { RedfishConnection } from './service.ts'
@@ -16,9 +17,6 @@ export interface ServiceContext {
   /** Aborts with the connection's signal, and on disposal. */
   signal: AbortSignal
 }
-
-/** The request may have arrived, but no whole answer came. */
-export class ConnectionLost extends OperatorError {}
 
 /** One connection at a time. Aborting `ender` fails its request with that reason, even in mid-handshake. */
 interface Line {
@@ -43,12 +41,15 @@ export function ownPath(link: string | undefined, reply: Reply): string | undefi
   return pathname.replace(/^\/*/, '/') + search
 }
 
+/** Whether it does no harm to send a request again that may have arrived. */
+export const isRepeatable = ({ method }: RedfishRequest): boolean => method === 'GET' || method === 'DELETE'
+
 export class Transport {
   readonly #context: ServiceContext
   readonly #origin: URL
   // Not undici's Pool, which opens a second connection for a request that directly follows the first.
   readonly #idle: Line[] = []
-  readonly #inTurn = pLimit(CONNECTIONS)
+  readonly #slots = pLimit(CONNECTIONS)
 
   constructor(context: ServiceContext) {
     this.#context = context
@@ -73,7 +74,7 @@ export class Transport {
     let url = this.#resolve(request.path)
     let current = request
     for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
-      const reply = await this.#inTurn(() => this.#exchange(current, url, signal))
+      const reply = await this.#slots(() => this.#exchange(current, url, signal))
       const location = reply.header('location')
       if (!REDIRECTS.has(reply.status) || !location) return reply
       url = this.#resolve(location, url)
@@ -115,9 +116,9 @@ export class Transport {
     const { client, ender } = line
     const { connection, limits } = this.#context
     const timeoutMs = connection.requestTimeoutMs ?? limits.requestMs
-    const timer = setTimeout(() => ender.abort(this.#silence(request, timeoutMs)), timeoutMs)
-    const stop = (): void => ender.abort(signal.reason)
-    signal.addEventListener('abort', stop)
+    using limit = timeLimit(timeoutMs, () => this.#silence(request, timeoutMs), signal)
+    const stop = (): void => ender.abort(limit.signal.reason)
+    limit.signal.addEventListener('abort', stop)
     try {
       const { statusCode, headers, body } = await client.request({
         method: request.method,
@@ -133,8 +134,7 @@ export class Transport {
       ender.abort(this.#failure(request, error))
       throw ender.signal.reason
     } finally {
-      clearTimeout(timer)
-      signal.removeEventListener('abort', stop)
+      limit.signal.removeEventListener('abort', stop)
     }
   }
 
@@ -159,6 +159,10 @@ export class Transport {
       })
     }
     const message = `${wording.label} dropped the connection during ${wording.name(request)}: ${cause}`
-    return new ConnectionLost('bmc-unreachable', message, { hint: request.method === 'GET' ? undefined : MAY_BE_DONE })
+    const hint = request.method === 'GET' ? undefined : MAY_BE_DONE
+    return new OperatorError('bmc-unreachable', message, {
+      hint,
+      retry: isRepeatable(request) ? 'transient' : 'possible',
+    })
   }
 }

@@ -1,4 +1,4 @@
-// Gets the programs of a node into the cache, verified and named by their digest.
+// Gets the binaries of a node into the cache, verified and named by their digest.
 import { createHash } from 'node:crypto'
 import { copyFile, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises'
 import { basename, join } from 'node:path'
@@ -6,7 +6,7 @@ import type { NodeBinary } from '../../api/binaries-schema.ts'
 import { isWebUrl } from '../../api/cluster.ts'
 import type { Architecture } from '../../api/machine-schema.ts'
 import { writeAtomically } from '../../common/atomic-write.ts'
-import { errorCode, InputError } from '../../common/errors.ts'
+import { errorCode, hasCode, InputError } from '../../common/errors.ts'
 import { unreadable } from '../../common/read-text.ts'
 import { checksumOf, type Watcher } from '../systems/checksum.ts'
 import { fetchUrl } from '../systems/fetch-url.ts'
@@ -96,7 +96,7 @@ async function fromWeb(job: Job, { name, origin: upstream, path, sha256 }: Relea
   const onProgress = (message: string): void => job.onProgress(`${name}: ${message}`)
   const download = (to: string): Promise<unknown> =>
     fetchUrl(url, to, { signal: job.signal, onProgress }).catch((cause: unknown) => {
-      if (errorCode(cause) !== 'image-not-found') throw cause
+      if (!hasCode(cause, 'image-not-found')) throw cause
       throw new InputError('not-published', `there is no ${origin}`, {
         cause,
         hint: 'check the version and the mirror',
@@ -151,7 +151,7 @@ export async function prepareBinaries(
     try {
       binaries.push(await fetch(job, release))
     } catch (error) {
-      if (source === undefined || errorCode(error) !== 'not-published') throw error
+      if (source === undefined || !hasCode(error, 'not-published')) throw error
     }
   }
   return binaries

@@ -5,27 +5,18 @@
 // <cache>/netboot/built/<arch>-<version>.json the image for one version of the templates
 // <cache>/netboot/latest/<arch>.json          what the last build used, which is never swept away
 // Everything arrives by a rename of something already flushed, so no lock is needed and a kill breaks nothing.
-import { createHash } from 'node:crypto'
-import { createReadStream } from 'node:fs'
 import { mkdir, readdir, readFile, rename, stat, utimes, writeFile } from 'node:fs/promises'
 import { dirname, join, parse } from 'node:path'
-import { pipeline } from 'node:stream/promises'
 import { errorCode, OperatorError } from '../../common/errors.ts'
 import { type JsonObject, parseObject } from '../../common/json.ts'
 import { ImageCache, measure, moveDurably, removeAll } from '../cache.ts'
-import { flush, ifPresent } from '../files.ts'
+import { flush, hashFile, ifPresent } from '../files.ts'
 import type { Workspace } from '../workspace.ts'
 import { type Mirror, MIRROR_HINT } from './mirror.ts'
 import type { ArchiveFile } from './package-index.ts'
 import { digestsOf, fingerprint, readFolder } from './recipe.ts'
 
 const UNUSED_MS = 30 * 24 * 3600_000
-
-async function hashFile(path: string): Promise<string> {
-  const hash = createHash('sha256')
-  await pipeline(createReadStream(path, { highWaterMark: 2 ** 20 }), hash)
-  return hash.digest('hex')
-}
 
 /** A folder of files that is named by their content. */
 export interface StoredFolder {

@@ -1,6 +1,6 @@
 import { realpath } from 'node:fs/promises'
 import type { Architecture } from '../../api/machine-schema.ts'
-import { errorCode, errorMessage, OperatorError } from '../../common/errors.ts'
+import { errorCode, errorMessage, hasCode, OperatorError } from '../../common/errors.ts'
 import { packagePath } from '../../common/package-files.ts'
 import type { HttpOptions } from '../../net/http/client.ts'
 import { Archive } from './archive.ts'
@@ -82,7 +82,7 @@ async function build(cache: BuildCache, recipe: Recipe, options: DefaultImageOpt
     if (known) return await buildFrom(known, archive, recipe, assembly)
   } catch (error) {
     // Mirrors drop the packages of earlier point releases.
-    if (errorCode(error) !== 'not-on-mirror') throw error
+    if (!hasCode(error, 'not-on-mirror')) throw error
   }
   return await buildFrom(await archive.currentRelease(), archive, recipe, assembly)
 }

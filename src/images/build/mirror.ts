@@ -1,4 +1,4 @@
-import { InputError, OperatorError } from '../../common/errors.ts'
+import { hasCode, InputError, OperatorError } from '../../common/errors.ts'
 import { HttpClient, type HttpOptions, type HttpResponse } from '../../net/http/client.ts'
 import { downloadFile, readBody, statusError, withRetries } from '../../net/http/download.ts'
 import { withAptProxy } from './apt-settings.ts'
@@ -6,7 +6,6 @@ import type { ArchiveFile } from './package-index.ts'
 import { DEFAULT_MIRROR } from './recipe.ts'
 
 export const MIRROR_HINT = 'name a full and current mirror with --mirror (for serve-pxe, --debian-mirror)'
-const NAMELESS_FAULTS = new Set(['server-busy', 'size-mismatch', 'http-error'])
 
 export function parseMirror(text: string): URL {
   const url = URL.canParse(text) ? new URL(text) : undefined
@@ -61,7 +60,8 @@ export class Mirror implements AsyncDisposable {
     try {
       await downloadFile({ get, onBytes, path: to, size: file.size }, this.#client.options)
     } catch (cause) {
-      if (!(cause instanceof OperatorError) || !NAMELESS_FAULTS.has(cause.code)) throw cause
+      // These do not name the file.
+      if (!hasCode(cause, 'server-busy', 'size-mismatch', 'http-error')) throw cause
       throw new OperatorError(cause.code, `cannot download ${file.path}: ${cause.message}`, {
         hint: MIRROR_HINT,
         cause,

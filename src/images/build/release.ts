@@ -1,7 +1,7 @@
 // The chain of trust: pinned fingerprints, InRelease's signature, and the digests of the package lists in it.
 import { readFile } from 'node:fs/promises'
 import type { Architecture } from '../../api/machine-schema.ts'
-import { errorCode, OperatorError } from '../../common/errors.ts'
+import { hasCode, OperatorError } from '../../common/errors.ts'
 import { verifyCleartext } from '../../common/openpgp.ts'
 import type { BuildCache } from './build-cache.ts'
 import { parseStanza, type Stanza } from './control.ts'
@@ -78,7 +78,7 @@ export async function fetchRelease(mirror: Mirror, cache: BuildCache, query: Rel
   const text = await verify([hostKeys]).catch(async (error: unknown) => {
     // The host may have no keyring, or one that is too old for the key that signed.
     const keys = await keysFromMirror(mirror, cache, document, query).catch((failure: unknown) => {
-      throw errorCode(error) === 'bad-signature' && !query.signal?.aborted ? error : failure
+      throw hasCode(error, 'bad-signature') && !query.signal?.aborted ? error : failure
     })
     return verify([hostKeys, ...keys])
   })

@@ -1,6 +1,5 @@
-import { createHash } from 'node:crypto'
-import { createReadStream } from 'node:fs'
 import { InputError } from '../../common/errors.ts'
+import { hashFile } from '../files.ts'
 import { DIGEST } from '../reference.ts'
 import { formatBytes } from '../wording.ts'
 import type { PrepareOptions } from './contracts.ts'
@@ -15,14 +14,11 @@ export function parseChecksum(text: string): string {
 }
 
 export async function checksumOf(path: string, algorithm: string, { signal, onProgress }: Watcher): Promise<string> {
-  const hash = createHash(algorithm)
-  const input = createReadStream(path, { highWaterMark: 2 ** 20 })
-  for await (const chunk of input) {
+  const hex = await hashFile(path, algorithm, (bytes) => {
     signal.throwIfAborted()
-    hash.update(chunk as Buffer)
-    onProgress(`computing its checksum, ${formatBytes(input.bytesRead)} so far`)
-  }
-  return `${algorithm}:${hash.digest('hex')}`
+    onProgress(`computing its checksum, ${formatBytes(bytes)} so far`)
+  })
+  return `${algorithm}:${hex}`
 }
 
 /** Does nothing without a checksum. */

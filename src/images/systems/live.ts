@@ -32,7 +32,10 @@ function networkArguments({ mac, ipv4, subnetMask, gateway = '', dns = [] }: Boo
 }
 
 /** How a machine netboots the live media of `system`, whose method is `flatcar` or `fcos`. */
-export function liveBoot(system: PreparedSystem, { serveUrl, lease }: { serveUrl: string; lease: BootNic }): LiveBoot {
+export function liveBoot(
+  system: PreparedSystem,
+  { serveUrl, lease: nic }: { serveUrl: string; lease: BootNic },
+): LiveBoot {
   const base = serveUrl.replace(/\/+$/, '')
   const own =
     system.method === 'flatcar'
@@ -45,7 +48,7 @@ export function liveBoot(system: PreparedSystem, { serveUrl, lease }: { serveUrl
   return {
     kernel: `${FILES}/${LIVE_FILES.kernel}`,
     initrd: `${FILES}/${LIVE_FILES.initrd}`,
-    arguments: [...own, `ignition.config.url=${base}/install/live.ign`, ...networkArguments(lease)].join(' '),
+    arguments: [...own, `ignition.config.url=${base}/install/live.ign`, ...networkArguments(nic)].join(' '),
   }
 }
 

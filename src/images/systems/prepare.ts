@@ -1,6 +1,6 @@
 import { resolve } from 'node:path'
 import type { PreparedSystem } from '../../api/install-status.ts'
-import { errorCode, errorMessage, InputError, OperatorError } from '../../common/errors.ts'
+import { errorCode, errorMessage, hasCode, InputError, OperatorError } from '../../common/errors.ts'
 import { isPassingFault } from '../../net/http/download.ts'
 import { ImageCache, type ReferenceRecord } from '../cache.ts'
 import { openDirectoryImage } from '../directory.ts'
@@ -70,7 +70,7 @@ async function fromMachineImage(job: Job, image: ImageReference): Promise<Made> 
 
 /** A mirror that is being updated disagrees with its own list for a while, so this is worth another try. */
 function blameUpstream(error: unknown): never {
-  if (errorCode(error) !== 'checksum-mismatch') throw error
+  if (!hasCode(error, 'checksum-mismatch')) throw error
   const hint = 'that is not what its publisher lists; try again later, or use another mirror'
   throw new OperatorError('checksum-mismatch', errorMessage(error), { hint, cause: error })
 }
@@ -117,10 +117,9 @@ async function whole(cache: ImageCache, record?: ReferenceRecord, checksum?: str
 
 /** The faults of the image itself become InputErrors. */
 function explain(error: unknown, cache: ImageCache): unknown {
-  const code = errorCode(error)
-  if (code === 'invalid-image' && error instanceof OperatorError) {
+  if (hasCode(error, 'invalid-image')) {
     const hint = error.hint === DEFAULT_HINT ? 'download or build it again' : error.hint
-    return new InputError(code, error.message, { hint, cause: error })
+    return new InputError(error.code, error.message, { hint, cause: error })
   }
   const explained = explainDiskError(error, cache)
   if (errorCode(explained) !== 'EACCES') return explained

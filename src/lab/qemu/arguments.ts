@@ -55,7 +55,7 @@ export function guestArguments(guest: Guest, target: string): string[] {
   const { machine, hardware } = guest
   const networkFirst = target === 'None' ? hardware.networkFirst : target !== 'Hdd'
   const networkIndex = networkFirst ? 0 : machine.disks.length + 1
-  // Without the card's iPXE ROM, UEFI uses its own network stack, as it does on a server.
+  // Without the NIC's iPXE ROM, UEFI uses its own network stack, as it does on a server.
   const rom = hardware.firmware === 'bios' ? '' : ',romfile='
   const disks = machine.disks.flatMap(({ path, serial }, index) => [
     ['-drive', `if=none,id=d${index},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap,file=${literal(path)}`],

@@ -26,8 +26,8 @@ export function qemuHost({
   overrideAtReboot,
   log,
 }: QemuHostOptions): EmulatedHost {
-  // Requests to the BMC and the guest's own reboots take turns.
-  const inTurn = pLimit(1)
+  // Requests to the BMC and the guest's own reboots run one at a time.
+  const lock = pLimit(1)
   let current: QemuProcess | undefined
 
   async function boot(target: string): Promise<void> {
@@ -37,7 +37,7 @@ export function qemuHost({
       onSerial(started.serial)
       log(`booting, with override ${target}`)
       // A reboot that fails has been logged, and leaves the machine off.
-      started.ended.then((ending) => inTurn(() => afterEnd(started, ending))).catch(() => {})
+      started.ended.then((ending) => lock(() => afterEnd(started, ending))).catch(() => {})
     } catch (error) {
       current = undefined
       log(errorMessage(error))
@@ -54,10 +54,10 @@ export function qemuHost({
 
   return {
     isOn: () => current !== undefined,
-    powerOn: (target) => inTurn(() => (current ? undefined : boot(target))),
-    pressPowerButton: () => inTurn(() => current?.pressPowerButton()),
+    powerOn: (target) => lock(() => (current ? undefined : boot(target))),
+    pressPowerButton: () => lock(() => current?.pressPowerButton()),
     forceOff: () =>
-      inTurn(async () => {
+      lock(async () => {
         if (!current) return
         await current.kill()
         current = undefined

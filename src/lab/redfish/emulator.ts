@@ -3,9 +3,9 @@ import { createServer as createHttpServer, type IncomingMessage, type ServerResp
 import { createServer as createHttpsServer } from 'node:https'
 import type { AddressInfo } from 'node:net'
 import { text } from 'node:stream/consumers'
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { SecureContextOptions } from 'node:tls'
 import { parseObject } from '../../common/json.ts'
+import { sleep } from '../../common/wait.ts'
 import type { Behaviour } from './behaviours.ts'
 import { initialBios } from './bios.ts'
 import type { Request } from './messages.ts'
@@ -63,7 +63,7 @@ function initialState(options: EmulatorOptions): EmulatorState {
     bios: initialBios(behaviours),
     pendingBios: {},
     biosScheduled: false,
-    cards: new Map(),
+    nics: new Map(),
     sessions: new Map(),
     failedLogins: 0,
     powerLog: [],

@@ -3,7 +3,7 @@ import { type Body, document, DONE, type Endpoints, family, link, ROOT, SYSTEM }
 import type { EmulatorState } from './state.ts'
 
 const MANAGERS = `${ROOT}/Managers`
-const CARDS = `${SYSTEM}/EthernetInterfaces`
+const NICS = `${SYSTEM}/EthernetInterfaces`
 const STORAGE = `${SYSTEM}/Storage`
 const SIMPLE_STORAGE = `${SYSTEM}/SimpleStorage`
 const ENABLED = { Status: { State: 'Enabled', Health: 'OK' } }
@@ -21,7 +21,7 @@ export function inventoryFields({ behaviours, description }: EmulatorState): Bod
       Model: null,
       SerialNumber: '   ',
     }),
-    EthernetInterfaces: link(CARDS),
+    EthernetInterfaces: link(NICS),
     Storage: link(STORAGE),
     ...(behaviours.has('simple-storage-too') && { SimpleStorage: link(SIMPLE_STORAGE) }),
     Links: behaviours.has('no-managed-by') ? {} : { ManagedBy: [link(`${MANAGERS}/1`)] },
@@ -29,18 +29,18 @@ export function inventoryFields({ behaviours, description }: EmulatorState): Bod
   }
 }
 
-function cardEndpoints({ behaviours, description, cards }: EmulatorState): Endpoints {
+function nicEndpoints({ behaviours, description, nics }: EmulatorState): Endpoints {
   const macs = behaviours.has('repeated-macs') ? [...description.macs, ...description.macs, ''] : description.macs
   const bodies: Record<string, Body> = {}
   if (behaviours.has('link-to-manager')) bodies.ToManager = { MACAddress: '02:00:00:00:0b:0c' }
   for (const [index, mac] of macs.entries()) {
-    const card = { MACAddress: mac.toUpperCase(), LinkStatus: 'LinkUp', SpeedMbps: 1000, ...ENABLED }
+    const nic = { MACAddress: mac.toUpperCase(), LinkStatus: 'LinkUp', SpeedMbps: 1000, ...ENABLED }
     const addresses = { DHCPv4: { DHCPEnabled: true }, IPv4StaticAddresses: [], StaticNameServers: [] }
-    bodies[`NIC${index + 1}`] = { ...card, ...addresses, ...cards.get(`${CARDS}/NIC${index + 1}`) }
+    bodies[`NIC${index + 1}`] = { ...nic, ...addresses, ...nics.get(`${NICS}/NIC${index + 1}`) }
   }
-  const endpoints = family(CARDS, 'EthernetInterface.v1_6_0', bodies)
+  const endpoints = family(NICS, 'EthernetInterface.v1_6_0', bodies)
   for (const [path, endpoint] of Object.entries(endpoints)) {
-    if (path !== CARDS) endpoint.PATCH = ({ body }) => (cards.set(path, { ...cards.get(path), ...body }), DONE)
+    if (path !== NICS) endpoint.PATCH = ({ body }) => (nics.set(path, { ...nics.get(path), ...body }), DONE)
   }
   return endpoints
 }
@@ -55,7 +55,7 @@ export function inventoryEndpoints(state: EmulatorState): Endpoints {
     ...family(MANAGERS, 'Manager.v1_10_0', {
       1: { ManagerType: 'BMC', FirmwareVersion: '1.00', ...jobQueueFields(state), ...ENABLED },
     }),
-    ...cardEndpoints(state),
+    ...nicEndpoints(state),
     ...family(STORAGE, 'Storage.v1_9_0', { 1: { Drives: drives.map(({ path }) => link(path)) } }),
     ...Object.fromEntries(drives.map(({ path, body }) => [path, document('Drive.v1_9_0', () => body)])),
     ...family(SIMPLE_STORAGE, 'SimpleStorage.v1_3_0', { 1: { Devices: devices } }),

@@ -42,8 +42,8 @@ export interface EmulatorState {
   pendingBios: Body
   /** Dell applies pending BIOS attributes only when asked for a time. */
   biosScheduled: boolean
-  /** Changes to the cards, by path. */
-  cards: Map<string, Body>
+  /** Changes to the NICs, by path. */
+  nics: Map<string, Body>
   /** Session paths, by token. */
   sessions: Map<string, string>
   failedLogins: number

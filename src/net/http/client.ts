@@ -64,7 +64,7 @@ export class HttpClient implements AsyncDisposable {
     this.options = options
   }
 
-  /** The caller reads or discards the body. `authorization` is dropped for good at a redirect to another origin. */
+  /** The caller reads or discards the body. `authorization` is dropped permanently at a redirect to another origin. */
   async request(first: URL, init: HttpRequest = {}): Promise<HttpResponse> {
     const headers = { 'user-agent': 'metalman', ...init.headers } as Record<string, string>
     let url = first

@@ -1,13 +1,12 @@
 import { open } from 'node:fs/promises'
-import { setTimeout as sleep } from 'node:timers/promises'
-import { errorCode, OperatorError } from '../../common/errors.ts'
+import { hasCode, OperatorError } from '../../common/errors.ts'
+import { retry } from '../../common/wait.ts'
 import type { HttpOptions, HttpResponse } from './client.ts'
 
 const ATTEMPTS = 4
-const PASSING_FAULTS = new Set(['unreachable', 'stalled', 'server-busy'])
 
 /** The host is down, silent or busy. */
-export const isPassingFault = (error: unknown): boolean => PASSING_FAULTS.has(errorCode(error) ?? '')
+export const isPassingFault = (error: unknown): boolean => hasCode(error, 'unreachable', 'stalled', 'server-busy')
 
 /** For a status that was not expected. `detail` is the server's own explanation. */
 export function statusError({ url, status }: HttpResponse, detail = ''): OperatorError {
@@ -31,21 +30,17 @@ export async function readBody(response: HttpResponse, maxBytes: number): Promis
 }
 
 /** Repeats `attempt` after faults that may pass. The count starts again whenever `progress` reaches a new height. */
-export async function withRetries<T>(
+export function withRetries<T>(
   { retryMs = 250, signal }: HttpOptions,
   attempt: () => Promise<T>,
   progress = (): number => 0,
 ): Promise<T> {
-  let best = 0
-  for (let failures = 1; ; failures++) {
-    try {
-      return await attempt()
-    } catch (error) {
-      if (progress() > best) [best, failures] = [progress(), 1]
-      if (failures === ATTEMPTS || !isPassingFault(error)) throw error
-      await sleep(retryMs * 2 ** (failures - 1), undefined, { signal })
-    }
+  let [best, failures] = [0, 0]
+  const when = (error: unknown): boolean => {
+    if (progress() > best) [best, failures] = [progress(), 0]
+    return ++failures < ATTEMPTS && isPassingFault(error)
   }
+  return retry({ backoff: { firstMs: retryMs, longestMs: 4 * retryMs }, when, signal }, attempt)
 }
 
 export interface Download {

@@ -14,7 +14,7 @@ function inRange(host: string, range: string): boolean {
   return list.check(host, family)
 }
 
-function hostOf(url: URL): string {
+export function hostOf(url: URL): string {
   return url.hostname.replace(/^\[|\]$/g, '')
 }
 

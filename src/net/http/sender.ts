@@ -6,7 +6,7 @@ import { packagePath } from '../../common/package-files.ts'
 import { loadShortcuts, type SystemCalls } from '../shortcuts.ts'
 import type { Job, JobResult } from './sender-thread.ts'
 
-/** Two outrun a jump host's network card, and each takes memory. */
+/** Two outrun a jump host's NIC, and each takes memory. */
 const MOST_THREADS = 2
 
 /** This side of sender-thread.ts. It keeps the process alive only while it has work. */

@@ -3,10 +3,10 @@ import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import type { Machine } from '../../api/machine-schema.ts'
 import { keyOf, type Kind, type Resource } from '../../api/resource.ts'
-import { OperatorError } from '../../common/errors.ts'
+import { isFrom, OperatorError } from '../../common/errors.ts'
 import { checkPrecondition, outcome, type Stored } from '../changes.ts'
 import { claimsOf, inUse } from '../claims.ts'
-import { type Change, isStoreFailure } from '../store.ts'
+import type { Change } from '../store.ts'
 import { pathOf } from './places.ts'
 import { type ApiObject, decode } from './wire.ts'
 import { type Api, write } from './write.ts'
@@ -73,14 +73,14 @@ async function checkClaims(plans: Plan[], listMachines: () => Promise<Machine[]>
 }
 
 /** What is referred to comes before what refers to it, and goes after. A machine goes before one takes its MAC. */
-function turnOf({ steps: [{ result }], after }: Plan): number {
-  const turns: Partial<Record<Kind, [put: number, deletion: number]>> = {
+function phaseOf({ steps: [{ result }], after }: Plan): number {
+  const phases: Partial<Record<Kind, [put: number, deletion: number]>> = {
     Cluster: [2, 7],
     MachinePool: [2, 7],
     Machine: [5, 4],
     MachineOperation: [6, 3],
   }
-  return (turns[result.kind] ?? [1, 8])[after ? 0 : 1]
+  return (phases[result.kind] ?? [1, 8])[after ? 0 : 1]
 }
 
 export async function commit(
@@ -113,14 +113,14 @@ export async function commit(
     done += 1
   }
   try {
-    for (const turn of [...new Set(due.map(turnOf))].sort((one, other) => one - other)) {
+    for (const phase of [...new Set(due.map(phaseOf))].sort((one, other) => one - other)) {
       await forEach(
-        due.filter((plan) => turnOf(plan) === turn),
+        due.filter((plan) => phaseOf(plan) === phase),
         make,
       )
     }
   } catch (cause) {
-    if (done === 0 || !(cause instanceof OperatorError) || !isStoreFailure(cause)) throw cause
+    if (done === 0 || !isFrom(cause, 'store')) throw cause
     const message = `${cause.message} (${done} of ${due.length} resources were written)`
     throw new OperatorError(cause.code, message, { hint: 'run the command again to write the rest', cause })
   }

@@ -1,25 +1,28 @@
 import type { ErrorCode } from '../../common/error-codes.ts'
-import { errorCode, errorMessage, OperatorError } from '../../common/errors.ts'
+import { isFrom, OperatorError } from '../../common/errors.ts'
+import { isTooLarge } from '../../kube/errors.ts'
 
-const TOO_LARGE = /too large|larger than max|Too long: may not be more than \d{7} bytes/i
+/** Each has a `kube-` code and a `store-` code. */
+// prettier-ignore
+const FAULTS = [
+  'already-exists', 'conflict', 'credentials', 'expired', 'forbidden', 'invalid', 'not-an-api', 'not-found', 'refused',
+  'too-many-requests', 'unauthorized', 'unavailable', 'unknown-kind', 'unreachable', 'untrusted',
+] as const
 
-const HINTS: Record<string, string> = {
+const HINTS: Partial<Record<ErrorCode, string>> = {
   'kube-forbidden': '"metalman deploy kubernetes" prints the roles that servers and people need',
   'kube-not-found': 'install the namespace and the CRDs, with "metalman state move" or "metalman deploy kubernetes"',
 }
 
 /** Whatever the API refuses is a failure of the store, and never of the machine that was being worked on. */
 export function asStoreFailure(error: unknown, subject = 'the Kubernetes store'): unknown {
-  const code = errorCode(error) ?? ''
-  if (!(error instanceof OperatorError) || !code.startsWith('kube-')) return error
-  if (code === 'kube-too-large' || TOO_LARGE.test(errorMessage(error))) {
+  if (!isFrom(error, 'kube')) return error
+  if (isTooLarge(error)) {
     return new OperatorError('store-too-large', `${subject} is larger than Kubernetes allows`, {
       hint: 'keep a Secret under 1 MiB, and an operation to 3,000 machines',
     })
   }
-  const hint = HINTS[code] ?? error.hint
-  return new OperatorError(code.replace('kube', 'store') as ErrorCode, `${subject}: ${error.message}`, {
-    hint,
-    cause: error,
-  })
+  const fault = FAULTS.find((each) => error.code === `kube-${each}`) ?? 'refused'
+  const options = { hint: HINTS[error.code] ?? error.hint, cause: error, retryAfterMs: error.retryAfterMs }
+  return new OperatorError(`store-${fault}`, `${subject}: ${error.message}`, options)
 }

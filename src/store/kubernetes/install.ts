@@ -1,12 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import { API_VERSION } from '../../api/resource.ts'
 import { TimeoutError } from '../../common/errors.ts'
+import { poll } from '../../common/wait.ts'
 import { apiPath } from '../../kube/objects.ts'
 import { customResourceDefinitions } from './crds.ts'
 import { asStoreFailure } from './failures.ts'
 import type { Api } from './write.ts'
 
-const PATIENCE_MS = 60_000
+const UNTIL_SERVED = { everyMs: 100, limitMs: 60_000 }
 
 async function servedKinds({ kube }: Api): Promise<number> {
   const { resources = [] } = (await kube.get<{ resources?: { name: string }[] }>(`/apis/${API_VERSION}`)) ?? {}
@@ -24,13 +24,8 @@ export async function installStore(api: Api): Promise<void> {
     for (const one of definitions) {
       await kube.apply(apiPath('apiextensions.k8s.io/v1', 'customresourcedefinitions', one.metadata), one)
     }
-    const deadline = Date.now() + PATIENCE_MS
-    while ((await servedKinds(api)) < definitions.length) {
-      if (Date.now() > deadline) {
-        throw new TimeoutError('timed-out', 'the API does not serve the CRDs', { hint: 'see "kubectl describe crd"' })
-      }
-      await sleep(100)
-    }
+    if (await poll(UNTIL_SERVED, async () => (await servedKinds(api)) >= definitions.length)) return
+    throw new TimeoutError('timed-out', 'the API does not serve the CRDs', { hint: 'see "kubectl describe crd"' })
   } catch (error) {
     throw asStoreFailure(error, 'cannot install the CRDs')
   }

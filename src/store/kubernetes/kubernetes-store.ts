@@ -1,6 +1,8 @@
 import { API_VERSION, keyOf, type Kind, type Resource, type Resources } from '../../api/resource.ts'
-import { errorCode, OperatorError } from '../../common/errors.ts'
+import { hasCode, OperatorError } from '../../common/errors.ts'
 import type { ServerEvent } from '../../common/report.ts'
+import { retry } from '../../common/wait.ts'
+import { RACE_BACKOFF } from '../modify.ts'
 import { type Change, STATE_KINDS, type Store, type WatchListener } from '../store.ts'
 import { commit } from './commit.ts'
 import { createEvent } from './events.ts'
@@ -57,14 +59,11 @@ export class KubernetesStore implements Store {
   async commit(changes: Change[], { dryRun }: { dryRun?: boolean } = {}): Promise<Resource[]> {
     const options = { dryRun, listMachines: () => this.list('Machine') }
     const isUnconditional = changes.length === 1 && changes[0]?.resource.metadata.resourceVersion === undefined
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await commit(this.#api, changes, options)
-      } catch (error) {
-        const isWorthRetrying = isUnconditional && errorCode(error) === 'conflict' && attempt < UNCONDITIONAL_ATTEMPTS
-        if (!isWorthRetrying) throw asStoreFailure(error)
-      }
-    }
+    const when = (error: unknown): boolean => isUnconditional && hasCode(error, 'conflict')
+    const retrying = { backoff: RACE_BACKOFF, attempts: UNCONDITIONAL_ATTEMPTS, when }
+    return retry(retrying, () => commit(this.#api, changes, options)).catch((error: unknown) => {
+      throw asStoreFailure(error)
+    })
   }
 
   async watch<K extends Kind>(kind: K, listener: WatchListener<Resources[K]>): Promise<Disposable> {
@@ -87,7 +86,7 @@ export class KubernetesStore implements Store {
       return decode(kind, await this.#api.kube.get<ApiObject>(pathOf(namespace, kind, name)))
     } catch (error) {
       // What we may not read does not exist for us; a store failure would be retried for ever.
-      if (errorCode(error) === 'kube-forbidden') return undefined
+      if (hasCode(error, 'kube-forbidden')) return undefined
       throw asStoreFailure(error)
     }
   }

@@ -8,11 +8,11 @@ import { pathOf } from './places.ts'
 import { type ApiObject, decode } from './wire.ts'
 import type { Api } from './write.ts'
 
-/** managedFields are most of an object. Only their record of when a machine got its cards is of use. */
+/** managedFields are most of an object. Only their record of when a machine got its NICs is of use. */
 export function trim(object: ApiObject): ApiObject {
   const { managedFields = [], ...metadata } = object.metadata ?? {}
-  const ofCards = managedFields.filter(({ fieldsV1 }) => JSON.stringify(fieldsV1)?.includes('"f:dhcpLeases"'))
-  return { ...object, metadata: { ...metadata, managedFields: ofCards.map(({ time }) => ({ time })) } }
+  const ofNics = managedFields.filter(({ fieldsV1 }) => JSON.stringify(fieldsV1)?.includes('"f:dhcpLeases"'))
+  return { ...object, metadata: { ...metadata, managedFields: ofNics.map(({ time }) => ({ time })) } }
 }
 
 /** Of two machines that clash, the first to be delivered is served. Every replica must pick the same, at any time. */

@@ -1,6 +1,6 @@
 // The requests that make one change.
 import { describeResource, keyOf } from '../../api/resource.ts'
-import { errorCode } from '../../common/errors.ts'
+import { hasCode } from '../../common/errors.ts'
 import type { Kube } from '../../kube/client.ts'
 import { lostRace, type Stored } from '../changes.ts'
 import type { Change } from '../store.ts'
@@ -82,10 +82,9 @@ export async function write(
   try {
     return await perform({ ...api, resource, dryRun }, action, live)
   } catch (error) {
-    const code = errorCode(error)
-    if (code === 'kube-conflict') throw lostRace('conflict', resource)
-    if (code === 'kube-already-exists') throw lostRace('already-exists', resource)
-    if (code === 'kube-not-found' && live) throw lostRace('not-found', resource)
+    if (hasCode(error, 'kube-conflict')) throw lostRace('conflict', resource)
+    if (hasCode(error, 'kube-already-exists')) throw lostRace('already-exists', resource)
+    if (hasCode(error, 'kube-not-found') && live) throw lostRace('not-found', resource)
     throw asStoreFailure(error, describeResource(resource.kind, keyOf(resource.metadata)))
   }
 }

@@ -1,12 +1,12 @@
 import { chmodSync, closeSync, mkdirSync, openSync, readdirSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
-import { setTimeout as sleep } from 'node:timers/promises'
-import { errorCode, OperatorError } from '../../common/errors.ts'
+import { errorCode, hasCode, OperatorError } from '../../common/errors.ts'
+import { retry } from '../../common/wait.ts'
 import { connect, type Connection, type Statement } from './driver.ts'
-import { explainFailure, faultOf, storeFailure } from './failures.ts'
+import { explainFailure, storeFailure } from './failures.ts'
 import { APPLICATION_ID, FORMAT_VERSION, MIGRATIONS } from './format.ts'
 
-const LOCK_PATIENCE_MS = 30_000
+const LOCK_WAIT = { backoff: { firstMs: 4, longestMs: 16 }, limitMs: 30_000 }
 
 function createPrivately(path: string): void {
   const folder = dirname(path)
@@ -65,7 +65,7 @@ export class Database {
 
   /** Runs `work` on one snapshot. It may be run again, if the database was locked. */
   transaction<T>(mode: 'read' | 'write' | 'rehearse', work: () => T): Promise<T> {
-    return this.#patiently(() =>
+    return this.#whenUnlocked(() =>
       this.#atomically(mode, () => {
         this.#checkFile()
         this.#formatVersion()
@@ -86,12 +86,12 @@ export class Database {
   }
 
   async #prepareFormat(): Promise<void> {
-    const version = await this.#patiently(() => this.#atomically('read', () => this.#formatVersion()))
-    await this.#patiently(() =>
+    const version = await this.#whenUnlocked(() => this.#atomically('read', () => this.#formatVersion()))
+    await this.#whenUnlocked(() =>
       this.#connection.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON'),
     )
     if (version === FORMAT_VERSION) return
-    await this.#patiently(() =>
+    await this.#whenUnlocked(() =>
       this.#atomically('write', () => {
         // Read again under the lock: another process may have got here first.
         for (const migration of MIGRATIONS.slice(this.#formatVersion())) this.#connection.exec(migration)
@@ -136,16 +136,14 @@ export class Database {
   }
 
   /** Waits for locks here, not in SQLite's busy handler, which would stop a server from answering packets. */
-  async #patiently<T>(attempt: () => T): Promise<T> {
-    const deadline = performance.now() + LOCK_PATIENCE_MS
-    for (;;) {
+  #whenUnlocked<T>(attempt: () => T): Promise<T> {
+    return retry({ ...LOCK_WAIT, when: (error) => hasCode(error, 'store-busy') }, async () => {
       if (this.#closed) throw new OperatorError('store-closed', `the store ${this.path} has been closed`)
       try {
         return attempt()
       } catch (error) {
-        if (faultOf(error) !== 'busy' || performance.now() > deadline) throw explainFailure(error, this.path)
+        throw explainFailure(error, this.path)
       }
-      await sleep(1 + Math.random() * 15)
-    }
+    })
   }
 }

@@ -34,7 +34,7 @@ const WORDING: Record<Fault, [state: string, hint: string]> = {
   io: ['could not be read or written', 'check that its disk is healthy, has free space and is not a network share'],
 }
 
-export function faultOf(error: unknown): Fault | undefined {
+function faultOf(error: unknown): Fault | undefined {
   const code = errorCode(error)
   if (code !== 'ERR_SQLITE_ERROR') return FAULTS[code ?? '']
   // One driver leaves the result code out of some errors.

@@ -17,7 +17,7 @@ async function workspace() {
 
 function setLinks(bmc, ...states: (string | null)[]) {
   for (const [index, LinkStatus] of states.entries()) {
-    bmc.state.cards.set(`/redfish/v1/Systems/1/EthernetInterfaces/NIC${index + 1}`, { LinkStatus })
+    bmc.state.nics.set(`/redfish/v1/Systems/1/EthernetInterfaces/NIC${index + 1}`, { LinkStatus })
   }
 }
 

@@ -307,7 +307,7 @@ describe('UEFI HTTP boot', () => {
   test("the static address goes to the card with the lease's MAC", async () => {
     await using rig = await connect([])
     expect((await rig.bmc.setBootDevice({ ...HTTP, lease: LEASE })).notes).toEqual([])
-    expect(Object.fromEntries(rig.state.cards)).toEqual({
+    expect(Object.fromEntries(rig.state.nics)).toEqual({
       [`${SYSTEMS}/1/EthernetInterfaces/NIC2`]: {
         DHCPv4: { DHCPEnabled: false },
         IPv4StaticAddresses: [{ Address: '192.0.2.20', SubnetMask: '255.255.255.0', Gateway: '192.0.2.254' }],
@@ -319,7 +319,7 @@ describe('UEFI HTTP boot', () => {
   test('an address that no card takes is noted', async () => {
     await using rig = await connect([])
     const { notes } = await rig.bmc.setBootDevice({ ...HTTP, lease: { ...LEASE, mac: '52:54:00:00:00:09' } })
-    expect([notes, rig.state.cards.size]).toEqual([[expect.stringContaining('needs DHCP')], 0])
+    expect([notes, rig.state.nics.size]).toEqual([[expect.stringContaining('needs DHCP')], 0])
   })
 
   each(

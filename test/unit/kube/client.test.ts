@@ -6,10 +6,10 @@ import { Kube } from '../../../src/kube/client.ts'
 const FORBIDDEN = JSON.stringify({ kind: 'Status', reason: 'Forbidden', message: 'nodes is forbidden' })
 
 /** Reads from a server that answers with these statuses, in turn. */
-async function readWith(statuses) {
+async function readWith(statuses, headers = {}) {
   const server = createServer((_request, response) => {
     const status = statuses.shift()
-    response.writeHead(status, { connection: 'close' }).end(status === 200 ? '{"items":[]}' : FORBIDDEN)
+    response.writeHead(status, { connection: 'close', ...headers }).end(status === 200 ? '{"items":[]}' : FORBIDDEN)
   }).listen(0, '127.0.0.1')
   await once(server, 'listening')
   const config = new KubeConfig()
@@ -38,5 +38,17 @@ describe('a request that is forbidden', () => {
 
   test('stays forbidden on a ready server', async () => {
     await expect(readWith([403, 200, 403])).rejects.toMatchObject({ code: 'kube-forbidden' })
+  })
+})
+
+test.each([
+  ['3', 3000],
+  ['86400', 60_000],
+  ['0', undefined],
+  ['soon', undefined],
+])('a 429 with Retry-After: %s asks for a pause of %s ms', async (header, retryAfterMs) => {
+  await expect(readWith([429], { 'retry-after': header })).rejects.toMatchObject({
+    code: 'kube-too-many-requests',
+    retryAfterMs,
   })
 })

@@ -1,4 +1,4 @@
-import { errorCode, errorMessage, OperatorError } from '../../../common/errors.ts'
+import { errorMessage, hasCode, OperatorError } from '../../../common/errors.ts'
 import { type JsonObject, parseObject } from '../../../common/json.ts'
 import type { HttpClient } from '../../../net/http/client.ts'
 import { readBody, statusError, withRetries } from '../../../net/http/download.ts'
@@ -33,7 +33,7 @@ export class Upstream {
         throw statusError(response)
       })
     } catch (error) {
-      throw errorCode(error) === 'http-error' ? this.fault(`${errorMessage(error)} for ${url}`) : error
+      throw hasCode(error, 'http-error') ? this.fault(`${errorMessage(error)} for ${url}`) : error
     }
   }
 
