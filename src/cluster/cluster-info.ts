@@ -6,7 +6,7 @@ import { parse } from 'yaml'
 import { isApiUrl } from '../api/cluster.ts'
 import type { ClusterInfo } from '../api/cluster-schema.ts'
 import { certificatesIn } from '../common/certificates.ts'
-import { errorCode, OperatorError } from '../common/errors.ts'
+import { hasCode, OperatorError } from '../common/errors.ts'
 import { isObject, type JsonObject, textField } from '../common/json.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeConfigMap, type Wire } from '../kube/objects.ts'
@@ -43,7 +43,7 @@ function parsePublished(kubeconfig: string): Address {
 /** What a narrow credential may not read counts as absent. */
 async function ifReadable<T>(kube: Kube, path: string): Promise<T | undefined> {
   return kube.get<T>(path).catch((error: unknown) => {
-    if (errorCode(error) !== 'kube-forbidden') throw error
+    if (!hasCode(error, 'kube-forbidden')) throw error
     return undefined
   })
 }

@@ -1,4 +1,4 @@
-import { errorCode, errorMessage } from '../common/errors.ts'
+import { errorMessage, hasCode } from '../common/errors.ts'
 import { someOf } from '../common/some-of.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, isNodeReady, type KubeNode, type KubePod, nodePath } from '../kube/objects.ts'
@@ -38,10 +38,9 @@ async function evict(kube: Kube, { metadata: { name, namespace, uid } = {} }: Ku
     await kube.create(`${apiPath('v1', 'pods', { namespace, name })}/eviction`, body)
     return undefined
   } catch (error) {
-    const code = errorCode(error)
-    if (code === 'kube-not-found' || code === 'kube-conflict') return undefined
-    if (code === 'kube-unreachable') throw error
-    return code === 'kube-too-many-requests' ? 'a disruption budget allows no eviction' : errorMessage(error)
+    if (hasCode(error, 'kube-not-found', 'kube-conflict')) return undefined
+    if (hasCode(error, 'kube-unreachable')) throw error
+    return hasCode(error, 'kube-too-many-requests') ? 'a disruption budget allows no eviction' : errorMessage(error)
   }
 }
 

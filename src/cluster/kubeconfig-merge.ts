@@ -2,11 +2,11 @@
 import { chown, mkdir, open, realpath, rm, stat } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { delimiter, dirname, join } from 'node:path'
-import { setTimeout as sleep } from 'node:timers/promises'
 import { type Document, isMap, isSeq, parseDocument } from 'yaml'
 import { writeAtomically } from '../common/atomic-write.ts'
 import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
 import { readText } from '../common/read-text.ts'
+import { poll } from '../common/wait.ts'
 import { MAX_KUBECONFIG_BYTES } from '../kube/kubeconfig.ts'
 import { type Kubeconfig, kubernetesYaml } from './kubeconfig.ts'
 
@@ -64,16 +64,17 @@ function mergedKubeconfig(path: string, text: string, added: Kubeconfig): string
 /** The lock that kubectl takes. */
 async function lock(path: string): Promise<AsyncDisposable> {
   const file = `${path}.lock`
-  for (const deadline = Date.now() + LOCK_WAIT_MS; Date.now() < deadline; await sleep(50)) {
+  const held = await poll({ everyMs: 50, limitMs: LOCK_WAIT_MS }, async () => {
     try {
       await mkdir(dirname(path), { recursive: true, mode: 0o700 })
       await (await open(file, 'wx', 0o600)).close()
       return { [Symbol.asyncDispose]: () => rm(file, { force: true }) }
     } catch (cause) {
-      if (errorCode(cause) === 'EEXIST') continue
+      if (errorCode(cause) === 'EEXIST') return undefined
       throw new InputError('unwritable-file', `cannot write ${path}: ${errorMessage(cause)}`, { cause })
     }
-  }
+  })
+  if (held) return held
   throw new OperatorError('kubeconfig-locked', `another program is writing ${path}`, {
     hint: `if none is, remove ${file}`,
   })

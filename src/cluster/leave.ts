@@ -4,7 +4,7 @@ import type { Cluster } from '../api/cluster-schema.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import type { Leaving } from '../api/operation-schema.ts'
 import { formatDuration, parseDuration } from '../common/duration.ts'
-import { errorCode, errorMessage } from '../common/errors.ts'
+import { errorMessage, isFrom } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
 import { isNodeReady, type KubeNode, nodePath, NODES } from '../kube/objects.ts'
 import { modify } from '../store/modify.ts'
@@ -42,7 +42,7 @@ async function inCluster<T>(
   try {
     return await work(await clusters.connect(cluster.metadata.name), cluster)
   } catch (error) {
-    if (!force || !errorCode(error)?.startsWith('kube-')) throw error
+    if (!force || !isFrom(error, 'kube')) throw error
     warn(`forced on without ${what}: ${errorMessage(error)}`)
     return undefined
   }

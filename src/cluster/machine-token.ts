@@ -4,7 +4,7 @@ import { INSTALL_LABEL, OWNER_LABEL } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { parseKey } from '../api/resource.ts'
-import { errorCode, InputError } from '../common/errors.ts'
+import { hasCode, InputError } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath } from '../kube/objects.ts'
 import { ensureMachineRbac } from './rbac.ts'
@@ -55,7 +55,7 @@ async function serviceAccountToken(kube: Kube, account: string): Promise<string>
   try {
     return (await kube.request<Api.AuthenticationV1TokenRequest>('POST', path, { body })).status?.token ?? ''
   } catch (cause) {
-    if (errorCode(cause) !== 'kube-not-found') throw cause
+    if (!hasCode(cause, 'kube-not-found')) throw cause
     throw new InputError('no-service-account', `the cluster has no service account "${account}"`, {
       hint: 'create it, or take bootstrap.serviceAccount out of the Cluster',
     })

@@ -2,7 +2,7 @@
 import { CONTROL_PLANE_LABEL, hasApi } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
 import type { Machine } from '../api/machine-schema.ts'
-import { describeError, OperatorError } from '../common/errors.ts'
+import { describeError, isFrom, OperatorError } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
 import { type KubeNode, NODES } from '../kube/objects.ts'
 import type { Store } from '../store/store.ts'
@@ -53,7 +53,7 @@ export async function assertMayLeave(store: Store, machines: Machine[], how: 'to
       .map(seatOf)
     for (const leaving of how === 'together' && seats.length > 0 ? [seats] : seats.map((seat) => [seat])) {
       await assertDispensable(await connectToCluster(store, cluster), cluster, leaving).catch((error: unknown) => {
-        if (!(error instanceof OperatorError) || !error.code.startsWith('kube-')) throw error
+        if (!isFrom(error, 'kube')) throw error
         throw refusal(leaving, `the cluster's health is unknown (${describeError(error)})`)
       })
     }

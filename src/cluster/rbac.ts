@@ -1,4 +1,4 @@
-import { errorCode } from '../common/errors.ts'
+import { hasCode } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath } from '../kube/objects.ts'
 import { MACHINE_GROUP, NODE_GROUP } from './tokens.ts'
@@ -22,7 +22,7 @@ export async function ensureBinding(
     subjects: [{ apiGroup: RBAC, kind: 'Group', name: group }],
   }
   await kube.create(apiPath(`${RBAC}/v1`, plural, { namespace }), binding).catch((error: unknown) => {
-    if (errorCode(error) !== 'kube-already-exists') throw error
+    if (!hasCode(error, 'kube-already-exists')) throw error
   })
 }
 

@@ -2,7 +2,7 @@
 import { randomInt } from 'node:crypto'
 import { quoted } from '../api/names.ts'
 import { decodedText, secretData } from '../api/secret-data.ts'
-import { errorCode, InputError } from '../common/errors.ts'
+import { hasCode, InputError } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeSecret } from '../kube/objects.ts'
 
@@ -111,7 +111,7 @@ export async function createToken(kube: Kube, request: TokenRequest): Promise<Bo
   try {
     return tokenOf(await kube.create<KubeSecret>(secretPath(), { metadata, type: SECRET_TYPE, data }))
   } catch (error) {
-    if (errorCode(error) !== 'kube-already-exists') throw error
+    if (!hasCode(error, 'kube-already-exists')) throw error
     return createToken(kube, request)
   }
 }

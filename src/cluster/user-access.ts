@@ -1,10 +1,10 @@
 // Short-lived client certificates for people and scripts.
 import { X509Certificate } from 'node:crypto'
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { Cluster } from '../api/cluster-schema.ts'
 import { quoted } from '../api/names.ts'
 import { createSigningRequest, issueCertificate, type KeyPair } from '../common/certificates.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
+import { poll } from '../common/wait.ts'
 import type { Kube } from '../kube/client.ts'
 import { csrPath, decideCsr, type KubeCsr } from '../kube/csr.ts'
 import type { Store } from '../store/store.ts'
@@ -68,12 +68,14 @@ export async function signThroughApi(kube: Kube, { user, groups, ttlMs }: Access
     },
   })
   await decideCsr(kube, created, 'Approved', 'asked for with metalman cluster kubeconfig')
-  for (const deadline = Date.now() + SIGNING_WAIT_MS; Date.now() < deadline; await sleep(100)) {
+  const signed = await poll({ everyMs: 100, limitMs: SIGNING_WAIT_MS }, async () => {
     const { certificate, conditions } = (await kube.get<KubeCsr>(csrPath(created.metadata?.name)))?.status ?? {}
-    if (certificate) return { certificate: atob(certificate), key }
     const failure = conditions?.find(({ type }) => type === 'Failed' || type === 'Denied')
-    if (failure) throw new OperatorError('not-signed', `the cluster refused to sign: ${failure.message}`)
-  }
+    if (failure && !certificate)
+      throw new OperatorError('not-signed', `the cluster refused to sign: ${failure.message}`)
+    return certificate
+  })
+  if (signed) return { certificate: atob(signed), key }
   throw new OperatorError('not-signed', `the cluster signed no certificate within ${SIGNING_WAIT_MS / 1000}s`, {
     hint: 'its controller manager must run with the cluster CA; some hosted clusters sign none for users',
   })

@@ -1,16 +1,20 @@
 import { formatDuration } from '../common/duration.ts'
-import { describeError, OperatorError } from '../common/errors.ts'
+import { outlookOf } from '../common/error-codes.ts'
+import { describeError, InputError, isFinal, OperatorError } from '../common/errors.ts'
 import type { Report } from '../common/report.ts'
+import { type Backoff, backoffMs, LONGEST_TIMER_MS } from '../common/wait.ts'
 import type { LoopMetrics, ReconcileResult } from './loop-metrics.ts'
 
 export { LoopMetrics } from './loop-metrics.ts'
 
-/** A failure that trying again cannot cure. The key runs again only when it is enqueued. */
-export class TerminalError extends OperatorError {}
+export class TerminalError extends OperatorError {
+  override readonly retry = 'futile' as const
+}
 
 /**
  * Given a key and never an event, so it must act on the present state. Returning nothing rests until the next
- * `enqueue`; `requeueAfterMs` runs it again then at the latest; a throw is reported and retried with back-off.
+ * `enqueue`; `requeueAfterMs` runs it again then at the latest; a throw is reported and retried with back-off,
+ * unless a retry is futile: then the key runs again only when it is enqueued.
  * Once `signal` has aborted it must end soon, and what it returns or throws is ignored.
  */
 export type Reconcile = (key: string, signal: AbortSignal) => Promise<{ requeueAfterMs: number } | void>
@@ -31,14 +35,11 @@ interface Run {
   again: boolean
 }
 
-const FIRST_BACKOFF_MS = 500
-const LONGEST_BACKOFF_MS = 300_000
-/** Node fires a longer timer at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1
+const BACKOFF: Backoff = { firstMs: 500, longestMs: 300_000 }
 
-/** Between half of the doubled delay and all of it, so that keys that failed together do not retry together. */
-function backoffMs(failures: number): number {
-  return Math.min(FIRST_BACKOFF_MS * 2 ** (failures - 1), LONGEST_BACKOFF_MS) * (0.5 + Math.random() / 2)
+/** Bad input is futile for a command only: a server's input, such as a missing Secret, can be mended while it runs. */
+function isTerminal(error: unknown): boolean {
+  return error instanceof InputError ? outlookOf(error.code) === 'futile' : isFinal(error)
 }
 
 /** A keyed queue with bounded workers. A key is queued, running or delayed, and never two of these. */
@@ -135,13 +136,13 @@ export class ReconcileLoop implements AsyncDisposable {
   #failed(key: string, error: unknown): ReconcileResult {
     const { name: service, report } = this.#options
     const fault = `${key}: ${describeError(error)}`
-    if (error instanceof TerminalError) {
+    if (isTerminal(error)) {
       this.#failures.delete(key)
       report({ service, type: 'reconcile-abandoned', level: 'error', message: fault })
       return 'terminal'
     }
     const failures = (this.#failures.get(key) ?? 0) + 1
-    const delayMs = backoffMs(failures)
+    const delayMs = backoffMs(BACKOFF, failures)
     this.#failures.set(key, failures)
     this.#delay(key, delayMs)
     const message = `${fault} (failure ${failures}; trying again within ${formatDuration(delayMs)})`

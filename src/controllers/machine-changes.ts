@@ -1,4 +1,4 @@
-import { unlessAborted } from '../common/abort.ts'
+import { unlessAborted } from '../common/wait.ts'
 
 /** Lets a reconcile sleep until a machine changes. */
 export class MachineChanges {

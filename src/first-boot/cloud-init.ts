@@ -2,7 +2,7 @@ import { stringify } from 'yaml'
 import { renderPackageTemplate } from '../go-template/package-templates.ts'
 import type { Source } from '../ignition/input.ts'
 import { type Additions, NO_ADDITIONS } from './additions.ts'
-import type { HostSettings, NetworkCard } from './host-settings.ts'
+import type { HostSettings, NicSettings } from './host-settings.ts'
 import { formatMultipart, type MimePart } from './mime.ts'
 import { BOOTHOOK, CLOUD_CONFIG, readUserData, type UserDataPart } from './user-data.ts'
 
@@ -23,12 +23,12 @@ function toYaml(value: object): string {
   return stringify(value, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN', lineWidth: 0 })
 }
 
-function ethernet({ mac, address, gateway, dns, metric, required }: NetworkCard): object {
-  const card = { match: { macaddress: mac }, ...(!required && { optional: true }) }
-  if (!address) return { ...card, dhcp4: true, 'dhcp-identifier': 'mac', 'dhcp4-overrides': { 'route-metric': metric } }
+function ethernet({ mac, address, gateway, dns, metric, required }: NicSettings): object {
+  const nic = { match: { macaddress: mac }, ...(!required && { optional: true }) }
+  if (!address) return { ...nic, dhcp4: true, 'dhcp-identifier': 'mac', 'dhcp4-overrides': { 'route-metric': metric } }
   const route = { to: '0.0.0.0/0', via: gateway, metric, ...(address.endsWith('/32') && { 'on-link': true }) }
   return {
-    ...card,
+    ...nic,
     dhcp4: false,
     addresses: [address],
     ...(gateway && { routes: [route] }),
@@ -103,7 +103,7 @@ function userData(host: HostSettings, configs: Source[], { reportUrl, additions 
 /** The files of a NoCloud seed, by name. */
 export function cloudInitSeed(host: HostSettings, configs: Source[], options: SeedOptions): Record<string, string> {
   const keys = host.sshAuthorizedKeys
-  const ethernets = Object.fromEntries(host.cards.map((card) => [card.id, ethernet(card)]))
+  const ethernets = Object.fromEntries(host.nics.map((nic) => [nic.id, ethernet(nic)]))
   return {
     'meta-data': toYaml({
       'instance-id': options.instanceId,

@@ -1,4 +1,5 @@
 import type { PreparedSystem, Provisioner } from '../api/install-status.ts'
+import { diskImageOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { InputError } from '../common/errors.ts'
 import type { Source } from '../ignition/input.ts'
@@ -25,7 +26,7 @@ export interface FirstBootOptions {
 
 function checkSuited(machine: Machine, configs: Source[], provisioner: Provisioner, system: PreparedSystem): void {
   const { metadata, spec } = machine
-  const image = spec.host.netboot.image ?? 'its image'
+  const image = diskImageOf(machine) ?? 'its image'
   if (system.method !== 'image' && provisioner === 'cloud-init') {
     const hint = `run \`metalman machine update ${metadata.name} --unset provisioner\``
     throw new InputError('wrong-provisioner', `${image} has Ignition, not cloud-init`, { hint })

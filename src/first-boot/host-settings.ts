@@ -1,28 +1,29 @@
 import { nodeNameOf } from '../api/cluster.ts'
+import { bootNicsOf } from '../api/machine.ts'
 import type { BootNic, Machine } from '../api/machine-schema.ts'
 import { maskToPrefix } from '../common/ipv4.ts'
 
 const MAX_HOSTNAME_LENGTH = 64
 const FIRST_ROUTE_METRIC = 100
 
-export interface NetworkCard {
+export interface NicSettings {
   /** Safe in file names. */
   id: string
   mac: string
-  /** In CIDR form. Without one the card asks by DHCP. */
+  /** In CIDR form. Without one the NIC asks by DHCP. */
   address: string | undefined
   gateway: string | undefined
   dns: string[]
-  /** Earlier cards' default routes are preferred. */
+  /** Earlier NICs' default routes are preferred. */
   metric: number
-  /** Whether the boot waits for it: a spare card may well be unplugged. */
+  /** Whether the boot waits for it: a spare NIC may well be unplugged. */
   required: boolean
 }
 
 /** What a machine's record says about its operating system, whichever first-boot tool applies it. */
 export interface HostSettings {
   hostname: string
-  cards: NetworkCard[]
+  nics: NicSettings[]
   sshAuthorizedKeys: string[]
 }
 
@@ -32,7 +33,7 @@ export function cidrOf({ ipv4, subnetMask }: Pick<BootNic, 'ipv4' | 'subnetMask'
 
 export function hostSettingsOf({ metadata, spec }: Machine): HostSettings {
   const name = nodeNameOf({ metadata, spec })
-  const cards = spec.host.netboot.dhcpLeases.map(({ mac, ipv4, subnetMask, gateway, dns = [] }, index) => ({
+  const nics = bootNicsOf({ spec }).map(({ mac, ipv4, subnetMask, gateway, dns = [] }, index) => ({
     id: `metalman-${mac.replaceAll(':', '')}`,
     mac,
     address: cidrOf({ ipv4, subnetMask }),
@@ -43,7 +44,7 @@ export function hostSettingsOf({ metadata, spec }: Machine): HostSettings {
   }))
   return {
     hostname: name.length <= MAX_HOSTNAME_LENGTH ? name : name.replace(/\..*/, '').slice(0, MAX_HOSTNAME_LENGTH - 1),
-    cards,
+    nics,
     sshAuthorizedKeys: spec.os?.sshAuthorizedKeys ?? [],
   }
 }

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs'
 import { isIPv4, isIPv6 } from 'node:net'
 import { clusterNameOf } from '../api/cluster.ts'
+import { diskImageOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { requireCluster } from '../cluster/access.ts'
 import { packagePath } from '../common/package-files.ts'
@@ -10,7 +11,7 @@ import type { Input, Source } from '../ignition/input.ts'
 import { dataUrl } from '../ignition/spec/data-url.ts'
 import type { Store } from '../store/store.ts'
 import { type Additions, NO_ADDITIONS } from './additions.ts'
-import { type HostSettings, hostSettingsOf, type NetworkCard } from './host-settings.ts'
+import { type HostSettings, hostSettingsOf, type NicSettings } from './host-settings.ts'
 import { provisionerOf, readMachineConfigs } from './machine-configs.ts'
 import { nodeConfiguration } from './node/index.ts'
 import { planJoin } from './node/plan.ts'
@@ -25,22 +26,22 @@ function file(path: string, mode: number, contents: string | Uint8Array): File {
 }
 
 /** Flatcar and Debian read networkd's file, Fedora CoreOS NetworkManager's; each ignores the other. */
-function networkFiles(card: NetworkCard): File[] {
-  const data = { ...card, dns4: card.dns.filter(isIPv4), dns6: card.dns.filter(isIPv6) }
+function networkFiles(nic: NicSettings): File[] {
+  const data = { ...nic, dns4: nic.dns.filter(isIPv4), dns6: nic.dns.filter(isIPv6) }
   const networkd = renderPackageTemplate('network/networkd.network.tmpl', data)
   const networkManager = renderPackageTemplate('network/network-manager.nmconnection.tmpl', data)
   return [
-    file(`/etc/systemd/network/50-${card.id}.network`, 0o644, networkd),
-    file(`/etc/NetworkManager/system-connections/${card.id}.nmconnection`, 0o600, networkManager),
+    file(`/etc/systemd/network/50-${nic.id}.network`, 0o644, networkd),
+    file(`/etc/NetworkManager/system-connections/${nic.id}.nmconnection`, 0o600, networkManager),
   ]
 }
 
-function hostConfig({ hostname, cards, sshAuthorizedKeys }: HostSettings, { files, units }: Additions): Config {
+function hostConfig({ hostname, nics, sshAuthorizedKeys }: HostSettings, { files, units }: Additions): Config {
   const added = files.map(({ path, mode, bytes }) => file(path, mode, bytes))
   return {
     // The oldest spec, so that the operator's configs decide which Ignition is needed.
     ignition: { version: '3.0.0' },
-    storage: { files: [file('/etc/hostname', 0o644, `${hostname}\n`), ...cards.flatMap(networkFiles), ...added] },
+    storage: { files: [file('/etc/hostname', 0o644, `${hostname}\n`), ...nics.flatMap(networkFiles), ...added] },
     ...(sshAuthorizedKeys.length > 0 && { passwd: { users: [{ name: 'core', sshAuthorizedKeys }] } }),
     // To Ignition, `enabled: false` is an order to disable.
     ...(units.length > 0 && {
@@ -81,7 +82,7 @@ export async function ignitionInputsOf(
   const { additions, externalConfigs = [] } = join ? await nodeConfiguration(store, machine, { ...options, join }) : {}
   if (join && join.method !== 'external') note("an install adds its token and the digests of the node's programs")
   const configs = [...externalConfigs, ...(await readMachineConfigs(store, machine))]
-  const { image = '' } = machine.spec.host.netboot
+  const image = diskImageOf(machine) ?? ''
   const written = provisionerOf(configs)
   const provisioner =
     machine.spec.os?.provisioner ?? written ?? (CLOUD_INIT_SYSTEM.test(image) ? 'cloud-init' : undefined)

@@ -1,3 +1,4 @@
+import { netbootOf } from '../api/machine.ts'
 import type { Machine, MachineConfig } from '../api/machine-schema.ts'
 import { keyOf } from '../api/resource.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
@@ -18,7 +19,7 @@ async function readConfig(store: Store, config: MachineConfig, index: number): P
 /** The operator's own configs for a machine, in order. */
 export async function readMachineConfigs(store: Store, { spec }: Machine): Promise<Source[]> {
   const configs = await Promise.all((spec.os?.configs ?? []).map((config, index) => readConfig(store, config, index)))
-  const configMapRef = spec.host.netboot.cloudInit?.userDataConfigMapRef
+  const configMapRef = netbootOf({ spec }).cloudInit?.userDataConfigMapRef
   if (!configMapRef) return configs
   const { name, text } = await readConfig(store, { configMapRef }, 0)
   // The field says what it holds, so existing manifests may leave the header out.

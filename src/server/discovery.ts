@@ -1,4 +1,5 @@
 // Unknown machines boot the installer to report their hardware. They have no install, and so no token and no disk.
+import { architectureOf } from '../api/machine.ts'
 import type { Architecture } from '../api/machine-schema.ts'
 import { siteOf } from '../api/resource.ts'
 import type { Discovery } from '../api/timeline.ts'
@@ -110,7 +111,7 @@ export async function openDiscovery(
       log('bad-report', 'warn', 'its list of hardware cannot be read, or is over 64 KiB')
       return sendText(response, 400)
     }
-    const { architecture = 'amd64' } = guest.machine.spec.host.netboot
+    const architecture = architectureOf(guest.machine)
     await recordDiscovery(store, settings.site, { mac, architecture, hardware })
     guests.hold(guest.machine, 'done')
     log('discovered', 'info', `discovered; register it with "metalman discovery adopt ${mac} NAME"`)
@@ -123,8 +124,8 @@ export async function openDiscovery(
     directory: {
       discover,
       findByMac: (mac) => boot.findByMac(mac),
-      bootOffer: (host, client, serverAddress) => serviceOf(host).bootOffer(host, client, serverAddress),
-      learnAddress: (host, address) => serviceOf(host).learnAddress(host, address),
+      bootOffer: (nic, client, serverAddress) => serviceOf(nic).bootOffer(nic, client, serverAddress),
+      learnAddress: (nic, address) => serviceOf(nic).learnAddress(nic, address),
     },
     resolveFile(request) {
       const guest = guestAt(request.clientAddress)

@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client'
+import { diskImageOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { EXPIRY_ANNOTATION } from '../api/requests.ts'
 
@@ -41,15 +42,10 @@ export function machineMetrics(registry: Registry, machines: () => Machine[], wo
   new Gauge(about('workers', 'Machines whose Nodes can be reconciled at once')).set(workers)
   timestamp('machine_created', 'When the machine was registered, in Unix seconds', 'creationTimestamp')
   timestamp('machine_deleted', 'When its deletion began, in Unix seconds', 'deletionTimestamp')
-  perMachine(
-    'machines_total',
-    "This site's machines",
-    ['kubelet_version', 'provider', 'os'],
-    (gauge, { spec, status }) => {
-      const [version, os] = [status?.node?.kubeletVersion, CATALOGUE_SYSTEM.exec(spec.host.netboot.image ?? '')?.[1]]
-      gauge.inc({ provider: 'metalman', ...(version && { kubelet_version: version }), ...(os && { os }) })
-    },
-  )
+  perMachine('machines_total', "This site's machines", ['kubelet_version', 'provider', 'os'], (gauge, machine) => {
+    const [version, os] = [machine.status?.node?.kubeletVersion, CATALOGUE_SYSTEM.exec(diskImageOf(machine) ?? '')?.[1]]
+    gauge.inc({ provider: 'metalman', ...(version && { kubelet_version: version }), ...(os && { os }) })
+  })
   const expiryHelp = "When the first of a control plane's renewable certificates expires, in Unix seconds"
   perMachine('certificates_expiry_seconds', expiryHelp, ['machine'], (gauge, { metadata }) => {
     const expiry = Date.parse(metadata.annotations?.[EXPIRY_ANNOTATION] ?? '')

@@ -1,3 +1,4 @@
+import { bootAddressesOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
 import { findServerAddress, localAddresses } from '../net/interfaces.ts'
@@ -8,7 +9,7 @@ export function ownAddress(
   { bindAddress, advertiseAddress, dhcp }: ServerSettings,
   machines: Machine[],
 ): { address?: string; interfaceName?: string } {
-  const leaseAddresses = machines.flatMap(({ spec }) => spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? []))
+  const leaseAddresses = machines.flatMap(bootAddressesOf)
   const servesLink = dhcp.port !== 'off' && (dhcp.interfaceName !== undefined || dhcp.autoInterface === true)
   try {
     const found = findServerAddress({ interfaceName: dhcp.interfaceName, bindAddress, leaseAddresses })

@@ -1,21 +1,21 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { API_VERSION } from '../api/resource.ts'
 import type { Timeline, TimelineEntry } from '../api/timeline.ts'
-import { pause } from '../common/abort.ts'
 import { isoNow } from '../common/clock.ts'
 import { describeError } from '../common/errors.ts'
 import type { Report, ServerEvent } from '../common/report.ts'
+import { sleep, untilStopped } from '../common/wait.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Change, Store } from '../store/store.ts'
 import { strangersName, timelineName } from '../store/timelines.ts'
 
 export const MAX_ENTRIES = 100
-const MAX_STRANGERS = 256
+const MAX_UNKNOWN_MACHINES = 256
 const REPEAT_SPAN = 3
 const MAX_MESSAGE_LENGTH = 500
-const STRANGER_TYPES = new Set(['unknown-mac', 'other-site', 'not-accepted'])
+const UNKNOWN_MACHINE_TYPES = new Set(['unknown-mac', 'other-site', 'not-accepted'])
 /** A printer that asks all day must not keep the store busy. */
-const STRANGER_PAUSE_MS = 60_000
+const UNKNOWN_MACHINE_PAUSE_MS = 60_000
 const GATHER_MS = 250
 const RETRY_MS = 5000
 /** Few enough to delay a packet by no more than some milliseconds. */
@@ -32,20 +32,20 @@ function indexOfRepeat(entries: TimelineEntry[], { service, message, mac }: Time
 }
 
 /** Adds the entry, or counts it with the same one among the last few, so that a loop pushes nothing out. */
-function append(entries: TimelineEntry[], entry: TimelineEntry, isOfStrangers: boolean): void {
-  const at = isOfStrangers ? entries.findIndex(({ mac }) => mac === entry.mac) : indexOfRepeat(entries, entry)
+function append(entries: TimelineEntry[], entry: TimelineEntry, isOfUnknown: boolean): void {
+  const at = isOfUnknown ? entries.findIndex(({ mac }) => mac === entry.mac) : indexOfRepeat(entries, entry)
   const same = at < 0 ? undefined : entries.splice(at, 1)[0]
-  // Keeping the older object spares the garbage collector in a storm. A stranger's message may have changed.
-  const kept = same && !isOfStrangers ? same : entry
+  // Keeping the older object spares the garbage collector in a storm. An unknown machine's message may differ.
+  const kept = same && !isOfUnknown ? same : entry
   if (same) kept.count = (same.count ?? 1) + (entry.count ?? 1)
   kept.at = entry.at
-  if (entries.push(kept) > (isOfStrangers ? MAX_STRANGERS : MAX_ENTRIES)) entries.shift()
+  if (entries.push(kept) > (isOfUnknown ? MAX_UNKNOWN_MACHINES : MAX_ENTRIES)) entries.shift()
 }
 
 async function lull(signal: AbortSignal): Promise<void> {
-  for (const until = performance.now() + LULL.longestWaitMs; performance.now() < until && !signal.aborted;) {
+  for (const until = performance.now() + LULL.longestWaitMs; performance.now() < until;) {
     const before = performance.eventLoopUtilization()
-    await pause(LULL.checkMs, signal)
+    await sleep(LULL.checkMs, signal)
     if (performance.eventLoopUtilization(before).utilization < LULL.busyShare) return
   }
 }
@@ -53,7 +53,7 @@ async function lull(signal: AbortSignal): Promise<void> {
 /** Keeps a server's events in the store, gathered, so that packets never wait for it. */
 export class Recorder implements AsyncDisposable {
   readonly #store: Store
-  readonly #strangers: string
+  readonly #unknownTimeline: string
   readonly #log: Report
   readonly #pending = new Map<string, TimelineEntry[]>()
   readonly #heardAt = new Map<string, number>()
@@ -62,17 +62,17 @@ export class Recorder implements AsyncDisposable {
 
   constructor(store: Store, site: string, log: Report) {
     this.#store = store
-    this.#strangers = strangersName(site)
+    this.#unknownTimeline = strangersName(site)
     this.#log = log
   }
 
   /** `machine` is the one of this site that the event is about. */
   record({ service, type, level, message, mac }: ServerEvent, machine: Machine | undefined): void {
-    const isKept = machine ? level !== 'debug' || type === 'probe' : this.#isNewStranger(type, mac)
+    const isKept = machine ? level !== 'debug' || type === 'probe' : this.#isNewUnknownMachine(type, mac)
     if (!isKept || this.#stop.signal.aborted) return
     const at = isoNow()
     const entry = { at, service, type, level, message: message.slice(0, MAX_MESSAGE_LENGTH), mac }
-    this.#queue(machine ? timelineName(machine) : this.#strangers, [entry])
+    this.#queue(machine ? timelineName(machine) : this.#unknownTimeline, [entry])
     this.#writing ??= this.#writeAll()
   }
 
@@ -85,11 +85,11 @@ export class Recorder implements AsyncDisposable {
     await this.#writing
   }
 
-  #isNewStranger(type: string, mac: string | undefined): boolean {
-    if (!mac || !STRANGER_TYPES.has(type)) return false
+  #isNewUnknownMachine(type: string, mac: string | undefined): boolean {
+    if (!mac || !UNKNOWN_MACHINE_TYPES.has(type)) return false
     const now = performance.now()
-    if (now - (this.#heardAt.get(mac) ?? -Infinity) < STRANGER_PAUSE_MS) return false
-    if (this.#heardAt.size >= 4 * MAX_STRANGERS) this.#heardAt.clear()
+    if (now - (this.#heardAt.get(mac) ?? -Infinity) < UNKNOWN_MACHINE_PAUSE_MS) return false
+    if (this.#heardAt.size >= 4 * MAX_UNKNOWN_MACHINES) this.#heardAt.clear()
     this.#heardAt.set(mac, now)
     return true
   }
@@ -97,7 +97,7 @@ export class Recorder implements AsyncDisposable {
   #queue(name: string, entries: TimelineEntry[]): void {
     let waiting = this.#pending.get(name)
     if (!waiting) this.#pending.set(name, (waiting = []))
-    for (const entry of entries) append(waiting, entry, name === this.#strangers)
+    for (const entry of entries) append(waiting, entry, name === this.#unknownTimeline)
   }
 
   #takeBatch(): [string, TimelineEntry[]][] {
@@ -113,7 +113,7 @@ export class Recorder implements AsyncDisposable {
     const { signal } = this.#stop
     for (let pauseMs = GATHER_MS; this.#pending.size > 0;) {
       const hasBacklog = pauseMs === GATHER_MS && this.#pending.size > TIMELINES_AT_ONCE
-      await (hasBacklog ? lull(signal) : pause(pauseMs, signal))
+      await untilStopped(signal, () => (hasBacklog ? lull(signal) : sleep(pauseMs, signal)))
       const batch = this.#takeBatch()
       try {
         await retryOnConflict(() => this.#write(batch))
@@ -141,7 +141,8 @@ export class Recorder implements AsyncDisposable {
       // Another replica's entries may be later; and after a conflict some of ours may be there already.
       const isThere = (entry: TimelineEntry): boolean =>
         entries.some(({ at, message }) => at === entry.at && message === entry.message)
-      for (const entry of added.filter((one) => !isThere(one))) append(entries, { ...entry }, name === this.#strangers)
+      for (const entry of added.filter((one) => !isThere(one)))
+        append(entries, { ...entry }, name === this.#unknownTimeline)
       entries.sort((one, other) => one.at.localeCompare(other.at))
       const resource: Timeline = {
         apiVersion: API_VERSION,

@@ -3,11 +3,11 @@ import type { Cluster } from '../../api/cluster-schema.ts'
 import { cniChoiceOf, readCni } from '../../cluster/cni.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { noteOnCluster, refreshClusterInfo } from '../../cluster/refresh.ts'
-import { describeError } from '../../common/errors.ts'
+import { describeError, OperatorError } from '../../common/errors.ts'
 import { ensurePki } from '../../inventory/clusters.ts'
 import { applyObjects } from '../../kube/apply.ts'
 import type { ControllerContext } from '../context.ts'
-import { type Reconcile, TerminalError } from '../loop.ts'
+import type { Reconcile } from '../loop.ts'
 
 async function installNetwork(context: ControllerContext, cluster: Cluster, signal: AbortSignal): Promise<void> {
   const { store, clusters, report } = context
@@ -39,7 +39,7 @@ export function clusterReconciler(context: ControllerContext, refreshMs: number)
   return async (name, signal) => {
     const before = await store.get('Cluster', name)
     if (before?.metadata.invalid) {
-      throw new TerminalError('invalid-cluster', `its spec is invalid: ${before.metadata.invalid}`)
+      throw new OperatorError('invalid-cluster', `its spec is invalid: ${before.metadata.invalid}`, { retry: 'futile' })
     }
     if (before && !before.status) await ensurePki(store, before)
     if (!before || !hasApi(before)) return

@@ -6,7 +6,7 @@ import type { Machine, NodeStatus } from '../../api/machine-schema.ts'
 import { keepTokenAlive, revokeMachineTokens } from '../../cluster/machine-token.ts'
 import { findOwnNode } from '../../cluster/membership.ts'
 import { syncedNode } from '../../cluster/metadata.ts'
-import { errorCode, errorMessage } from '../../common/errors.ts'
+import { errorMessage, hasCode } from '../../common/errors.ts'
 import type { Kube } from '../../kube/client.ts'
 import { type KubeNode, nodePath, readyCondition } from '../../kube/objects.ts'
 import { modify } from '../../store/modify.ts'
@@ -101,7 +101,7 @@ export function nodeReconciler(options: NodeReconcilerOptions): Reconcile {
     if (!isDeepStrictEqual(node, found))
       await kube.replace(nodePath(record.name), node).catch((error: unknown) => (failure = error))
     // The Node has changed, and that change is on its way here.
-    if (errorCode(failure) === 'kube-conflict') return { requeueAfterMs: 1000 }
+    if (hasCode(failure, 'kube-conflict')) return { requeueAfterMs: 1000 }
     const { providerID } = (failure ? found : node).spec ?? {}
     const kubeletVersion = node.status?.nodeInfo?.kubeletVersion || undefined
     await note(options, current, { uid: node.metadata?.uid, providerID, kubeletVersion, ready: readinessOf(node) })

@@ -2,16 +2,17 @@
 import { HOST_FINALIZER, initializersOf } from '../../api/cluster.ts'
 import { withCondition } from '../../api/conditions.ts'
 import { isOpen, setPhase } from '../../api/install.ts'
+import { bmcOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { FINAL_BMC_ERRORS } from '../../bmc/bmc.ts'
 import { openMachineBmc } from '../../bmc/open.ts'
 import { powerOff } from '../../bmc/power.ts'
 import { type Departure, removeNode, vacate } from '../../cluster/leave.ts'
 import { describeError, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { timeLimit } from '../../common/wait.ts'
 import { forgetMachines } from '../../inventory/delete.ts'
 import { modify } from '../../store/modify.ts'
 import type { ControllerContext } from '../context.ts'
-import { type Reconcile, TerminalError } from '../loop.ts'
+import type { Reconcile } from '../loop.ts'
 import type { OperationSettings } from '../operations/target.ts'
 
 const ROUND_MS = 2000
@@ -30,22 +31,18 @@ async function switchOff(
   { machine, force, warn }: Departure,
   stop: AbortSignal,
 ): Promise<void> {
-  if (!machine.spec.host.netboot.redfish) return warn('it has no BMC: power it off, or its kubelet may register again')
+  if (!bmcOf(machine)) return warn('it has no BMC: power it off, or its kubelet may register again')
   const { pollIntervalMs: pollMs, powerActionTimeoutMs } = options.settings
-  const deadline = new AbortController()
-  const timeout = new TimeoutError('timed-out', 'it did not power off in time')
-  const timer = setTimeout(() => deadline.abort(timeout), powerActionTimeoutMs + SHUTDOWN_GRACE_MS)
-  const signal = AbortSignal.any([stop, deadline.signal])
+  const timedOut = (): Error => new TimeoutError('timed-out', 'it did not power off in time')
+  using limit = timeLimit(powerActionTimeoutMs + SHUTDOWN_GRACE_MS, timedOut, stop)
+  const { signal } = limit
   try {
     await using bmc = await openMachineBmc(options.store, machine, { signal, warn })
     await powerOff(bmc, { signal, warn, pollMs, gracePeriodMs: SHUTDOWN_GRACE_MS })
   } catch (error) {
-    if (stop.aborted || !(error instanceof OperatorError)) throw error
-    if (force) return warn(`forced on without powering it off: ${error.message}`)
-    // Asking again with a wrong password would lock the account.
-    throw FINAL_BMC_ERRORS.has(error.code) ? new TerminalError(error.code, error.message, { hint: error.hint }) : error
-  } finally {
-    clearTimeout(timer)
+    // The loop does not retry a refused password, which would lock the account.
+    if (!force || stop.aborted || !(error instanceof OperatorError)) throw error
+    warn(`forced on without powering it off: ${error.message}`)
   }
 }
 

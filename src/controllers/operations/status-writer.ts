@@ -1,25 +1,22 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { MachineOperation, OperationStatus } from '../../api/operation-schema.ts'
+import { batched } from '../../common/batched.ts'
 import { OperatorError } from '../../common/errors.ts'
+import { sleep } from '../../common/wait.ts'
 import { modify } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
 
 const GATHER_MS = 10
 
-type Edit = (status: OperationStatus) => void
-
-interface Batch {
-  edits: Edit[]
-  written: Promise<MachineOperation>
+interface Change {
+  operation: MachineOperation
+  edit: (status: OperationStatus) => void
 }
 
 /** Writes operations' status. Hundreds of targets share one record, so edits that arrive together go out together. */
 export class StatusWriter {
   readonly #store: Store
   readonly #onWritten: (operation: MachineOperation) => void
-  /** By uid: the batch that still takes edits, and the last write begun. */
-  readonly #open = new Map<string, Batch>()
-  readonly #latest = new Map<string, Promise<unknown>>()
+  readonly #add = batched(() => sleep(GATHER_MS), this.#flush.bind(this))
 
   constructor(store: Store, onWritten: (operation: MachineOperation) => void) {
     this.#store = store
@@ -27,29 +24,16 @@ export class StatusWriter {
   }
 
   /** Resolves once the edit is durable. It may run more than once. Fails with `not-found` if the operation is gone. */
-  write({ metadata: { name, uid = '' } }: MachineOperation, edit: Edit): Promise<MachineOperation> {
-    let batch = this.#open.get(uid)
-    if (!batch) {
-      const edits: Edit[] = []
-      const written = this.#flushAfter(this.#latest.get(uid), name, uid, edits)
-      const settled: Promise<unknown> = written
-        .catch(() => undefined)
-        .then(() => this.#latest.get(uid) === settled && this.#latest.delete(uid))
-      this.#latest.set(uid, settled)
-      this.#open.set(uid, (batch = { edits, written }))
-    }
-    batch.edits.push(edit)
-    return batch.written
+  write(operation: MachineOperation, edit: Change['edit']): Promise<MachineOperation> {
+    return this.#add(operation.metadata.uid ?? '', { operation, edit })
   }
 
-  async #flushAfter(earlier: unknown, name: string, uid: string, edits: Edit[]): Promise<MachineOperation> {
-    await earlier
-    await sleep(GATHER_MS)
-    this.#open.delete(uid)
+  async #flush(changes: [Change, ...Change[]]): Promise<MachineOperation> {
+    const { name, uid } = changes[0].operation.metadata
     const stored = await modify(this.#store, { kind: 'MachineOperation', key: name, part: 'status' }, (operation) => {
       if (operation.metadata.uid !== uid) throw new OperatorError('replaced', `operation "${name}" was created anew`)
       const status = (operation.status ??= { phase: 'Pending' })
-      for (const edit of edits) edit(status)
+      for (const { edit } of changes) edit(status)
     })
     this.#onWritten(stored)
     return stored

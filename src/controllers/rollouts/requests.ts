@@ -3,18 +3,26 @@ import { randomBytes } from 'node:crypto'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { MachinePool } from '../../api/pool-schema.ts'
 import type { RENEWAL, UPGRADE } from '../../api/requests.ts'
-import { describeError, OperatorError } from '../../common/errors.ts'
+import type { ErrorCode } from '../../common/error-codes.ts'
+import { describeError, isFrom, isTransient, OperatorError } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
 import { annotate, type Annotations } from '../../inventory/annotate.ts'
 import type { Kube } from '../../kube/client.ts'
-import { isApiAway } from '../../kube/errors.ts'
 import { apiPath } from '../../kube/objects.ts'
 import type { NodeReport } from '../../rollouts/engine.ts'
 import type { Store } from '../../store/store.ts'
 
 /** Nothing was tried, or someone else has the rollout now. */
-const PASSING = ['control-plane-behind', 'rollout-locked', 'rollout-unfinished', 'rollout-lost', 'unhealthy', 'gave-up']
+const PASSING: ErrorCode[] = [
+  'control-plane-behind',
+  'rollout-locked',
+  'rollout-unfinished',
+  'rollout-lost',
+  'unhealthy',
+  'gave-up',
+]
 const MAX_MESSAGE = 1000
+const NEWS = { 'in-progress': 'InProgress', done: 'Done', failed: 'Failed', cancelled: 'Cancelled' }
 
 export type Subject = Machine | MachinePool
 
@@ -54,8 +62,14 @@ export function isSpent(subject: Subject, topic: Topic, value: string): boolean 
 }
 
 /** In the log, and for a machine also on its Node. */
-async function announce({ kube, report }: Answering, subject: Subject, reason: string, message: string): Promise<void> {
-  const isWarning = reason.endsWith('Failed')
+async function announce(
+  { kube, report }: Answering,
+  subject: Subject,
+  topic: Topic,
+  news: keyof typeof NEWS,
+  message: string,
+): Promise<void> {
+  const [reason, isWarning] = [topic.reason + NEWS[news], news === 'failed']
   const event = { service: 'rollouts', type: reason, level: isWarning ? 'error' : 'info' } as const
   if (subject.kind === 'MachinePool')
     return report({ ...event, message: `pool "${subject.metadata.name}": ${message}` })
@@ -78,13 +92,14 @@ async function announce({ kube, report }: Answering, subject: Subject, reason: s
 }
 
 /** For a subject that is still marked as under way, although nothing asks for it any more. */
-export async function markCancelled(answering: Answering, subject: Subject, { keys, reason }: Topic): Promise<void> {
+export async function markCancelled(answering: Answering, subject: Subject, topic: Topic): Promise<void> {
+  const { keys } = topic
   await annotate(answering.store, subject, {
     [keys.status]: undefined,
     [keys.changeId]: undefined,
     [keys.message]: undefined,
   })
-  await announce(answering, subject, `${reason}Cancelled`, 'the request was withdrawn')
+  await announce(answering, subject, topic, 'cancelled', 'the request was withdrawn')
 }
 
 export interface Control {
@@ -100,11 +115,12 @@ export async function carryOut(
   current: (subject: Subject) => Subject | undefined,
   work: (control: Control) => Promise<unknown>,
 ): Promise<boolean> {
-  const { keys, reason } = topic
+  const { keys } = topic
   const changeId = `${value}@${randomBytes(4).toString('hex')}`
   const marks = new Map<Subject, string>(
     subjects.filter((one) => isAbout(one, topic, value, 'in-progress')).map((one) => [one, 'in-progress']),
   )
+  // A chain and not a lock: after a failed write no later one may go out.
   let writing = Promise.resolve()
 
   function mark(subject: Subject, status: 'in-progress' | 'done' | 'failed', text?: string): void {
@@ -119,10 +135,9 @@ export async function carryOut(
       ...(status === 'done' && { ...topic.onDone(value), [keys.failedAt]: undefined }),
       ...(status === 'done' && present[keys.to] === value && { [keys.to]: undefined }),
     })
-    const suffix = { 'in-progress': 'InProgress', done: 'Done', failed: 'Failed' }[status]
     writing = writing.then(async () => {
       await annotate(answering.store, subject, changes)
-      if (isNews) await announce(answering, subject, reason + suffix, message ?? `${keys.to}=${value} is ${status}`)
+      if (isNews) await announce(answering, subject, topic, status, message ?? `${keys.to}=${value} is ${status}`)
     })
     writing.catch(() => undefined)
   }
@@ -150,7 +165,7 @@ export async function carryOut(
   } catch (error) {
     answering.signal.throwIfAborted()
     if (!(error instanceof OperatorError)) throw error
-    const isPassing = PASSING.includes(error.code) || isApiAway(error)
+    const isPassing = PASSING.includes(error.code) || (isFrom(error, 'kube') && isTransient(error))
     for (const subject of marks.keys()) mark(subject, isPassing ? 'in-progress' : 'failed', describeError(error))
     return isPassing
   } finally {

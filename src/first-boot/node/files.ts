@@ -18,7 +18,7 @@ import { NODE_DIR, type NodeModel } from './model.ts'
 const SCRIPTS = ['join.sh', 'server.sh', 'host.sh']
 const CONTAINERD_CONFIG = '/etc/containerd/config.toml'
 
-/** How a node reaches this server for its programs and its turn. */
+/** How a node reaches this server for its binaries and the control-plane lock. */
 export interface ServerAccess {
   url: string
   /** The server's CA. */

@@ -44,7 +44,7 @@ export function initConfig(model: NodeModel): string {
     ClusterConfiguration: {
       clusterName,
       kubernetesVersion: version,
-      // The node replaces this line with what it is told at its turn.
+      // The node replaces this line with what it is told when it gets the lock.
       controlPlaneEndpoint: endpoint ?? `${address ?? 'localhost'}:${API_SERVER_PORT}`,
       imageRepository,
       networking: { podSubnet, serviceSubnet, dnsDomain },

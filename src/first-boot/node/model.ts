@@ -18,6 +18,7 @@ import {
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
 import { parseOverlay } from '../../api/kubeadm-overlay.ts'
+import { bootNicsOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { NodeSettings } from '../../api/node-settings-schema.ts'
 import { dnsAddressIn } from '../../api/subnets.ts'
@@ -65,7 +66,7 @@ function taintsOf(machine: Machine, cluster: Cluster, { role }: JoinStatus): Tai
 function noProxyOf(machine: Machine, { settings, controlPlane, apiServer }: Omit<NodeModel, 'noProxy'>): string[] {
   const { podSubnet, serviceSubnet, dnsDomain, endpoint = '' } = controlPlane
   const subnets = [podSubnet, serviceSubnet].flatMap((text) => text.split(','))
-  const links = machine.spec.host.netboot.dhcpLeases.flatMap((lease) => cidrOf(lease) ?? [])
+  const links = bootNicsOf(machine).flatMap((nic) => cidrOf(nic) ?? [])
   const hosts = [apiServer && new URL(apiServer).hostname, parseEndpoint(endpoint)?.host].filter(Boolean) as string[]
   const always = ['.svc', `.${dnsDomain}`, 'localhost', '127.0.0.1']
   return [...new Set([...(settings.noProxy ?? []), ...always, ...subnets, ...links, ...hosts])]
@@ -96,7 +97,7 @@ export function nodeModelOf(
     ...join,
     clusterName: cluster.metadata.name,
     address: addressesOf(machine)[0],
-    nameServers: [...new Set(machine.spec.host.netboot.dhcpLeases.flatMap(({ dns = [] }) => dns))],
+    nameServers: [...new Set(bootNicsOf(machine).flatMap(({ dns = [] }) => dns))],
     mayInit: join.role === 'control-plane' && isCreatedHere(cluster),
     labels: { ...Object.fromEntries(labels), ...(install && { [INSTALL_LABEL]: install }) },
     taints: taintsOf(machine, cluster, join),

@@ -32,7 +32,7 @@ export interface PlanOptions {
 
 function methodFor(machine: Machine, cluster: Cluster, version: string, options: PlanOptions): JoinStatus['method'] {
   const { method, externalDataRef, serviceAccount } = cluster.spec.bootstrap ?? {}
-  // Only kubeadm makes control planes, and only metalman's own script takes its turn at the lock.
+  // Only kubeadm makes control planes, and only metalman's own script takes the control-plane lock.
   if (roleOf(machine) === 'control-plane') return 'kubeadm'
   if (externalDataRef || options.foreignInstaller) return 'external'
   const isKubeadms = isCreatedHere(cluster) || cluster.status?.info?.madeByKubeadm

@@ -2,6 +2,7 @@
 import { finished } from 'node:stream/promises'
 import { describeError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
+import { timeLimit, unlessAborted, untilStopped } from '../../common/wait.ts'
 import { sendText } from '../../net/http/send.ts'
 import type { HttpHandler } from '../../net/http/server.ts'
 import type { Redemption, TokenSource } from './contracts.ts'
@@ -27,13 +28,6 @@ async function redeem(sources: TokenSource[], authorization: string | undefined)
   return { kind: 'refused', type: 'unknown-token', reason: 'its token is wrong, or was revoked or replaced' }
 }
 
-/** Undefined if it takes longer; the work goes on. */
-function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
-  let timer: NodeJS.Timeout
-  const late = new Promise<undefined>((resolve) => (timer = setTimeout(resolve, ms, undefined).unref()))
-  return Promise.race([work, late]).finally(() => clearTimeout(timer))
-}
-
 /** Answers any method. Nothing that a client sent reaches the log. */
 export function ignitionHandler(sources: TokenSource[], report: Report, buildWaitMs = BUILD_WAIT_MS): HttpHandler {
   return async ({ request, response, clientAddress: address }) => {
@@ -54,7 +48,9 @@ export function ignitionHandler(sources: TokenSource[], report: Report, buildWai
 
     let payload: Buffer | undefined
     try {
-      payload = await within(buildWaitMs, found.payload())
+      // The build goes on, for the client's next request.
+      using limit = timeLimit(buildWaitMs, () => new Error('still building'))
+      await untilStopped(limit.signal, async () => (payload = await unlessAborted(found.payload(), limit.signal)))
     } catch (error) {
       log('error', 'build-failed', `cannot build ${found.what}: ${describeError(error)}`)
       return sendText(response, 500)

@@ -1,4 +1,5 @@
 import { X509Certificate } from 'node:crypto'
+import { bootAddressesOf } from '../../api/machine.ts'
 import { DEFAULT_HTTPS_PORT } from '../../api/server-record.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import type { Config } from '../../ignition/config.ts'
@@ -21,9 +22,8 @@ export function pointerConfig({ url, authority, token }: { url: string; authorit
 }
 
 async function guessBaseUrl(store: Store): Promise<string> {
-  const leases = (await store.list('Machine')).flatMap(({ spec }) => spec.host.netboot.dhcpLeases)
+  const leaseAddresses = (await store.list('Machine')).flatMap(bootAddressesOf)
   try {
-    const leaseAddresses = leases.flatMap(({ ipv4 }) => ipv4 ?? [])
     return `https://${findServerAddress({ bindAddress: ANY_ADDRESS, leaseAddresses }).address}:${DEFAULT_HTTPS_PORT}`
   } catch (cause) {
     if (!(cause instanceof OperatorError)) throw cause

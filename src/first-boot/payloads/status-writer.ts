@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from 'node:util'
+import { batched } from '../../common/batched.ts'
 import { describeError } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
+import { sleep, untilStopped } from '../../common/wait.ts'
 import { retryOnConflict } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
 import { type Payload, payloadOf, type PayloadStatus, secretKeyOf, withStatus } from './secret.ts'
@@ -16,10 +18,12 @@ interface Note extends PayloadStatus {
 export class StatusWriter implements AsyncDisposable {
   readonly #store: Store
   readonly #report: Report
-  readonly #pending = new Map<string, Note>()
-  #timer: NodeJS.Timeout | undefined
-  #writing: Promise<void> = Promise.resolve()
-  #closed = false
+  readonly #stop = new AbortController()
+  readonly #add = batched(
+    () => untilStopped(this.#stop.signal, () => sleep(GATHER_MS, this.#stop.signal)),
+    (notes: Note[]) => this.#flush(notes),
+  )
+  #written: Promise<void> | undefined
 
   constructor(store: Store, report: Report) {
     this.#store = store
@@ -27,31 +31,26 @@ export class StatusWriter implements AsyncDisposable {
   }
 
   note(payload: Payload, status: PayloadStatus): void {
-    if (this.#closed) return
-    const earlier = this.#pending.get(payload.name)
-    this.#pending.set(payload.name, { ...earlier, ...status, of: status.build ? payload : (earlier?.of ?? payload) })
-    this.#timer ??= setTimeout(() => void this.#flush(), GATHER_MS)
+    if (!this.#stop.signal.aborted) this.#written = this.#add('', { ...status, of: payload })
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    this.#closed = true
-    return this.#flush()
+  async [Symbol.asyncDispose](): Promise<void> {
+    this.#stop.abort()
+    await this.#written
   }
 
-  #flush(): Promise<void> {
-    clearTimeout(this.#timer)
-    this.#timer = undefined
-    const notes = [...this.#pending.values()]
-    this.#pending.clear()
+  async #flush(notes: Note[]): Promise<void> {
+    const merged = new Map<string, Note>()
     for (const note of notes) {
-      this.#writing = this.#writing
-        .then(() => retryOnConflict(() => this.#write(note)))
-        .catch((error: unknown) => {
-          const message = `cannot record the state of payload "${note.of.name}": ${describeError(error)}`
-          this.#report({ service: 'ignition', type: 'not-recorded', level: 'warn', message })
-        })
+      const earlier = merged.get(note.of.name)
+      merged.set(note.of.name, { ...earlier, ...note, of: note.build ? note.of : (earlier ?? note).of })
     }
-    return this.#writing
+    for (const note of merged.values()) {
+      await retryOnConflict(() => this.#write(note)).catch((error: unknown) => {
+        const message = `cannot record the state of payload "${note.of.name}": ${describeError(error)}`
+        this.#report({ service: 'ignition', type: 'not-recorded', level: 'warn', message })
+      })
+    }
   }
 
   async #write({ of, build, lastFetch }: Note): Promise<void> {

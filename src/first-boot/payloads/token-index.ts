@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from 'node:timers/promises'
+import { sleep } from '../../common/wait.ts'
 import type { Store } from '../../store/store.ts'
 import { type Payload, payloadOf, secretKeyOf } from './secret.ts'
 import { isSameToken, type Token, tokenDigest } from './tokens.ts'

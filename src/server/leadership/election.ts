@@ -1,8 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { ServerEndpoints } from '../../api/server-record.ts'
-import { unlessAborted } from '../../common/abort.ts'
-import { describeError, errorCode, OperatorError } from '../../common/errors.ts'
+import { describeError, hasCode, OperatorError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
+import { sleep, unlessAborted } from '../../common/wait.ts'
 import { guardWrites, type Store } from '../../store/store.ts'
 import { SiteLease } from './lease.ts'
 
@@ -31,7 +30,7 @@ interface Term {
   running: Promise<AsyncDisposable>
 }
 
-const RELEASE_PATIENCE_MS = 3000
+const RELEASE_TIMEOUT_MS = 3000
 
 /** Of a site's servers, one at a time leads. The others stand by, and so does a leader that has lost its lease. */
 export class Election implements AsyncDisposable {
@@ -71,7 +70,7 @@ export class Election implements AsyncDisposable {
     this.#stop.abort()
     clearTimeout(this.#deadline)
     const released = Promise.resolve(this.#campaign).then(() => (hasLed ? this.#lease.release() : undefined))
-    await unlessAborted(released, AbortSignal.timeout(RELEASE_PATIENCE_MS)).catch((error: unknown) => {
+    await unlessAborted(released, AbortSignal.timeout(RELEASE_TIMEOUT_MS)).catch((error: unknown) => {
       if (hasLed) this.#tell('not-released', 'warn', `the lease is left to run out: ${describeError(error)}`)
     })
     await this.#lastTermEnded
@@ -80,7 +79,7 @@ export class Election implements AsyncDisposable {
   async #go(pauseMs: number): Promise<void> {
     const { signal } = this.#stop
     for (;;) {
-      await sleep(pauseMs, undefined, { signal }).catch(() => undefined)
+      await sleep(pauseMs, signal).catch(() => undefined)
       if (signal.aborted) return
       pauseMs = await this.#attempt().catch((error: unknown) => {
         this.#tell('not-recorded', 'warn', `cannot take or renew the site's lease: ${describeError(error)}`)
@@ -105,7 +104,7 @@ export class Election implements AsyncDisposable {
       await this.#lease.take(record, endpoints())
       this.#lastNews = ''
     } catch (error) {
-      if (['conflict', 'already-exists'].includes(errorCode(error) ?? '')) return this.#attempt()
+      if (hasCode(error, 'conflict', 'already-exists')) return this.#attempt()
       if (store.backEnd !== 'local') throw error
       // A full disk must not stop DHCP, and keeps a rival from writing too.
       const message = `cannot record this server in the store, so commands will not find it: ${describeError(error)}`

@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process'
 import { promisify } from 'node:util'
+import pLimit from 'p-limit'
 import { errorCode, errorMessage } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
 
@@ -14,7 +15,7 @@ export class FloatingAddress implements AsyncDisposable {
   readonly #address: string
   readonly #interfaceName: string
   readonly #report: Report
-  #work: Promise<void> = Promise.resolve()
+  readonly #lock = pLimit(1)
   #heldUntil = 0
 
   constructor(address: string, interfaceName: string, report: Report) {
@@ -25,13 +26,11 @@ export class FloatingAddress implements AsyncDisposable {
 
   holdFor(ms: number): void {
     const until = performance.now() + ms
-    this.#work = this.#work
-      .then(() => this.#hold(until))
-      .catch((error: unknown) => {
-        const cause = errorCode(error) === 'ENOENT' ? 'install iproute2' : errorMessage(error).trim().split('\n').at(-1)
-        const message = `cannot put ${this.#address} on ${this.#interfaceName}: ${cause}`
-        this.#report({ service: 'leader', type: 'no-floating-ip', level: 'error', message })
-      })
+    this.#lock(() => this.#hold(until)).catch((error: unknown) => {
+      const cause = errorCode(error) === 'ENOENT' ? 'install iproute2' : errorMessage(error).trim().split('\n').at(-1)
+      const message = `cannot put ${this.#address} on ${this.#interfaceName}: ${cause}`
+      this.#report({ service: 'leader', type: 'no-floating-ip', level: 'error', message })
+    })
   }
 
   problem(): string | undefined {
@@ -39,11 +38,10 @@ export class FloatingAddress implements AsyncDisposable {
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    this.#work = this.#work.then(async () => {
+    await this.#lock(async () => {
       this.#heldUntil = 0
       await this.#change('delete').catch(() => undefined)
     })
-    await this.#work
   }
 
   #change(verb: string, ...more: string[]): Promise<unknown> {

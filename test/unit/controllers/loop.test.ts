@@ -1,7 +1,8 @@
 import { jest } from '@jest/globals'
 import fc from 'fast-check'
 import { Registry } from 'prom-client'
-import { LoopMetrics, ReconcileLoop, TerminalError } from '../../../src/controllers/loop.ts'
+import { InputError, OperatorError } from '../../../src/common/errors.ts'
+import { LoopMetrics, ReconcileLoop } from '../../../src/controllers/loop.ts'
 
 beforeEach(() => void jest.useFakeTimers())
 afterEach(() => {
@@ -9,6 +10,7 @@ afterEach(() => {
   jest.restoreAllMocks()
 })
 
+const futile = () => new OperatorError('unfit', '', { retry: 'futile' })
 const pass = (ms = 0) => jest.advanceTimersByTimeAsync(ms)
 
 function loopOf(reconcile, workers = 1, registry = new Registry(), metrics = new LoopMetrics(registry)) {
@@ -108,12 +110,24 @@ test('a success resets the back-off', async () => {
 test('a terminal error is reported with its hint, and runs again only when enqueued', async () => {
   const { enqueue, end, keys, events } = manualLoop()
   await enqueue('a')
-  await end(0, new TerminalError('broken', 'it is broken', { hint: 'mend it' }))
+  await end(0, new OperatorError('unfit', 'it is broken', { hint: 'mend it', retry: 'futile' }))
   await pass(3_600_000)
   expect(keys()).toBe('a')
   expect(events).toMatchObject([{ level: 'error', message: 'a: it is broken; mend it' }])
   await enqueue('a')
   expect(keys()).toBe('a a')
+})
+
+test.each([
+  ['a Secret that is not there yet is retried', new InputError('secret-not-found', ''), 'a a'],
+  ['a password that the BMC refused is not retried', new OperatorError('bmc-unauthorized', ''), 'a'],
+  ['a password that IPMI cannot carry is not retried', new InputError('bmc-unauthorized', ''), 'a'],
+])('%s', async (_title, error, runs) => {
+  const { enqueue, end, keys } = manualLoop()
+  await enqueue('a')
+  await end(0, error)
+  await pass(3_600_000)
+  expect(keys()).toBe(runs)
 })
 
 test('cancel forgets a delayed, a running and a queued key, and the aborted one is no failure', async () => {
@@ -157,12 +171,7 @@ test('metrics show the load and each kind of result', async () => {
   await enqueue(...'abcdefgh'.split(''))
   await pass(1500)
   loop.cancel('e')
-  for (const [index, outcome] of [
-    undefined,
-    { requeueAfterMs: 9 },
-    new Error(),
-    new TerminalError('x', ''),
-  ].entries()) {
+  for (const [index, outcome] of [undefined, { requeueAfterMs: 9 }, new Error(), futile()].entries()) {
     await end(index, outcome)
   }
   loop.cancel('f')
@@ -199,7 +208,7 @@ test('in any interleaving no key overlaps itself, the bound holds, and no enqueu
       const [ms, ending] = script.next().value ?? [5, 'rest']
       await new Promise((resolve) => setTimeout(resolve, ms))
       active.delete(key)
-      if (ending === 'fail' || ending === 'terminal') throw ending === 'fail' ? new Error() : new TerminalError('x', '')
+      if (ending === 'fail' || ending === 'terminal') throw ending === 'fail' ? new Error() : futile()
       return ending === 'requeue' ? { requeueAfterMs: ms } : undefined
     }, workers)
     for (const [action, key, pause] of steps) {

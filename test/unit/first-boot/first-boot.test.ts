@@ -91,7 +91,7 @@ test('any bytes survive being put in a multipart message', () => {
   fc.assert(property, { seed: 5 })
 })
 
-test('a seed has the name, keys and cards, in YAML that version 1.1 reads as text', async () => {
+test('a seed has the name, keys and NICs, in YAML that version 1.1 reads as text', async () => {
   const key = sshPublicKey('a: "b" #c')
   const seed = await filesFor(machineWith([], { sshAuthorizedKeys: [key] }), 'cloud-init')
   expect(Object.keys(seed)).toEqual(['meta-data', 'network-config', 'user-data', 'vendor-data'])
