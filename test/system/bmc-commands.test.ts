@@ -1,11 +1,11 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { stringify } from 'yaml'
-import { BMC_LOGIN, BMC_SECRET, bmcCertificate, bmcSpec, startBmc } from '../../support/bmc.ts'
-import { BIN, cleanEnvironment, metalmanIn } from '../../support/cli.ts'
-import { tempDir, writeTree } from '../../support/files.ts'
-import { machine } from '../../support/machines.ts'
-import { until } from '../../support/wait.ts'
+import { BMC_LOGIN, BMC_SECRET, bmcCertificate, bmcSpec, startBmc } from '../support/bmc.ts'
+import { BIN, cleanEnvironment, metalmanIn } from '../support/cli.ts'
+import { tempDir, writeTree } from '../support/files.ts'
+import { machine } from '../support/machines.ts'
+import { until } from '../support/wait.ts'
 
 /** Machines n1, n2... with the label rack=a. No output of any command may hold the password. */
 async function rack(bmcs: any[], status?: unknown) {
