@@ -1,3 +1,5 @@
+import { availableParallelism } from 'node:os'
+
 const shared = {
   extensionsToTreatAsEsm: ['.ts'],
   setupFiles: ['<rootDir>/test/support/environment.ts'],
@@ -8,6 +10,8 @@ const shared = {
 
 export default {
   testTimeout: 60_000,
+  // Jest's default of one less than the cores is a single worker on two, and many tests wait for a child process.
+  maxWorkers: Math.min(availableParallelism() + 1, 8),
   projects: ['unit', 'system', 'lab', 'data'].map((name) => ({
     ...shared,
     displayName: name,
