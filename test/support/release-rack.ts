@@ -63,11 +63,16 @@ export async function discover(server: Server, mac: string) {
   return (await call(`${server.summary.serveUrl}/install/discovery`, { localAddress, body })).status
 }
 
-/** A route that is open to the machine refuses PUT and names its methods; a route that is gone answers 404. */
+/**
+ * A route that is open to the machine refuses PUT and names its methods. The boot files' catch-all refuses PUT just as
+ * a GET route does, so those routes are also fetched: here, or by an install if a GET changes its stage.
+ */
 const PROBES: [method: string, service: string, machine: string, paths: string[]][] = [
   ['GET', 'health', 'done', ['healthz', 'readyz', 'metrics']],
   ['GET', 'https', 'done', ['healthz', 'ignition']],
   ['GET', 'http', 'netbooting', ['shim.efi']],
+  ['GET', 'http', 'writing', ['install/live.ign', 'install/files/data']],
+  ['GET', 'http', 'foreign', ['cloud-init/user-data']],
   ['PUT', 'http', 'netbooting', ['install/ticket', 'attest']],
   ['PUT', 'http', 'writing', ['install/live.ign', 'install/files/data', 'install/first-boot']],
   ['PUT', 'http', 'foreign', ['disk.img.gz', 'pxe/disable', 'cloud-init/user-data', 'cloudinit/log']],
@@ -95,7 +100,10 @@ export async function probeRoutes(server: Server, tickets: Record<string, any>) 
         'response',
       )
       await response.toArray()
-      answers[`${service} /${path}`] = { status: response.statusCode, allow: response.headers.allow?.split(', ') ?? [] }
+      answers[`${method} ${service} /${path}`] = {
+        status: response.statusCode,
+        allow: response.headers.allow?.split(', ') ?? [],
+      }
     }
   }
   return answers
