@@ -2,7 +2,7 @@ import { isIPv4 } from 'node:net'
 import { resolve } from 'node:path'
 import type { Role } from '../api/cluster.ts'
 import type { Provisioner, TpmPolicy } from '../api/install-status.ts'
-import type { Architecture, BmcSpec, BootNic, Machine } from '../api/machine-schema.ts'
+import type { Architecture, BmcSpec, BootNic, Machine, NetbootSpec } from '../api/machine-schema.ts'
 import { normalizeMac, quoted } from '../api/names.ts'
 import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
@@ -11,7 +11,6 @@ import { fingerprintOf } from '../install/tpm/keys.ts'
 import { bmcPasswordRef, configRef } from './owned-secrets.ts'
 
 type Kubernetes = Machine['spec']['kubernetes']
-type Netboot = Machine['spec']['host']['netboot']
 
 /** The settings that are one field of `spec.host.netboot` each. */
 export const NETBOOT_FIELDS = {
@@ -25,6 +24,8 @@ export const NETBOOT_FIELDS = {
   'boot-protocol': 'bootProtocol',
   bmc: 'redfish',
 } as const
+
+const ADDRESS_FIELDS = ['ipv4', 'subnetMask', 'gateway', 'dns'] as const
 
 const OTHER_REMOVABLE = [
   'ip',
@@ -47,12 +48,12 @@ export const REMOVABLE = [...OTHER_REMOVABLE, ...Object.keys(NETBOOT_FIELDS)] as
 /** What `machine create` and `machine update` can say, named as their flags are. What is absent stays as it is. */
 export interface MachineSettings {
   mac?: string[]
-  /** `ADDRESS/PREFIX`, for the network cards in order. */
+  /** `ADDRESS/PREFIX`, for the NICs in order. */
   ip?: string[]
   gateway?: string[]
   dns?: string[]
-  /** For the cards in order, over `gateway` and `dns`. */
-  perCard?: Pick<BootNic, 'gateway' | 'dns'>[]
+  /** For the NICs in order, over `gateway` and `dns`. */
+  perNic?: Pick<BootNic, 'gateway' | 'dns'>[]
   site?: string
   /** `KEY=VALUE` */
   label?: string[]
@@ -65,7 +66,7 @@ export interface MachineSettings {
   'pull-secret'?: string
   'netboot-pull-secret'?: string
   arch?: Architecture
-  'boot-protocol'?: Netboot['bootProtocol']
+  'boot-protocol'?: NetbootSpec['bootProtocol']
   bmc?: string
   'bmc-username'?: string
   bmcPassword?: string
@@ -97,11 +98,11 @@ function refuse(message: string, hint?: string): InputError {
   return new InputError('invalid-machine', message, { hint })
 }
 
-/** A card that stays keeps its address; a new one takes over from the card that it replaces. */
-function withMacs(leases: BootNic[], given: string[]): BootNic[] {
+/** A NIC that stays keeps its address; a new one takes over from the NIC that it replaces. */
+function withMacs(nics: BootNic[], given: string[]): BootNic[] {
   const macs = given.map((mac) => normalizeMac(mac) ?? mac)
-  const replaced = leases.filter(({ mac }) => !macs.includes(mac))
-  return macs.map((mac) => ({ ...(leases.find((lease) => lease.mac === mac) ?? replaced.shift()), mac }))
+  const replaced = nics.filter(({ mac }) => !macs.includes(mac))
+  return macs.map((mac) => ({ ...(nics.find((nic) => nic.mac === mac) ?? replaced.shift()), mac }))
 }
 
 export function parseCidr(text: string): Pick<BootNic, 'ipv4' | 'subnetMask'> {
@@ -111,27 +112,27 @@ export function parseCidr(text: string): Pick<BootNic, 'ipv4' | 'subnetMask'> {
   throw refuse(`--ip: ${quoted(text)} is not an IPv4 address with a prefix length`, 'write it as 10.0.0.5/24')
 }
 
-function editLeases(before: BootNic[], { mac, ip = [], gateway = [], dns, perCard }: MachineSettings): BootNic[] {
-  const cards = mac ? withMacs(before, mac) : before
-  if (ip.length > cards.length)
+function editNics(before: BootNic[], { mac, ip = [], gateway = [], dns, perNic }: MachineSettings): BootNic[] {
+  const listed = mac ? withMacs(before, mac) : before
+  if (ip.length > listed.length)
     throw refuse('there are more addresses than network cards', 'give a --mac for each --ip')
-  const leases = cards.map((lease, index) => ({ ...lease, ...(ip[index] !== undefined && parseCidr(ip[index])) }))
-  const addressed = leases.filter(({ ipv4 }) => ipv4 !== undefined)
+  const nics = listed.map((nic, index) => ({ ...nic, ...(ip[index] !== undefined && parseCidr(ip[index])) }))
+  const addressed = nics.filter(({ ipv4 }) => ipv4 !== undefined)
   if (addressed.length === 0 && (gateway.length > 0 || dns)) throw refuse(`--${dns ? 'dns' : 'gateway'} needs --ip`)
   const routed = new Set<BootNic>()
   for (const router of gateway) {
     const near = addressed.filter(({ ipv4 = '', subnetMask = '' }) => sameSubnet(ipv4, router, subnetMask))
-    // One that fits no subnet goes to the first card, where validation says what is wrong with it.
-    for (const lease of near.length > 0 ? near : [addressed.find((card) => !routed.has(card)) ?? addressed[0]]) {
-      if (!lease || routed.has(lease)) throw refuse(`--gateway: ${quoted(router)} has no subnet of its own`)
-      routed.add(lease)
-      lease.gateway = router
+    // One that fits no subnet goes to the first NIC, where validation says what is wrong with it.
+    for (const nic of near.length > 0 ? near : [addressed.find((one) => !routed.has(one)) ?? addressed[0]]) {
+      if (!nic || routed.has(nic)) throw refuse(`--gateway: ${quoted(router)} has no subnet of its own`)
+      routed.add(nic)
+      nic.gateway = router
     }
   }
-  if (dns) for (const lease of addressed) lease.dns = dns
-  return leases.map((lease, index) => {
-    const { gateway: router = lease.gateway, dns: servers = lease.dns } = perCard?.[index] ?? {}
-    return { ...lease, ...(router && { gateway: router }), ...(servers && { dns: servers }) }
+  if (dns) for (const nic of addressed) nic.dns = dns
+  return nics.map((nic, index) => {
+    const { gateway: router = nic.gateway, dns: servers = nic.dns } = perNic?.[index] ?? {}
+    return { ...nic, ...(router && { gateway: router }), ...(servers && { dns: servers }) }
   })
 }
 
@@ -159,11 +160,17 @@ function editAnnotations(
   return all.length > 0 ? Object.fromEntries(all) : undefined
 }
 
-function editBmc(name: string, before: Netboot['redfish'], settings: MachineSettings): Netboot['redfish'] {
+/** A reference that names no namespace means the default one, not that of the old target. */
+function repointed<T extends { name: string }>(before: { namespace?: string } | undefined, target: T): T {
+  const { namespace: _, ...rest } = before ?? {}
+  return { ...rest, ...target }
+}
+
+function editBmc(name: string, before: NetbootSpec['redfish'], settings: MachineSettings): NetbootSpec['redfish'] {
   const url = settings.bmc ?? before?.url
   const username = settings['bmc-username'] ?? before?.username
-  const passwordRef =
-    settings.bmcPassword === undefined ? (settings.bmcPasswordRef ?? before?.passwordRef) : bmcPasswordRef(name)
+  const givenRef = settings.bmcPassword === undefined ? settings.bmcPasswordRef : bmcPasswordRef(name)
+  const passwordRef = givenRef ? repointed(before?.passwordRef, givenRef) : before?.passwordRef
   const caBundle = settings.bmcCa ?? before?.caBundle
   const weakTLS = settings['bmc-weak-tls'] || before?.weakTLS
   if ([url, username, passwordRef, caBundle, weakTLS].every((value) => value === undefined)) return undefined
@@ -173,15 +180,15 @@ function editBmc(name: string, before: Netboot['redfish'], settings: MachineSett
   throw refuse(`the BMC of machine "${name}" needs all of --bmc, --bmc-username and --bmc-password-stdin`)
 }
 
-function secretReference(text: string | undefined): Netboot['pullSecretRef'] {
-  return text === undefined ? undefined : parseKey(text)
+function secretReference(text: string | undefined, before: NetbootSpec['pullSecretRef']): NetbootSpec['pullSecretRef'] {
+  return text === undefined ? before : repointed(before, parseKey(text))
 }
 
-function without(before: Netboot, unset: Removable[]): Netboot {
+function without(before: NetbootSpec, unset: Removable[]): NetbootSpec {
   const netboot = structuredClone(before)
   for (const setting of unset) {
-    if (setting === 'ip') netboot.dhcpLeases = netboot.dhcpLeases.map(({ mac }) => ({ mac }))
-    else if (setting === 'gateway' || setting === 'dns') for (const lease of netboot.dhcpLeases) delete lease[setting]
+    if (setting === 'ip') for (const nic of netboot.dhcpLeases) for (const field of ADDRESS_FIELDS) delete nic[field]
+    else if (setting === 'gateway' || setting === 'dns') for (const nic of netboot.dhcpLeases) delete nic[setting]
     else if (setting === 'bmc-ca') delete netboot.redfish?.caBundle
     else if (setting === 'bmc-weak-tls') delete netboot.redfish?.weakTLS
     else if (setting in NETBOOT_FIELDS) delete netboot[NETBOOT_FIELDS[setting as keyof typeof NETBOOT_FIELDS]]
@@ -195,7 +202,7 @@ function withAlgorithm(checksum: string): string {
   return /^(?:[\da-f]{64}){1,2}$/.test(lower) ? `sha${lower.length * 4}:${lower}` : lower
 }
 
-function editImage(before: string | undefined, kept: Netboot, settings: MachineSettings): Partial<Netboot> {
+function editImage(before: string | undefined, kept: NetbootSpec, settings: MachineSettings): Partial<NetbootSpec> {
   const image = settings.image ?? kept.image
   const checksum = settings['image-checksum']
   // A checksum is of one image only. A file's path is stored as an absolute one.
@@ -205,6 +212,10 @@ function editImage(before: string | undefined, kept: Netboot, settings: MachineS
   return { image, imageChecksum: withAlgorithm(checksum) }
 }
 
+function unlessBlank<T extends object>(section: T): T | undefined {
+  return Object.values(section).some((value) => value !== undefined) ? section : undefined
+}
+
 function keptBy({ unset = [] }: MachineSettings): <T>(setting: Removable, value: T) => T | undefined {
   return (setting, value) => (unset.includes(setting) ? undefined : value)
 }
@@ -212,28 +223,32 @@ function keptBy({ unset = [] }: MachineSettings): <T>(setting: Removable, value:
 function editKubernetes(before: Kubernetes, settings: MachineSettings): Kubernetes {
   const kept = keptBy(settings)
   const labels = settings['node-label']?.map((text) => parseLabel('node-label', text))
+  const clusterRef = kept('cluster', before?.clusterRef)
   const keptLabels = kept('node-label', before?.nodeLabels)
   const kubernetes = {
     ...before,
-    clusterRef: settings.cluster === undefined ? kept('cluster', before?.clusterRef) : { name: settings.cluster },
+    clusterRef: settings.cluster === undefined ? clusterRef : { ...clusterRef, name: settings.cluster },
     role: settings.role ?? kept('cluster', before?.role),
     nodeLabels: labels ? { ...keptLabels, ...Object.fromEntries(labels) } : keptLabels,
     registerWithTaints: settings.taint ?? kept('taint', before?.registerWithTaints),
   }
   if (settings.role && !kubernetes.clusterRef) throw refuse('--role needs --cluster')
-  return Object.values(kubernetes).some((value) => value !== undefined) ? kubernetes : before && {}
+  return unlessBlank(kubernetes) ?? (before && {})
 }
 
 function editOs(machine: string, before: Machine['spec']['os'], settings: MachineSettings): Machine['spec']['os'] {
   const kept = keptBy(settings)
-  const configs = settings.configs?.map(({ name }, index) => ({ name, secretRef: configRef(machine, index) }))
-  const os = {
+  const keptConfigs = kept('config', before?.configs)
+  const configs = settings.configs?.map(({ name }, index) => {
+    const same = keptConfigs?.find((config) => config.name === name && config.secretRef)
+    return { ...same, name, secretRef: repointed(same?.secretRef, configRef(machine, index)) }
+  })
+  return unlessBlank({
     ...before,
     provisioner: settings.provisioner ?? kept('provisioner', before?.provisioner),
     sshAuthorizedKeys: settings.sshKeys ?? kept('ssh-key', before?.sshAuthorizedKeys),
-    configs: configs ?? kept('config', before?.configs),
-  }
-  return Object.values(os).some((value) => value !== undefined) ? os : undefined
+    configs: configs ?? keptConfigs,
+  })
 }
 
 function editTpm({ metadata, spec, status }: Machine, settings: MachineSettings): Machine['spec']['tpm'] {
@@ -246,21 +261,21 @@ function editTpm({ metadata, spec, status }: Machine, settings: MachineSettings)
       `run "metalman machine reenroll ${metadata.name}"`,
     )
   }
-  return (policy ?? key) ? { policy, key } : undefined
+  return unlessBlank({ ...spec.tpm, policy, key })
 }
 
-/** The machine with the settings made. The result is yet to be validated. */
+/** The machine with the settings made, and with every field that they do not name. It is yet to be validated. */
 export function withSettings(machine: Machine, settings: MachineSettings): Machine {
   const { metadata, spec } = machine
   const kept = without(spec.host.netboot, settings.unset ?? [])
-  const netboot: Netboot = Object.assign({}, kept, editImage(spec.host.netboot.image, kept, settings), {
+  const netboot: NetbootSpec = Object.assign({}, kept, editImage(spec.host.netboot.image, kept, settings), {
     targetDisk: settings.disk ?? kept.targetDisk,
     netbootImage: settings['netboot-image'] ?? kept.netbootImage,
-    pullSecretRef: secretReference(settings['pull-secret']) ?? kept.pullSecretRef,
-    netbootPullSecretRef: secretReference(settings['netboot-pull-secret']) ?? kept.netbootPullSecretRef,
+    pullSecretRef: secretReference(settings['pull-secret'], kept.pullSecretRef),
+    netbootPullSecretRef: secretReference(settings['netboot-pull-secret'], kept.netbootPullSecretRef),
     architecture: settings.arch ?? kept.architecture,
     bootProtocol: settings['boot-protocol'] ?? kept.bootProtocol,
-    dhcpLeases: editLeases(kept.dhcpLeases, settings),
+    dhcpLeases: editNics(kept.dhcpLeases, settings),
     redfish: editBmc(metadata.name, kept.redfish, settings),
   })
   const labels = editLabels(metadata.labels ?? {}, settings)
@@ -270,6 +285,6 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
   return {
     ...machine,
     metadata: { ...metadata, labels, annotations },
-    spec: { host: { ...spec.host, netboot }, os, kubernetes, tpm: editTpm(machine, settings) },
+    spec: { ...spec, host: { ...spec.host, netboot }, os, kubernetes, tpm: editTpm(machine, settings) },
   }
 }

@@ -58,9 +58,9 @@ class RowReader {
     this.#columns = columns
   }
 
-  /** With no `card`, from the field's only column. */
-  text(field: Field, card?: string): string | undefined {
-    const columns = this.#columns.get(field)?.filter((one) => card === undefined || one.card === card)
+  /** With no `NIC`, from the field's only column. */
+  text(field: Field, nicLabel?: string): string | undefined {
+    const columns = this.#columns.get(field)?.filter((one) => nicLabel === undefined || one.nicLabel === nicLabel)
     return (
       columns
         ?.map(({ index }) => textOf(this.#cells[index]))
@@ -80,37 +80,37 @@ class RowReader {
     return (Object.hasOwn(SYNONYMS, letters) ? SYNONYMS[letters] : text) as T | undefined
   }
 
-  cards(): Pick<MachineSettings, 'mac' | 'ip' | 'gateway' | 'dns' | 'perCard'> {
+  nics(): Pick<MachineSettings, 'mac' | 'ip' | 'gateway' | 'dns' | 'perNic'> {
     const macColumns = this.#columns.get('mac') ?? []
-    const numbers = new Set(macColumns.map(({ card }) => card))
-    const isPerCard = (field: Field): boolean =>
+    const numbers = new Set(macColumns.map(({ nicLabel }) => nicLabel))
+    const isPerNic = (field: Field): boolean =>
       numbers.size > 1 &&
-      (this.#columns.get(field)?.every(({ card }) => card !== '' && numbers.has(card)) ?? false) &&
-      (field !== 'dns' || isPerCard('ip'))
-    const [mac, ip, perCard]: [string[], string[], MachineSettings['perCard']] = [[], [], []]
-    const place = (at: number, card: string | undefined): void => {
-      const mask = this.text('netmask', isPerCard('netmask') ? card : undefined)
-      for (const [offset, address] of addressesIn(this.text('ip', card) ?? '').entries())
+      (this.#columns.get(field)?.every(({ nicLabel }) => nicLabel !== '' && numbers.has(nicLabel)) ?? false) &&
+      (field !== 'dns' || isPerNic('ip'))
+    const [mac, ip, perNic]: [string[], string[], MachineSettings['perNic']] = [[], [], []]
+    const place = (at: number, nicLabel: string | undefined): void => {
+      const mask = this.text('netmask', isPerNic('netmask') ? nicLabel : undefined)
+      for (const [offset, address] of addressesIn(this.text('ip', nicLabel) ?? '').entries())
         ip[at + offset] = this.#withPrefix(address, mask)
     }
-    for (const { index, card } of macColumns) {
+    for (const { index, nicLabel } of macColumns) {
       const at = mac.length
       mac.push(...macsIn(textOf(this.#cells[index]), (fault) => this.faults.push(fault)))
-      const own = (field: Field): string | undefined => (isPerCard(field) ? this.text(field, card) : undefined)
+      const own = (field: Field): string | undefined => (isPerNic(field) ? this.text(field, nicLabel) : undefined)
       if (mac.length === at && own('ip') && this.faults.length === 0)
         this.faults.push(`the address ${own('ip')} has no MAC`)
       if (mac.length === at) continue
-      if (isPerCard('ip')) place(at, card)
+      if (isPerNic('ip')) place(at, nicLabel)
       const dns = own('dns')
-      perCard[at] = { gateway: own('gateway'), dns: dns === undefined ? undefined : addressesIn(dns) }
+      perNic[at] = { gateway: own('gateway'), dns: dns === undefined ? undefined : addressesIn(dns) }
     }
-    if (!isPerCard('ip')) place(0, undefined)
+    if (!isPerNic('ip')) place(0, undefined)
     if (mac.length === 0 && this.faults.length === 0) this.faults.push('it has no MAC address')
     const shared = (field: Field): string[] | undefined => {
-      const text = isPerCard(field) || ip.length === 0 ? undefined : this.text(field)
+      const text = isPerNic(field) || ip.length === 0 ? undefined : this.text(field)
       return text === undefined ? undefined : addressesIn(text)
     }
-    return { mac, ip, perCard, gateway: shared('gateway'), dns: shared('dns') }
+    return { mac, ip, perNic, gateway: shared('gateway'), dns: shared('dns') }
   }
 
   #withPrefix(address: string, mask: string | undefined): string {
@@ -144,7 +144,7 @@ function entryOf(reader: RowReader, place: string, hasNames: boolean): Entry {
     bmcPasswordRef: secret && key ? { ...parseKey(secret), key } : undefined,
   }
   if (tpmKey && !settings.tpmKey) reader.faults.push(`${quoted(tpmKey)} is not a TPM's key, certificate or fingerprint`)
-  Object.assign(settings, reader.cards())
+  Object.assign(settings, reader.nics())
   for (const field of AS_WRITTEN) if (reader.text(field)) settings[field] = reader.text(field)
   const name = reader.text('name')
   if (hasNames && name === undefined) reader.faults.push('it has no name')
