@@ -2,6 +2,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
 import { normalizeMac } from '../api/names.ts'
 import type { OperationTarget } from '../api/operation-schema.ts'
+import { traitsOf } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
 import { requireMachine } from '../inventory/select.ts'
@@ -21,16 +22,16 @@ export interface Explanation {
 
 /** After so long a silence, what follows is another boot. */
 const BOOT_GAP_MS = 5 * 60_000
-/** A stranger is noted once a minute at most. */
-const STRANGER_SLACK_MS = 60_000
+/** An unknown machine is noted once a minute at most. */
+const UNKNOWN_SLACK_MS = 60_000
 
-async function strangersOf(store: Store, sites: string[]): Promise<TimelineEntry[]> {
+async function unknownMachinesOf(store: Store, sites: string[]): Promise<TimelineEntry[]> {
   const timelines = await Promise.all([...new Set(sites)].map((site) => store.get('Timeline', strangersName(site))))
   return timelines.flatMap((one) => one?.spec.entries ?? []).sort((one, other) => one.at.localeCompare(other.at))
 }
 
 async function latestTarget(store: Store, { metadata: { name, uid } }: Machine): Promise<OperationTarget | undefined> {
-  const operations = (await store.list('MachineOperation')).filter(({ spec }) => spec.operationKind === 'HostReplace')
+  const operations = (await store.list('MachineOperation')).filter((one) => traitsOf(one).needsNetboot)
   const queuedAt = ({ status, metadata }: (typeof operations)[0]): number =>
     Date.parse(status?.queuedAt ?? metadata.creationTimestamp ?? '')
   operations.sort((one, other) => queuedAt(one) - queuedAt(other))
@@ -58,14 +59,14 @@ function latestBoot(all: TimelineEntry[], target: OperationTarget | undefined): 
 export async function explainMachine(store: Store, machine: Machine): Promise<Explanation> {
   const [servers, target] = [await store.list('Server'), await latestTarget(store, machine)]
   const own = (await store.get('Timeline', timelineName(machine)))?.spec.entries ?? []
-  const heard = await strangersOf(store, servers.map(siteOf))
+  const heard = await unknownMachinesOf(store, servers.map(siteOf))
   const startedAt = Date.parse(target?.startedAt ?? machine.metadata.creationTimestamp ?? '')
   const verdict = judge({
     machine,
     target,
     isServed: servers.some((server) => siteOf(server) === siteOf(machine) && isRunning(server)),
     entries: latestBoot(own, target),
-    strangers: heard.filter(({ at }) => Date.parse(at) >= startedAt - STRANGER_SLACK_MS),
+    ofUnknown: heard.filter(({ at }) => Date.parse(at) >= startedAt - UNKNOWN_SLACK_MS),
     discoveries: await store.list('Discovery'),
   })
   const timeline = [...own, ...heard.filter(({ mac = '' }) => macsOf(machine).includes(mac))]
@@ -73,8 +74,10 @@ export async function explainMachine(store: Store, machine: Machine): Promise<Ex
   return { machine: machine.metadata.name, phase: machine.status?.phase, timeline, verdict }
 }
 
-async function explainStranger(store: Store, mac: string, machines: Machine[]): Promise<Explanation> {
-  const timeline = (await strangersOf(store, (await store.list('Server')).map(siteOf))).filter((one) => one.mac === mac)
+async function explainUnknownMac(store: Store, mac: string, machines: Machine[]): Promise<Explanation> {
+  const timeline = (await unknownMachinesOf(store, (await store.list('Server')).map(siteOf))).filter(
+    (one) => one.mac === mac,
+  )
   const heard = timeline.length > 0 ? `${mac} asked DHCP, and` : `${mac} has not been heard, and`
   const sure = machines.find(({ status }) => status?.hardware?.nics.some((nic) => nic.mac === mac))
   const owner = (sure ?? machines.find((one) => macsOf(one).some((own) => isNeighbour(own, mac))))?.metadata.name
@@ -104,5 +107,5 @@ export async function explain(store: Store, subject: string): Promise<Explanatio
   if (!mac || (await store.get('Machine', subject))) return explainMachine(store, await requireMachine(store, subject))
   const machines = await store.list('Machine')
   const machine = machines.find((one) => macsOf(one).includes(mac))
-  return machine ? explainMachine(store, machine) : explainStranger(store, mac, machines)
+  return machine ? explainMachine(store, machine) : explainUnknownMac(store, mac, machines)
 }

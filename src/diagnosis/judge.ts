@@ -1,6 +1,6 @@
 // The likely cause of a machine's state. Pure: no store, socket or clock.
 import type { InstallStatus } from '../api/install-status.ts'
-import { recordedRefusal } from '../api/machine.ts'
+import { diskImageOf, recordedRefusal } from '../api/machine.ts'
 import { isFinished } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
@@ -136,11 +136,11 @@ function ofInstall(evidence: Evidence, install: InstallStatus): Verdict {
 }
 
 function atRest(evidence: Evidence): Verdict {
-  const { spec, status, metadata } = evidence.machine
+  const { status, metadata } = evidence.machine
   if (status?.phase === 'NotReady') return nodeNotReady(evidence)
   if (status?.phase)
     return { cause: 'none', observed: [`it is ${status.phase}`, status.message].filter(Boolean).join(': ') }
-  if (spec.host.netboot.image === undefined) return netbootVerdict(evidence)
+  if (diskImageOf(evidence.machine) === undefined) return netbootVerdict(evidence)
   const advice = `run "metalman machine repave ${metadata.name}"`
   return { cause: 'no-install-requested', observed: 'no install was asked for, so it is sent to its disk', advice }
 }

@@ -1,5 +1,5 @@
 // From power-on until the installer speaks: how far the machine came, and what stopped it there.
-import { macsOf } from '../api/machine.ts'
+import { diskImageOf, macsOf } from '../api/machine.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
 import { type Evidence, isNeighbour, lastOf, type Verdict } from './verdict.ts'
 
@@ -24,22 +24,22 @@ const PLAIN_CAUSES: Record<string, [cause: string, advice: string]> = {
   'not-found': ['file-missing', 'add that file to the netboot image, or correct the script that names it'],
 }
 
-function unheard({ machine, strangers, discoveries }: Evidence): Verdict {
+function unheard({ machine, ofUnknown, discoveries }: Evidence): Verdict {
   const [macs, { name }] = [macsOf(machine), machine.metadata]
-  const elsewhere = strangers.findLast(({ type, mac = '' }) => type === 'other-site' && macs.includes(mac))
+  const elsewhere = ofUnknown.findLast(({ type, mac = '' }) => type === 'other-site' && macs.includes(mac))
   if (elsewhere) {
     const advice = `move its cable, or run "metalman machine update ${name} --site SITE"`
     return { cause: 'other-site', observed: `only another site's server heard it: ${elsewhere.message}`, advice }
   }
   const reports = [machine.status?.hardware, ...discoveries.map(({ spec }) => spec.hardware)]
-  const cards = reports
+  const reportedMacs = reports
     .map((one) => one?.nics.map(({ mac }) => mac) ?? [])
     .filter((all) => all.some((mac) => macs.includes(mac)))
     .flat()
-  const unknown = strangers.flatMap(({ type, mac }) =>
+  const unknown = ofUnknown.flatMap(({ type, mac }) =>
     type === 'unknown-mac' && mac && !macs.includes(mac) ? mac : [],
   )
-  const own = unknown.findLast((mac) => cards.includes(mac))
+  const own = unknown.findLast((mac) => reportedMacs.includes(mac))
   const other = own ?? unknown.findLast((mac) => macs.some((one) => isNeighbour(one, mac)))
   if (other) {
     return {
@@ -138,7 +138,7 @@ export function netbootVerdict(evidence: Evidence): Verdict {
   if (fault && cause) return { cause, observed: fault.message, advice }
 
   const sent = entries.filter(isSent)
-  if (sent.length > 0) return afterFiles(entries, sent, machine.spec.host.netboot.image === undefined)
+  if (sent.length > 0) return afterFiles(entries, sent, diskImageOf(machine) === undefined)
   const probe = lastOf(entries, 'probe', 'aborted')
   if (probe) {
     const guess = 'the replies do not reach it, or the file is too large for its firmware'

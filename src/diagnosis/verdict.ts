@@ -20,8 +20,8 @@ export interface Evidence {
   isServed: boolean
   /** Those of its latest try to boot, and after. */
   entries: TimelineEntry[]
-  /** Of all sites, in the same time. */
-  strangers: TimelineEntry[]
+  /** Of the unknown machines of all sites, in the same time. */
+  ofUnknown: TimelineEntry[]
   discoveries: Discovery[]
 }
 
@@ -29,7 +29,7 @@ export function lastOf(entries: TimelineEntry[], ...types: string[]): TimelineEn
   return entries.findLast(({ type }) => types.includes(type))
 }
 
-/** The ports of one card have MACs in a row. */
+/** The ports of one NIC have MACs in a row. */
 export function isNeighbour(one: string, other: string): boolean {
   const [first = 0, second = 0] = [one, other].map((mac) => Number.parseInt(mac.replaceAll(':', ''), 16))
   return Math.abs(first - second) <= 3

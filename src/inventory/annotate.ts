@@ -1,6 +1,6 @@
 import type { Machine } from '../api/machine-schema.ts'
 import type { MachinePool } from '../api/pool-schema.ts'
-import { errorCode } from '../common/errors.ts'
+import { hasCode } from '../common/errors.ts'
 import { modify } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 
@@ -19,6 +19,6 @@ export async function annotate(
     const kept = all.filter((pair): pair is [string, string] => pair[1] !== undefined)
     metadata.annotations = kept.length > 0 ? Object.fromEntries(kept) : undefined
   }).catch((error: unknown) => {
-    if (errorCode(error) !== 'not-found') throw error
+    if (!hasCode(error, 'not-found')) throw error
   })
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { answersOn } from '../api/requests.ts'
 import { keyOf, type Resource } from '../api/resource.ts'
-import { errorCode, InputError, OperatorError } from '../common/errors.ts'
+import { hasCode, InputError, OperatorError } from '../common/errors.ts'
 import { asJson } from '../common/json.ts'
 import { claimsOf, describeClash } from '../store/claims.ts'
 import { retryOnConflict } from '../store/modify.ts'
@@ -71,7 +71,7 @@ export async function applyManifests(
       return (await putAll(store, [...puts, ...(await missingPki(store, puts))], options)).slice(0, puts.length)
     })
   } catch (error) {
-    const clashes = errorCode(error) === 'in-use' ? findClashes(await store.list('Machine'), manifests) : []
+    const clashes = hasCode(error, 'in-use') ? findClashes(await store.list('Machine'), manifests) : []
     throw clashes.length > 0 ? new OperatorError('in-use', listProblems(clashes), { cause: error }) : error
   }
 }

@@ -2,6 +2,7 @@
 import { stringify as toCsv } from 'csv-stringify/sync'
 import { stringify as toYaml } from 'yaml'
 import type { BootNic, Machine } from '../api/machine-schema.ts'
+import { bootNicsOf, netbootOf } from '../api/machine.ts'
 import { keyOf, SITE_LABEL, siteOf } from '../api/resource.ts'
 import { cidrOf } from '../first-boot/host-settings.ts'
 import { pinnedKey } from '../install/tpm/policy.ts'
@@ -13,9 +14,8 @@ const pairs = (labels: Record<string, string> = {}): string =>
   Object.entries(labels)
     .flatMap(([key, value]) => (key === SITE_LABEL ? [] : `${key}=${value}`))
     .join(' ')
-const netboot = ({ spec }: Machine): Machine['spec']['host']['netboot'] => spec.host.netboot
 
-const OF_A_CARD: Record<string, (lease: BootNic) => string | undefined> = {
+const OF_A_NIC: Record<string, (nic: BootNic) => string | undefined> = {
   mac: ({ mac }) => mac,
   ip: cidrOf,
   gateway: ({ gateway }) => gateway,
@@ -25,17 +25,17 @@ const OF_A_CARD: Record<string, (lease: BootNic) => string | undefined> = {
 const OTHERS: Record<string, Cell> = {
   site: siteOf,
   labels: ({ metadata }) => pairs(metadata.labels),
-  image: (one) => netboot(one).image,
-  'image-checksum': (one) => netboot(one).imageChecksum,
-  disk: (one) => netboot(one).targetDisk,
+  image: (one) => netbootOf(one).image,
+  'image-checksum': (one) => netbootOf(one).imageChecksum,
+  disk: (one) => netbootOf(one).targetDisk,
   provisioner: ({ spec }) => spec.os?.provisioner,
-  'netboot-image': (one) => netboot(one).netbootImage,
-  arch: (one) => netboot(one).architecture,
-  'boot-protocol': (one) => netboot(one).bootProtocol,
-  bmc: (one) => netboot(one).redfish?.url,
-  'bmc-username': (one) => netboot(one).redfish?.username,
+  'netboot-image': (one) => netbootOf(one).netbootImage,
+  arch: (one) => netbootOf(one).architecture,
+  'boot-protocol': (one) => netbootOf(one).bootProtocol,
+  bmc: (one) => netbootOf(one).redfish?.url,
+  'bmc-username': (one) => netbootOf(one).redfish?.username,
   'bmc-secret'(one) {
-    const reference = netboot(one).redfish?.passwordRef
+    const reference = netbootOf(one).redfish?.passwordRef
     return reference && `${keyOf(reference)}#${reference.key}`
   },
   cluster: ({ spec }) => spec.kubernetes?.clusterRef?.name,
@@ -47,13 +47,13 @@ const OTHERS: Record<string, Cell> = {
 }
 
 export function machinesAsCsv(machines: Machine[]): string {
-  const length = machines.reduce((most, one) => Math.max(most, netboot(one).dhcpLeases.length), 1)
+  const length = machines.reduce((most, one) => Math.max(most, netbootOf(one).dhcpLeases.length), 1)
   const ofCards = Array.from({ length }, (_, index) =>
-    Object.entries(OF_A_CARD).map(([heading, cell]): [string, Cell] => [
+    Object.entries(OF_A_NIC).map(([heading, cell]): [string, Cell] => [
       length > 1 ? `${heading} ${index + 1}` : heading,
       (machine) => {
-        const lease = netboot(machine).dhcpLeases[index]
-        return lease && cell(lease)
+        const nic = bootNicsOf(machine)[index]
+        return nic && cell(nic)
       },
     ]),
   )

@@ -1,9 +1,11 @@
-// `machine create --mac auto`: the network cards come from the BMC.
+// `machine create --mac auto`: the NICs come from the BMC.
 import { redfishOrigin } from '../api/bmc-address.ts'
 import { type Machine, MAX_LEASES } from '../api/machine-schema.ts'
+import { macsOf } from '../api/machine.ts'
 import type { BmcConnection, Hardware } from '../bmc/bmc.ts'
 import { bmcSpecOf, openBmc } from '../bmc/open.ts'
 import { InputError, OperatorError, TimeoutError } from '../common/errors.ts'
+import { timeLimit } from '../common/wait.ts'
 import type { Store } from '../store/store.ts'
 import { createMachine, type EditOptions, newMachine } from './edit.ts'
 import type { Written } from './put.ts'
@@ -24,7 +26,7 @@ function likelyBootOrder(nics: Hardware['nics']): Hardware['nics'] {
   return [true, undefined, false].flatMap((state) => nics.filter(({ linkUp }) => linkUp === state))
 }
 
-/** The machine with stand-in cards, so that a wrong flag is found before any login. */
+/** The machine with stand-in NICs, so that a wrong flag is found before any login. */
 function draftOf(name: string, settings: MachineSettings, baseDir: string): Machine {
   const length = Math.max(1, settings.ip?.length ?? 0)
   const mac = Array.from({ length }, (_, index) => `02${index.toString(16).padStart(10, '0')}`)
@@ -44,20 +46,15 @@ async function inspectDraft(
     const message = `${label} showed certificate ${certFingerprint}, then ${fingerprint}`
     throw new OperatorError('bmc-certificate', message, { hint: 'check that only one device has its address' })
   }
-  const limit = new AbortController()
   const expired = new TimeoutError('bmc-timeout', `${label} timed out after ${TIME_LIMIT_MINUTES}m`, { hint: GIVE_MAC })
-  const timer = setTimeout(() => limit.abort(expired), TIME_LIMIT_MINUTES * 60_000)
-  try {
-    const options = { label, password, signal: AbortSignal.any([signal, limit.signal]), warn, checkFingerprint }
-    await using bmc = await openBmc(bmcSpecOf(draft), options)
-    const hardware = await bmc.inspect()
-    return { hardware, certFingerprint }
-  } finally {
-    clearTimeout(timer)
-  }
+  using limit = timeLimit(TIME_LIMIT_MINUTES * 60_000, () => expired, signal)
+  const options = { label, password, signal: limit.signal, warn, checkFingerprint }
+  await using bmc = await openBmc(bmcSpecOf(draft), options)
+  const hardware = await bmc.inspect()
+  return { hardware, certFingerprint }
 }
 
-/** As `createMachine`, with the cards that the BMC lists, and with the certificate that it showed as the pin. */
+/** As `createMachine`, with the NICs that the BMC lists, and with the certificate that it showed as the pin. */
 export async function createMachineFromBmc(
   store: Store,
   name: string,
@@ -72,9 +69,9 @@ export async function createMachineFromBmc(
     })
   }
 
-  // Links come and go, so asking again could move an address to another card.
-  const registered = (await store.get('Machine', name))?.spec.host.netboot.dhcpLeases.map(({ mac }) => mac)
-  if (registered) return createMachine(store, name, { ...settings, mac: registered }, options)
+  // Links come and go, so asking again could move an address to another NIC.
+  const registered = await store.get('Machine', name)
+  if (registered) return createMachine(store, name, { ...settings, mac: macsOf(registered) }, options)
 
   const { hardware, certFingerprint } = await inspectDraft(draft, settings.bmcPassword, { signal, warn })
   for (const note of hardware.notes) warn(note)

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto'
 import type { Machine } from '../api/machine-schema.ts'
+import { bmcOf } from '../api/machine.ts'
 import { keyOf, type Resource } from '../api/resource.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { OperatorError } from '../common/errors.ts'
@@ -55,8 +56,8 @@ export async function ownedSecret(
 function usedSecrets(resources: Resource[]): string[] {
   return resources.flatMap((resource) => {
     if (resource.kind !== 'Machine') return []
-    const { host, os } = resource.spec
-    const references = [host.netboot.redfish?.passwordRef, ...(os?.configs ?? []).map(({ secretRef }) => secretRef)]
+    const configs = resource.spec.os?.configs ?? []
+    const references = [bmcOf(resource)?.passwordRef, ...configs.map(({ secretRef }) => secretRef)]
     return references.flatMap((reference) => (reference ? keyOf(reference).replace(/^default\//, '') : []))
   })
 }

@@ -1,5 +1,6 @@
 // What does this machine boot now? Pure: no socket, file or clock.
 import type { Machine } from '../api/machine-schema.ts'
+import { diskImageOf } from '../api/machine.ts'
 import type { NetbootMetadata } from '../images/metadata.ts'
 import { armedInstall } from '../api/install.ts'
 import type { BootClient, BootOffer } from './contracts.ts'
@@ -8,7 +9,7 @@ const IPXE_BINARY = /ipxe|undionly|snponly/i
 
 /** With a disk image or an earlier install, a machine is never netbooted unasked: that would start an installer. */
 export function bootsFromNetwork(machine: Machine): boolean {
-  const isDiskless = machine.spec.host.netboot.image === undefined && machine.status?.install === undefined
+  const isDiskless = diskImageOf(machine) === undefined && machine.status?.install === undefined
   return isDiskless || armedInstall(machine) !== undefined
 }
 

@@ -1,6 +1,7 @@
 import { posix } from 'node:path'
 import type { Architecture, Machine } from '../api/machine-schema.ts'
-import { describeError, errorCode } from '../common/errors.ts'
+import { netbootOf } from '../api/machine.ts'
+import { describeError, hasCode } from '../common/errors.ts'
 import type { ImageKeeper, ImageState, ImageWant } from '../images/keeper.ts'
 import { armedInstall, isOpen } from '../api/install.ts'
 import { bootsFromNetwork, chooseLoader, loaderPaths } from './boot-decision.ts'
@@ -40,8 +41,8 @@ export class BootService implements DhcpDirectory {
     return this.#options.fleet.findByMac(mac)
   }
 
-  learnAddress(host: RegisteredNic, address: string): void {
-    this.#options.fleet.learnAddress(host, address)
+  learnAddress(nic: RegisteredNic, address: string): void {
+    this.#options.fleet.learnAddress(nic, address)
   }
 
   /** Serves `ours` to the installs that name `theirs`, a path on the server that prepared them. */
@@ -50,7 +51,7 @@ export class BootService implements DhcpDirectory {
   }
 
   imageWantedBy(machine: Machine): ImageWant | undefined {
-    const { netbootImage, netbootPullSecretRef, architecture: declared } = machine.spec.host.netboot
+    const { netbootImage, netbootPullSecretRef, architecture: declared } = netbootOf(machine)
     const architecture: Architecture = declared ?? (this.#seenAsArm64.has(machine.metadata.name) ? 'arm64' : 'amd64')
     const install = machine.status?.install
     if (isOpen(install))
@@ -60,7 +61,7 @@ export class BootService implements DhcpDirectory {
   }
 
   bootOffer({ machine }: RegisteredNic, client: BootClient, serverAddress: string): BootOffer {
-    if (client.firmware === 'uefi-arm64' && !machine.spec.host.netboot.architecture)
+    if (client.firmware === 'uefi-arm64' && !netbootOf(machine).architecture)
       this.#seenAsArm64.add(machine.metadata.name)
     else this.#seenAsArm64.delete(machine.metadata.name)
     if (!bootsFromNetwork(machine)) {
@@ -83,34 +84,34 @@ export class BootService implements DhcpDirectory {
 
   /** The one resolver behind TFTP and HTTP. */
   readonly resolveFile = async (request: FileRequest): Promise<FileLookup> => {
-    const host = this.#options.fleet.findByAddress(request.clientAddress)
-    if (!host) return { kind: 'missing', type: 'unknown-client', reason: 'no machine has this address' }
-    const machine = host.machine.metadata.name
+    const nic = this.#options.fleet.findByAddress(request.clientAddress)
+    if (!nic) return { kind: 'missing', type: 'unknown-client', reason: 'no machine has this address' }
+    const machine = nic.machine.metadata.name
     try {
-      return { machine, ...(await this.#lookUp(host, request)) }
+      return { machine, ...(await this.#lookUp(nic, request)) }
     } catch (error) {
-      const type = errorCode(error) === 'template-error' ? 'template-error' : 'read-error'
+      const type = hasCode(error, 'template-error') ? 'template-error' : 'read-error'
       return { machine, kind: 'failed', type, reason: describeError(error) }
     }
   }
 
-  async #lookUp(host: RegisteredNic, { path, protocol, serverAddress }: FileRequest): Promise<FileLookup> {
-    const image = this.#imageOf(host.machine)
+  async #lookUp(nic: RegisteredNic, { path, protocol, serverAddress }: FileRequest): Promise<FileLookup> {
+    const image = this.#imageOf(nic.machine)
     if (image.kind !== 'ready') return image
     // A boot URL stored in the firmware needs no DHCP, so this refusal is what sends such a machine to its disk.
-    if (protocol === 'http' && !bootsFromNetwork(host.machine) && loaderPaths(image.metadata).includes(path)) {
+    if (protocol === 'http' && !bootsFromNetwork(nic.machine) && loaderPaths(image.metadata).includes(path)) {
       return { kind: 'missing', type: 'boot-disk', reason: 'no install is requested, so it boots its disk' }
     }
 
     const file = (await findImageFile(image.root, path)) ?? (await findBesideLoader(image, path))
     if (file?.isTemplate) {
       const bytes = renderBootTemplate({
-        ...host,
-        ...this.#options.clusterOf?.(host.machine),
+        ...nic,
+        ...this.#options.clusterOf?.(nic.machine),
         name: file.name,
         source: await readTemplate(file),
         serveUrl: this.#options.serveUrl(serverAddress),
-        installRequested: this.#options.discovers ?? armedInstall(host.machine) !== undefined,
+        installRequested: this.#options.discovers ?? armedInstall(nic.machine) !== undefined,
         discovers: this.#options.discovers,
       })
       return { kind: 'bytes', bytes, contentType: 'text/plain; charset=utf-8' }
@@ -118,7 +119,7 @@ export class BootService implements DhcpDirectory {
     if (file) return { kind: 'file', path: file.realPath }
 
     // Some shim releases give up an HTTP boot when these optional files are 404 or empty.
-    if (protocol === 'http' && host.machine.spec.host.netboot.bootProtocol === 'HTTP' && SHIM_REVOCATIONS.test(path)) {
+    if (protocol === 'http' && netbootOf(nic.machine).bootProtocol === 'HTTP' && SHIM_REVOCATIONS.test(path)) {
       return { kind: 'bytes', bytes: Buffer.from('none\n'), contentType: 'application/octet-stream' }
     }
     return { kind: 'missing', type: 'not-found', reason: 'the netboot image has no such file' }

@@ -28,9 +28,9 @@ export interface DhcpDirectory {
   findByMac(mac: string): RegisteredNic | { type: 'unknown-mac' | 'not-accepted' | 'other-site'; reason: string }
   /** A stand-in for an unknown NIC that is netbooting, or why it gets none. */
   discover?(mac: string, client: BootClient, relay: string | undefined): RegisteredNic | string
-  bootOffer(host: RegisteredNic, client: BootClient, serverAddress: string): BootOffer
+  bootOffer(nic: RegisteredNic, client: BootClient, serverAddress: string): BootOffer
   /** Notes an address that another DHCP server gave to this NIC, so that its file requests can be recognised. */
-  learnAddress(host: RegisteredNic, address: string): void
+  learnAddress(nic: RegisteredNic, address: string): void
 }
 
 export interface FileRequest {

@@ -1,5 +1,5 @@
 import type { Machine } from '../api/machine-schema.ts'
-import { macsOf } from '../api/machine.ts'
+import { bootNicsOf, macsOf } from '../api/machine.ts'
 import { siteOf } from '../api/resource.ts'
 import { Admission, type Refusal } from './admission.ts'
 import type { DhcpDirectory, RegisteredNic } from './contracts.ts'
@@ -55,11 +55,11 @@ export class Fleet {
   }
 
   findByMac(mac: string): ReturnType<DhcpDirectory['findByMac']> {
-    const host = this.#byMac.get(mac)
-    if (!host) return this.#whyUnknown(mac)
-    if (this.#isOurs(host.machine)) return host
-    const [theirs, ours] = [siteOf(host.machine), this.#options.site].map((site) => (site ? `site ${site}` : 'no site'))
-    const reason = `machine ${host.machine.metadata.name} belongs to ${theirs}, and this server to ${ours}`
+    const nic = this.#byMac.get(mac)
+    if (!nic) return this.#whyUnknown(mac)
+    if (this.#isOurs(nic.machine)) return nic
+    const [theirs, ours] = [siteOf(nic.machine), this.#options.site].map((site) => (site ? `site ${site}` : 'no site'))
+    const reason = `machine ${nic.machine.metadata.name} belongs to ${theirs}, and this server to ${ours}`
     return { type: 'other-site', reason }
   }
 
@@ -82,7 +82,7 @@ export class Fleet {
 
   #update(name: string, machine: Machine | undefined): Machine[] {
     const before = this.#byName.get(name)
-    for (const { mac, ipv4 } of before?.spec.host.netboot.dhcpLeases ?? []) {
+    for (const { mac, ipv4 } of before ? bootNicsOf(before) : []) {
       if (this.#byMac.get(mac)?.machine === before) this.#byMac.delete(mac)
       if (ipv4 && this.#byAddress.get(ipv4)?.machine === before) this.#byAddress.delete(ipv4)
     }
@@ -90,10 +90,10 @@ export class Fleet {
     else this.#byName.delete(name)
     const admitted = this.#admission.update(name, machine)
     for (const one of machine && !this.refusalOf(name) ? [machine, ...admitted] : admitted) {
-      for (const lease of one.spec.host.netboot.dhcpLeases) {
-        const host = { machine: one, lease }
-        this.#byMac.set(lease.mac, host)
-        if (lease.ipv4 && this.#isOurs(one)) this.#byAddress.set(lease.ipv4, host)
+      for (const lease of bootNicsOf(one)) {
+        const nic = { machine: one, lease }
+        this.#byMac.set(lease.mac, nic)
+        if (lease.ipv4 && this.#isOurs(one)) this.#byAddress.set(lease.ipv4, nic)
       }
     }
     return admitted
@@ -107,8 +107,8 @@ export class Fleet {
   }
 
   #ourHost(mac: string | undefined): RegisteredNic | undefined {
-    const host = mac === undefined ? undefined : this.#byMac.get(mac)
-    return host && this.#isOurs(host.machine) ? host : undefined
+    const nic = mac === undefined ? undefined : this.#byMac.get(mac)
+    return nic && this.#isOurs(nic.machine) ? nic : undefined
   }
 
   #isOurs(machine: Machine): boolean {

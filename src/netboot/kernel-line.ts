@@ -14,23 +14,23 @@ export interface InstallerBoot {
 /** Boot files are public, so nothing here is secret; and every value was validated as an address or a plain URL. */
 export function installerBoot(
   machine: Machine,
-  lease: BootNic | undefined,
+  nic: BootNic | undefined,
   serveUrl: string,
   discovers = false,
 ): InstallerBoot {
   const system = armedInstall(machine)?.system
-  const isLive = lease !== undefined && system !== undefined && system.method !== 'image'
+  const isLive = nic !== undefined && system !== undefined && system.method !== 'image'
   const {
     kernel,
     initrd,
     arguments: own,
-  } = isLive ? liveBoot(system, { serveUrl, lease }) : { kernel: 'vmlinuz', initrd: 'initrd', arguments: '' }
+  } = isLive ? liveBoot(system, { serveUrl, lease: nic }) : { kernel: 'vmlinuz', initrd: 'initrd', arguments: '' }
   const settings = {
     url: serveUrl,
-    mac: lease?.mac,
-    ip: lease && cidrOf(lease),
-    gateway: lease?.gateway,
-    dns: lease?.dns?.join(','),
+    mac: nic?.mac,
+    ip: nic && cidrOf(nic),
+    gateway: nic?.gateway,
+    dns: nic?.dns?.join(','),
     mode: discovers && 'discover',
   }
   const ours = Object.entries(settings).flatMap(([name, value]) => (value ? `metalman.${name}=${value}` : []))

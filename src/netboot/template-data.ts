@@ -2,6 +2,7 @@
 // picked by name: nothing that is added to a Machine reaches them by accident.
 import type { ClusterInfo } from '../api/cluster-schema.ts'
 import type { BootNic, Machine } from '../api/machine-schema.ts'
+import { bootNicsOf, netbootOf } from '../api/machine.ts'
 import { hex, toBytes } from '../go-template/bytes.ts'
 import { renderTemplate } from '../go-template/render.ts'
 import {
@@ -92,7 +93,7 @@ function counters(type: string, pending: boolean): Value {
 }
 
 function specValue({ machine: { spec }, installRequested }: BootContext): Value {
-  const netboot = netbootValue(spec.host.netboot)
+  const netboot = netbootValue(netbootOf({ spec }))
   const fields: Members = {
     SSH: nilPointer('*v1alpha3.SSHSpec'),
     Host: struct('*v1alpha3.HostSpec', { Netboot: netboot }),
@@ -160,7 +161,7 @@ function agentConfigJson({ machine, serveUrl, apiserverUrl = '', clusterInfo }: 
 }
 
 function installerValue({ machine, lease, serveUrl, discovers }: BootContext): Value {
-  const boot = installerBoot(machine, lease ?? machine.spec.host.netboot.dhcpLeases[0], serveUrl, discovers)
+  const boot = installerBoot(machine, lease ?? bootNicsOf(machine)[0], serveUrl, discovers)
   const { host, pathname } = new URL(serveUrl)
   return struct('netboot.installer', {
     Kernel: text(boot.kernel),
@@ -174,7 +175,7 @@ function bootData(context: BootContext): Value {
   const { machine, lease, installRequested } = context
   return struct('netboot.templateData', {
     Machine: () => machineValue(context),
-    BootLease: () => pointer('DHCPLease', lease ?? machine.spec.host.netboot.dhcpLeases[0], leaseFields),
+    BootLease: () => pointer('DHCPLease', lease ?? bootNicsOf(machine)[0], leaseFields),
     ServeURL: text(context.serveUrl),
     ApiserverURL: text(context.apiserverUrl),
     InstallRequested: installRequested,

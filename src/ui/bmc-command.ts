@@ -3,7 +3,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
 import { type BmcAction, type BmcResult, onEachBmc } from '../bmc/each.ts'
 import { bmcPasswordOf } from '../bmc/open.ts'
-import { describeError, errorCode, EXIT, InputError, TimeoutError } from '../common/errors.ts'
+import { describeError, errorCode, EXIT, hasCode, InputError, TimeoutError } from '../common/errors.ts'
 import type { Target } from '../inventory/select.ts'
 import type { Store } from '../store/store.ts'
 import { BaseCommand } from './base-command.ts'
@@ -46,7 +46,7 @@ export interface BmcRun {
 }
 
 function isTimeout(error: unknown): boolean {
-  return error instanceof TimeoutError || errorCode(error) === 'bmc-timeout'
+  return error instanceof TimeoutError || hasCode(error, 'bmc-timeout')
 }
 
 /** A command with one result for each machine: `{name, ...value}` or `{name, error, code}` under `--json`. */

@@ -5,7 +5,7 @@ import { printable } from './views/table.ts'
 export const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const satisfies Level[]
 
 /** Lines a second. Strangers have an allowance of their own, so that a flood of them cannot hide a machine's boot. */
-const ALLOWANCE = { machines: 2000, strangers: 20 }
+const ALLOWANCE = { machines: 2000, unknown: 20 }
 
 export interface ServerLogOptions {
   format: 'text' | 'json'
@@ -18,7 +18,7 @@ export class ServerLog {
   readonly #options: ServerLogOptions
   readonly #threshold: number
   #pending = ''
-  #used = { machines: 0, strangers: 0 }
+  #used = { machines: 0, unknown: 0 }
   #dropped = 0
 
   constructor(options: ServerLogOptions) {
@@ -29,8 +29,8 @@ export class ServerLog {
   readonly report = (event: ServerEvent): void => {
     if (LOG_LEVELS.indexOf(event.level) < this.#threshold) return
     if (event.machine || event.mac || event.address) {
-      if (this.#used.machines + this.#used.strangers === 0) setTimeout(() => this.#endWindow(), 1000).unref()
-      const group = event.machine ? 'machines' : 'strangers'
+      if (this.#used.machines + this.#used.unknown === 0) setTimeout(() => this.#endWindow(), 1000).unref()
+      const group = event.machine ? 'machines' : 'unknown'
       if (++this.#used[group] > ALLOWANCE[group]) {
         this.#dropped += 1
         return
@@ -47,7 +47,7 @@ export class ServerLog {
 
   #endWindow(): void {
     const dropped = this.#dropped
-    this.#used = { machines: 0, strangers: 0 }
+    this.#used = { machines: 0, unknown: 0 }
     this.#dropped = 0
     if (dropped === 0) return
     const message = `left out ${dropped} lines in the last second; /metrics counts them all`

@@ -1,7 +1,8 @@
 import type { Machine } from '../api/machine-schema.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { formatDuration } from '../common/duration.ts'
-import { errorCode, TimeoutError } from '../common/errors.ts'
+import { hasCode, TimeoutError } from '../common/errors.ts'
+import { timeLimit } from '../common/wait.ts'
 import { waitForOperations } from '../operations/provision-all.ts'
 import { waitForOperation } from '../operations/wait.ts'
 import type { Store } from '../store/store.ts'
@@ -21,19 +22,18 @@ export interface Waiting extends WatchOptions, Disposable {
 
 /** A progress line, and a signal that aborts at Ctrl-C or, with a TimeoutError, once the time is up. */
 export function startWaiting(timeoutMs: number, warn: WatchOptions['warn']): Waiting {
-  const deadline = new AbortController()
   const reason = new TimeoutError('timed-out', `timed out after ${formatDuration(timeoutMs)}`)
-  const timer = setTimeout(() => deadline.abort(reason), timeoutMs)
+  const limit = timeLimit(timeoutMs, () => reason, interruptSignal())
   const progress = new ProgressLine()
   return {
-    signal: AbortSignal.any([deadline.signal, interruptSignal()]),
+    signal: limit.signal,
     progress,
     warn(message) {
       progress[Symbol.dispose]()
       warn(message)
     },
     [Symbol.dispose]() {
-      clearTimeout(timer)
+      limit[Symbol.dispose]()
       progress[Symbol.dispose]()
     },
   }
@@ -57,7 +57,7 @@ async function withStages<T>(
       view.show(all.flatMap((operation) => stageRows(operation, machines)))
     })
   } catch (error) {
-    isInterrupted = errorCode(error) === 'interrupted'
+    isInterrupted = hasCode(error, 'interrupted')
     throw error
   } finally {
     if (!isInterrupted) await printVerdicts(store, uninstalled(latest))

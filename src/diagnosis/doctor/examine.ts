@@ -10,7 +10,7 @@ import { checkPorts } from './ports.ts'
 import { checkBmcs, checkClusters, type Patience } from './reach.ts'
 
 /** Whether a server with these settings could do its work from this host. Nothing is powered or downloaded. */
-export async function examine(store: Store, settings: ServerSettings, patience: Patience): Promise<Finding[]> {
+export async function examine(store: Store, settings: ServerSettings, limits: Patience): Promise<Finding[]> {
   const machines = await listMachines(store, { site: settings.site })
   const server = await store.get('Server', serverRecordName(settings.site))
   const [, host, pid] = (server && isRunning(server) && /^(.*)_(\d+)_\w+$/.exec(server.spec.holderIdentity)) || []
@@ -20,8 +20,8 @@ export async function examine(store: Store, settings: ServerSettings, patience: 
     checkLink(settings, machines),
     Promise.all([settings.cacheDir, ...(isApart ? [store.location] : [])].map(checkSpace)),
     checkImages(settings, machines),
-    checkBmcs(store, machines, patience),
-    checkClusters(store, patience),
+    checkBmcs(store, machines, limits),
+    checkClusters(store, limits),
   ])
   return findings.flat()
 }

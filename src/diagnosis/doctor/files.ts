@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs'
 import { access, constants, statfs } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import type { Machine } from '../../api/machine-schema.ts'
+import { netbootOf } from '../../api/machine.ts'
 import { someOf } from '../../common/some-of.ts'
 import { ImageCache } from '../../images/cache.ts'
 import { openDirectoryImage } from '../../images/directory.ts'
@@ -59,7 +60,7 @@ export async function checkImages({ cacheDir, defaultImage }: ServerSettings, ma
     const supplied = new Set((await listImages(cache, wanting)).flatMap((image) => image.machines))
     const users = new Map<string, string[]>()
     for (const { metadata, spec } of wanting) {
-      const reference = spec.host.netboot[field] ?? ''
+      const reference = netbootOf({ spec })[field] ?? ''
       if (!users.get(reference)?.push(metadata.name)) users.set(reference, [metadata.name])
     }
     for (const [reference, names] of users) {

@@ -3,11 +3,12 @@ import { randomInt } from 'node:crypto'
 import { createSocket } from 'node:dgram'
 import { once } from 'node:events'
 import { networkInterfaces } from 'node:os'
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { Machine } from '../../api/machine-schema.ts'
+import { bootAddressesOf } from '../../api/machine.ts'
 import { errorMessage } from '../../common/errors.ts'
 import { maskToPrefix } from '../../common/ipv4.ts'
 import { someOf } from '../../common/some-of.ts'
+import { sleep } from '../../common/wait.ts'
 import { addressInSubnetOf, type LocalAddress, noSuchInterface, readHostNetwork } from '../../net/interfaces.ts'
 import { SERVER_PORT } from '../../netboot/dhcp/destination.ts'
 import {
@@ -102,8 +103,8 @@ async function checkNeighbours(
 }
 
 function checkLeases(machines: Machine[], name: string, link: LocalAddress[]): Finding {
-  const isOutside = ({ spec }: Machine): boolean => {
-    const addresses = spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? [])
+  const isOutside = (machine: Machine): boolean => {
+    const addresses = bootAddressesOf(machine)
     return addresses.length > 0 && !addresses.some((address) => addressInSubnetOf(address, link))
   }
   const outside = machines.filter(isOutside).map(({ metadata }) => metadata.name)

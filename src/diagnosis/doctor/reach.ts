@@ -1,6 +1,7 @@
 // Whether the BMCs and the clusters answer.
 import { hasApi } from '../../api/cluster.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { bmcOf } from '../../api/machine.ts'
 import { onEachBmc } from '../../bmc/each.ts'
 import { connectToCluster } from '../../cluster/access.ts'
 import { errorCode } from '../../common/errors.ts'
@@ -17,9 +18,9 @@ export interface Patience {
 }
 
 /** One finding for each kind of fault, since a rack's BMCs tend to fail alike. */
-export async function checkBmcs(store: Store, machines: Machine[], patience: Patience): Promise<Finding[]> {
-  const equipped = machines.filter(({ spec }) => spec.host.netboot.redfish)
-  const options = { ...patience, concurrency: BMCS_AT_ONCE, warn: () => {} }
+export async function checkBmcs(store: Store, machines: Machine[], limits: Patience): Promise<Finding[]> {
+  const equipped = machines.filter(bmcOf)
+  const options = { ...limits, concurrency: BMCS_AT_ONCE, warn: () => {} }
   const results = await onEachBmc(store, equipped, options, (bmc) => bmc.powerState())
   const failed = results.filter((result) => 'error' in result)
   const faults = [...new Set(failed.map(({ error }) => errorCode(error)))].map((code) => {
@@ -34,7 +35,7 @@ export async function checkBmcs(store: Store, machines: Machine[], patience: Pat
     : faults
 }
 
-export async function checkClusters(store: Store, patience: Patience): Promise<Finding[]> {
+export async function checkClusters(store: Store, limits: Patience): Promise<Finding[]> {
   const check = 'clusters'
   const findings = (await store.list('Cluster')).map(async (cluster): Promise<Finding> => {
     const subject = `cluster "${cluster.metadata.name}"`
@@ -42,7 +43,7 @@ export async function checkClusters(store: Store, patience: Patience): Promise<F
     try {
       const kube = await connectToCluster(store, cluster)
       // Not /version, which answers anybody.
-      await kube.request('GET', NODES, { ...patience, query: { limit: '1' } })
+      await kube.request('GET', NODES, { ...limits, query: { limit: '1' } })
       return { check, status: 'ok', message: `${subject} answers at ${kube.server}` }
     } catch (error) {
       const finding = failure(check, error, 'check that kubectl reaches it from this host')

@@ -39,8 +39,8 @@ const HEADINGS = {
 
 export type Field = keyof typeof HEADINGS
 const FIELDS = Object.keys(HEADINGS) as Field[]
-/** A machine has one of these for each network card. */
-const OF_A_CARD: Field[] = ['mac', 'ip', 'netmask', 'gateway', 'dns']
+/** A machine has one of these for each NIC. */
+const OF_A_NIC: Field[] = ['mac', 'ip', 'netmask', 'gateway', 'dns']
 const PATTERNS = FIELDS.flatMap((field) =>
   HEADINGS[field].map((pattern, rank) => ({ field, rank, pattern: new RegExp(`^(?:${pattern})$`) })),
 )
@@ -51,7 +51,7 @@ export interface Column {
   field: Field
   rank: number
   /** The digits in its heading, which pair `IP 2` with `MAC 2`. */
-  card: string
+  nicLabel: string
 }
 
 /** `--column HEADING=FIELD`, by the heading in lower case. The field `ignore` leaves a column out. */
@@ -77,8 +77,8 @@ function columnOf(cell: string, index: number, choices: Choices): Column | undef
     .normalize('NFKC')
     .toLowerCase()
     .replace(/ip\s*v4/, 'ip')
-  const card = plain.replace(/\D/g, '')
-  if (chosen) return { index, heading, field: chosen, rank: -1, card }
+  const nicLabel = plain.replace(/\D/g, '')
+  if (chosen) return { index, heading, field: chosen, rank: -1, nicLabel }
   // A remark in brackets may say whose MAC it is, or merely how it is spelled.
   const spellings = [
     plain,
@@ -87,7 +87,7 @@ function columnOf(cell: string, index: number, choices: Choices): Column | undef
   ]
   const fits = spellings.map((one) => PATTERNS.find(({ pattern }) => pattern.test(one.replace(/[^a-z]/g, ''))))
   const found = fits.find(Boolean)
-  return found && { index, heading, field: found.field, rank: found.rank, card }
+  return found && { index, heading, field: found.field, rank: found.rank, nicLabel }
 }
 
 /** Every cell that reads as a heading. */
@@ -95,7 +95,7 @@ export function candidatesIn(cells: string[], choices: Choices): Column[] {
   return cells.flatMap((cell, index) => columnOf(cell, index, choices) ?? [])
 }
 
-/** The columns to read, with the card that netboots first. Two that could equally be meant are a fault. */
+/** The columns to read, with the NIC that netboots first. Two that could equally be meant are a fault. */
 export function chooseColumns(candidates: Column[]): { columns: Column[]; faults: string[] } {
   const has = (field: Field): boolean => candidates.some((one) => one.field === field)
   const all = candidates.map((one) =>
@@ -104,7 +104,9 @@ export function chooseColumns(candidates: Column[]): { columns: Column[]; faults
   const rivalsOf = (one: Column): Column[] =>
     all.filter(
       (other) =>
-        other !== one && other.field === one.field && (!OF_A_CARD.includes(one.field) || other.card === one.card),
+        other !== one &&
+        other.field === one.field &&
+        (!OF_A_NIC.includes(one.field) || other.nicLabel === one.nicLabel),
     )
   const columns = all.filter((one) => !rivalsOf(one).some(({ rank }) => rank < one.rank))
   const faults = columns.flatMap((one) => {

@@ -1,7 +1,7 @@
 import type { MachineSettings } from '../settings.ts'
 
 export interface EntrySettings extends MachineSettings {
-  /** Routers of several subnets, of which a card takes the one in its own. */
+  /** Routers of several subnets, of which a NIC takes the one in its own. */
   nearbyGateways?: string[]
 }
 

@@ -1,5 +1,6 @@
 // Brings an inventory's machines into the store: all of them or none.
 import type { Machine } from '../../api/machine-schema.ts'
+import { bmcOf, bootNicsOf, macsOf } from '../../api/machine.ts'
 import { normalizeMac, quoted } from '../../api/names.ts'
 import { keyOf } from '../../api/resource.ts'
 import { describeError, InputError } from '../../common/errors.ts'
@@ -29,8 +30,7 @@ export interface Imported extends Written<Machine> {
 function addressesOf({ ip = [] }: MachineSettings, netmask: string | undefined, current?: Machine): string[] {
   return ip.map((address) => {
     const mask =
-      netmask?.replace(/^\//, '') ??
-      current?.spec.host.netboot.dhcpLeases.find(({ ipv4 }) => ipv4 === address)?.subnetMask
+      netmask?.replace(/^\//, '') ?? (current && bootNicsOf(current).find(({ ipv4 }) => ipv4 === address)?.subnetMask)
     if (address.includes('/')) return address
     if (mask) return `${address}/${mask}`
     throw new InputError('invalid-machine', `${quoted(address)} has no netmask`, {
@@ -68,7 +68,7 @@ function settingsFor(
     leftOut.add('roles are left out where there is no cluster; give --cluster')
   }
   const hasLogin = settings['bmc-username'] && (settings.bmcPassword ?? settings.bmcPasswordRef)
-  if (!current?.spec.host.netboot.redfish && !(settings.bmc && hasLogin)) {
+  if (!(current && bmcOf(current)) && !(settings.bmc && hasLogin)) {
     if (settings.bmc)
       leftOut.add('BMCs are left out where there is no login; give --bmc-username and --bmc-password-stdin')
     for (const key of ['bmc', 'bmc-username', 'bmcPassword', 'bmcPasswordRef', 'bmcCa', 'bmc-weak-tls'] as const)
@@ -87,9 +87,7 @@ export function importMachines(store: Store, entries: Entry[], options: ImportOp
   return retryOnConflict(async () => {
     const machines = new Map((await store.list('Machine')).map((machine) => [machine.metadata.name, machine]))
     const secrets = new Map((await store.list('Secret')).map((secret) => [keyOf(secret.metadata), secret]))
-    const nameByMac = new Map(
-      [...machines].flatMap(([name, { spec }]) => spec.host.netboot.dhcpLeases.map(({ mac }) => [mac, name])),
-    )
+    const nameByMac = new Map([...machines].flatMap(([name, machine]) => macsOf(machine).map((mac) => [mac, name])))
     const [groups, problems, leftOut] = [[] as Put[][], [] as string[], new Set<string>()]
     const read = new Map<string, { resource: Machine; place: string }>()
 

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto'
+import { diskImageOf, netbootOf } from '../../api/machine.ts'
 import type { Resource } from '../../api/resource.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import { someOf } from '../../common/some-of.ts'
@@ -20,7 +21,7 @@ function hostPathWarnings(resources: Resource[]): string[] {
   const references = resources.flatMap((resource) => {
     if (resource.kind === 'Cluster') return [resource.spec.binaries?.source, resource.spec.controlPlane?.cni]
     if (resource.kind !== 'Machine') return []
-    return [resource.spec.host.netboot.image, resource.spec.host.netboot.netbootImage]
+    return [diskImageOf(resource), netbootOf(resource).netbootImage]
   })
   const paths = [
     ...new Set(references.flatMap((one) => one ?? []).filter((one) => /^(?:dir:|oci:|file:)?\//.test(one))),

@@ -77,14 +77,14 @@ function describeBoot({ client, file }: Boot): string {
   return `${file} (${client.firmware}, ${client.limitedIpxe ? 'limited iPXE' : METHOD_NAMES[client.method]})`
 }
 
-function chooseBoot({ request, host, serverAddress, policy }: Situation): BootChoice {
+function chooseBoot({ request, nic, serverAddress, policy }: Situation): BootChoice {
   const client = identifyClient(request.options)
   if (!client) return {}
   if ('unknownArchitectures' in client) {
     const values = client.unknownArchitectures.slice(0, 8).join(', ')
     return { noBoot: note('unknown-architecture', 'warn', `no loader suits client architecture ${values} (option 93)`) }
   }
-  const offer = policy.bootOffer(host, { firmware: client.firmware, method: client.method }, serverAddress)
+  const offer = policy.bootOffer(nic, { firmware: client.firmware, method: client.method }, serverAddress)
   if (offer.kind === 'wait') return { wait: note(offer.type, 'info', offer.reason) }
   if (offer.kind === 'none') return { noBoot: note(offer.type, 'info', offer.reason) }
   if (Buffer.byteLength(offer.file) > MAX_BOOT_FILE_BYTES) {
@@ -115,10 +115,10 @@ function refuse(situation: Situation, reason: string): Decision {
 }
 
 /** Why `address` would not work where the request came from, if so. */
-function wrongSubnet({ relaySubnet, arrival, host }: Situation, address: string): Note | undefined {
+function wrongSubnet({ relaySubnet, arrival, nic }: Situation, address: string): Note | undefined {
   let place: string
   if (relaySubnet) {
-    if (sameSubnet(address, relaySubnet, host.lease.subnetMask ?? NO_ADDRESS)) return undefined
+    if (sameSubnet(address, relaySubnet, nic.lease.subnetMask ?? NO_ADDRESS)) return undefined
     place = `the subnet of relay ${relaySubnet}`
   } else {
     const link = arrival.link ?? []
@@ -154,7 +154,7 @@ function answerRequest(situation: Situation, address: string): Decision {
 function answerInform(situation: Situation, address: string): Decision {
   const held = ownAddress(situation.request)
   if (!held) return note('malformed', 'warn', 'ignored an INFORM that names no address')
-  if (!sameSubnet(held, address, situation.host.lease.subnetMask ?? NO_ADDRESS)) {
+  if (!sameSubnet(held, address, situation.nic.lease.subnetMask ?? NO_ADDRESS)) {
     return note('wrong-subnet', 'warn', `asked for settings from ${held}, outside the subnet of its address ${address}`)
   }
   const reply = leaseReply(situation, MESSAGE.ack, undefined, chooseBoot(situation).boot)
@@ -213,7 +213,7 @@ const CLIENT_MESSAGES = new Set<number | undefined>([
   MESSAGE.inform,
 ])
 
-function answer(request: Packet, host: RegisteredNic, arrival: Arrival, policy: Policy): Decision {
+function answer(request: Packet, nic: RegisteredNic, arrival: Arrival, policy: Policy): Decision {
   const type = messageType(request)
   if (!CLIENT_MESSAGES.has(type)) {
     return note('unsupported', 'info', `ignored ${type === undefined ? 'plain BOOTP' : `message type ${type}`}`)
@@ -235,20 +235,20 @@ function answer(request: Packet, host: RegisteredNic, arrival: Arrival, policy: 
   const relayOption = relay ? request.options.get(OPTION.relayAgent) : undefined
   const fromRelay = relayOption && subOptions(relayOption)
   const sender = isUnicast(arrival.sender.address) ? arrival.sender.address : undefined
-  const serverAddress = policy.serverAddressFor(relay ?? (onProxyPort ? sender : undefined) ?? held ?? host.lease.ipv4)
+  const serverAddress = policy.serverAddressFor(relay ?? (onProxyPort ? sender : undefined) ?? held ?? nic.lease.ipv4)
   if (!serverAddress) return note('no-server-address', 'warn', 'this host has no address that reaches the client')
   const serverId = (fromRelay && addressOption(fromRelay, RELAY_OPTION.serverIdOverride)) ?? serverAddress
   const relaySubnet = (fromRelay && addressOption(fromRelay, RELAY_OPTION.linkSelection)) ?? relay
-  const situation: Situation = { request, host, arrival, policy, serverAddress, serverId, relaySubnet }
+  const situation: Situation = { request, nic, arrival, policy, serverAddress, serverId, relaySubnet }
 
-  const ourLease = policy.mode === 'authoritative' ? host.lease.ipv4 : undefined
+  const ourLease = policy.mode === 'authoritative' ? nic.lease.ipv4 : undefined
   if (onProxyPort) return answerOnProxyPort(situation, ourLease)
   // A proxy is asked on port 4011 at its server id, so a relay's override does not apply.
   return ourLease ? answerAsOwner(situation, ourLease) : answerAsProxy({ ...situation, serverId: serverAddress })
 }
 
-export function decide(request: Packet, host: RegisteredNic, arrival: Arrival, policy: Policy): Decision {
-  const decision = answer(request, host, arrival, policy)
+export function decide(request: Packet, nic: RegisteredNic, arrival: Arrival, policy: Policy): Decision {
+  const decision = answer(request, nic, arrival, policy)
   const tooLarge = decision.reply && finishReply(decision.reply, request)
   return tooLarge ? note('reply-too-large', 'warn', tooLarge) : decision
 }

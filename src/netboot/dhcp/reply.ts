@@ -24,7 +24,7 @@ export interface Boot {
 /** A request that is being answered. */
 export interface Exchange {
   request: Packet
-  host: RegisteredNic
+  nic: RegisteredNic
   /** Where the client fetches its files. */
   serverAddress: string
   /** Where the client sends its renewals: our address, unless a relay asks for its own (RFC 5107). */
@@ -63,7 +63,7 @@ function addBootFile(reply: Packet, { serverAddress }: Exchange, { file }: Boot)
 
 /** An OFFER or ACK with the NIC's settings. `address` is absent in the answer to an INFORM, which leases nothing. */
 export function leaseReply(exchange: Exchange, type: number, address: string | undefined, boot?: Boot): Packet {
-  const { machine, lease } = exchange.host
+  const { machine, lease } = exchange.nic
   const reply = startReply(exchange, type)
   if (address) {
     reply.yiaddr = address

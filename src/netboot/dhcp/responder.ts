@@ -37,14 +37,14 @@ export function createResponder(options: ResponderOptions): Responder {
   const policy: Policy = {
     mode,
     serverAddressFor,
-    bootOffer: (host, client, serverAddress) => directory.bootOffer(host, client, serverAddress),
+    bootOffer: (nic, client, serverAddress) => directory.bootOffer(nic, client, serverAddress),
     isLooping: (request) => watch.isLooping(request),
   }
   const tell = ({ type, level, message }: Note, mac?: string, machine?: string, address?: string): undefined => {
     report({ service: 'dhcp', type, level, message, mac, machine, address })
   }
 
-  function findHost({ mac, giaddr, options }: Packet, { link }: Arrival): ReturnType<DhcpDirectory['findByMac']> {
+  function findNic({ mac, giaddr, options }: Packet, { link }: Arrival): ReturnType<DhcpDirectory['findByMac']> {
     const found = directory.findByMac(mac)
     if (!directory.discover || !('type' in found) || found.type !== 'unknown-mac' || isLeading?.() === false)
       return found
@@ -67,13 +67,13 @@ export function createResponder(options: ResponderOptions): Responder {
     if (isLeading?.() === false && mayBeBroadcast(request, arrival)) {
       return tell({ type: 'standby', level: 'debug', message: "left a broadcast to the site's leader" }, mac)
     }
-    const host = findHost(request, arrival)
-    if ('reason' in host) return tell({ type: host.type, level: 'info', message: host.reason }, mac)
+    const nic = findNic(request, arrival)
+    if ('reason' in nic) return tell({ type: nic.type, level: 'info', message: nic.reason }, mac)
 
-    const decision = decide(request, host, arrival, policy)
+    const decision = decide(request, nic, arrival, policy)
     const { reply, learned, noBoot } = decision
-    if (learned) directory.learnAddress(host, learned)
-    const machine = host.machine.metadata.name
+    if (learned) directory.learnAddress(nic, learned)
+    const machine = nic.machine.metadata.name
     const address = reply && reply.yiaddr !== NO_ADDRESS ? reply.yiaddr : learned
     for (const note of [decision, noBoot, watch.observe(request, decision)]) if (note) tell(note, mac, machine, address)
     return reply && { bytes: encodePacket(reply), to: destinationOf(request, reply, arrival), machine, mac: reply.mac }

@@ -25,10 +25,10 @@ export class Guests {
 
   /** Gives it an address, or says why not. */
   admit(mac: string, relay: string | undefined, architecture: Architecture, netbootImage: string): string | undefined {
-    const lease = this.#freeLease(mac, relay)
-    if (typeof lease === 'string') return lease
+    const nic = this.#freeLease(mac, relay)
+    if (typeof nic === 'string') return nic
     const metadata = { name: `unknown-${mac.replaceAll(':', '')}` }
-    const spec = { host: { netboot: { dhcpLeases: [lease], architecture, netbootImage } } }
+    const spec = { host: { netboot: { dhcpLeases: [nic], architecture, netbootImage } } }
     const guest: Machine = { apiVersion: API_VERSION, kind: 'Machine', metadata, spec }
     this.fleet.put(guest)
     this.hold(guest, 'offered')

@@ -50,7 +50,7 @@ export async function openOutlet(address: string, peer: Peer, { windowSize, bloc
     windowSize > 1 && blockSize >= MIN_SEGMENTED_BLOCK && calls.segmentSends(fd, DATA_HEADER_BYTES + blockSize)
   const socket = await bindSocket(address, 0, { fd })
   let stopReceiving: (() => void) | undefined
-  // A card or a path that cannot take it says so only now. What was lost is sent again, like any loss.
+  // A NIC or a path that cannot take it says so only now. What was lost is sent again, like any loss.
   function onSent(error: Error | null): void {
     if (!error || !isSegmenting) return
     isSegmenting = false

@@ -1,7 +1,7 @@
 import type { Machine } from '../../api/machine-schema.ts'
-import { FINAL_BMC_ERRORS } from '../../bmc/bmc.ts'
+import { bmcOf } from '../../api/machine.ts'
 import { type BmcResult, onEachBmc } from '../../bmc/each.ts'
-import { errorCode } from '../../common/errors.ts'
+import { isFinal, isFrom } from '../../common/errors.ts'
 import type { Store } from '../../store/store.ts'
 
 const BOUNDS = { concurrency: 16, timeoutMs: 15_000 }
@@ -21,11 +21,11 @@ export class PowerReadings implements AsyncDisposable {
 
   /** Resolves when the round that is under way has ended. */
   refresh(machines: Machine[]): Promise<unknown> {
-    const isDue = ({ metadata, spec }: Machine): boolean =>
-      spec.host.netboot.redfish !== undefined && (this.#dueAt.get(metadata.name) ?? 0) <= Date.now()
+    const isDue = (machine: Machine): boolean =>
+      bmcOf(machine) !== undefined && (this.#dueAt.get(machine.metadata.name) ?? 0) <= Date.now()
     const onResult = (result: BmcResult<string>): void => {
-      const isFinal = 'error' in result && FINAL_BMC_ERRORS.has(errorCode(result.error) ?? '')
-      this.#dueAt.set(result.name, isFinal ? Infinity : Date.now() + FRESH_MS)
+      const isRefused = 'error' in result && isFrom(result.error, 'bmc') && isFinal(result.error)
+      this.#dueAt.set(result.name, isRefused ? Infinity : Date.now() + FRESH_MS)
       this.states.set(result.name, 'value' in result ? result.value : '?')
     }
     const options = { ...BOUNDS, signal: this.#stop.signal, warn: () => {}, onResult }

@@ -1,4 +1,4 @@
-import { recordedRefusal } from '../../api/machine.ts'
+import { bootNicsOf, recordedRefusal } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
 import { type StageRow, stageRows } from '../views/stage-rows.ts'
@@ -56,8 +56,8 @@ export function fleetRows(
 /** Every word must be in the row, or in the machine's labels, MACs or addresses. */
 export function matchesFilter(row: FleetRow, machine: Machine | undefined, filter: string): boolean {
   const labels = Object.entries(machine?.metadata.labels ?? {}).map((pair) => pair.join('='))
-  const cards = machine?.spec.host.netboot.dhcpLeases.flatMap(({ mac, ipv4 }) => [mac, ipv4]) ?? []
-  const text = [row.name, row.phase, row.power, row.stage, row.message, ...labels, ...cards].join(' ').toLowerCase()
+  const addresses = machine ? bootNicsOf(machine).flatMap(({ mac, ipv4 }) => [mac, ipv4]) : []
+  const text = [row.name, row.phase, row.power, row.stage, row.message, ...labels, ...addresses].join(' ').toLowerCase()
   return filter
     .toLowerCase()
     .split(' ')

@@ -48,8 +48,8 @@ export function formatHardware(name: string, hardware: Hardware): string {
     .join('\n\n')
 }
 
-/** The cards that `--mac auto` found, each beside the address that it got. */
-export function formatChosenCards(nics: Hardware['nics'], leases: BootNic[]): string {
-  const rows = nics.map((nic, index) => [nic.mac, linkOf(nic), leases[index]?.ipv4, nic.name])
+/** The NICs that `--mac auto` found, each beside the address that it got. */
+export function formatChosenCards(nics: Hardware['nics'], bootNics: BootNic[]): string {
+  const rows = nics.map((nic, index) => [nic.mac, linkOf(nic), bootNics[index]?.ipv4, nic.name])
   return formatTable(['MAC', 'LINK', 'ADDRESS', 'CARD'], rows)
 }

@@ -1,4 +1,5 @@
 import type { MachineOperation } from '../../api/operation-schema.ts'
+import { traitsOf } from '../../api/operation.ts'
 import { explainMachine } from '../../diagnosis/explain.ts'
 import type { Store } from '../../store/store.ts'
 import { verdictLines } from './diagnosis.ts'
@@ -18,9 +19,7 @@ export async function printVerdicts(store: Store, names: string[]): Promise<void
 
 /** Those whose install has begun and has not succeeded, the failed ones first. */
 export function uninstalled(operations: MachineOperation[]): string[] {
-  const targets = operations.flatMap(
-    ({ spec, status }) => (spec.operationKind === 'HostReplace' && status?.targets) || [],
-  )
+  const targets = operations.flatMap(({ spec, status }) => (traitsOf({ spec }).needsNetboot && status?.targets) || [])
   const inPhase = (wanted: string): string[] =>
     targets.flatMap(({ phase, machineRef }) => (phase === wanted ? machineRef : []))
   return [...inPhase('Failed'), ...inPhase('InProgress')]
