@@ -1,3 +1,5 @@
+import { createRequire } from 'node:module'
+import type * as Jsonc from 'jsonc-parser'
 import { LineCounter } from 'yaml'
 import { MAX_DEPTH, type Path, TextFault } from '../common/yaml-documents.ts'
 
@@ -14,16 +16,11 @@ export interface TypedDocument {
   locate: (path: Path) => string
 }
 
-interface Mark {
-  offset: number
-  children?: Map<PropertyKey, Mark>
-}
-
 /**
  * Checks what `JSON.parse` does not (depth, repeated keys) or words badly: its errors may lack a position, and quote
- * the text, which may be a secret. Given a root mark, it also notes where every field is.
+ * the text, which may be a secret. jsonc-parser blames a whole token, and does not say what was expected instead.
  */
-function scan(text: string, root?: Mark): void {
+function scan(text: string): void {
   let at = 0
 
   function skip(pattern: RegExp): boolean {
@@ -54,7 +51,7 @@ function scan(text: string, root?: Mark): void {
     if (!take('"')) throw new TextFault(at, 'this string is not closed; write a line break as \\n and a tab as \\t')
   }
 
-  function key(seen: Set<string>): string {
+  function key(seen: Set<string>): void {
     const start = at
     if (text[at] !== '"') fail('a key in double quotes')
     string()
@@ -62,38 +59,52 @@ function scan(text: string, root?: Mark): void {
     if (seen.has(name)) throw new TextFault(start, `"${name.slice(0, 100)}" appears twice`)
     seen.add(name)
     if (!take(':')) fail('":"')
-    return name
   }
 
-  function members(close: string, depth: number, mark?: Mark): void {
+  function members(close: string, depth: number): void {
     if (depth >= MAX_DEPTH) throw new TextFault(at, `nested deeper than ${MAX_DEPTH} levels`)
     if (take(close)) return
     const seen = close === '}' ? new Set<string>() : undefined
-    if (mark) mark.children = new Map()
-    let index = 0
     do {
       if (text[at] === close) throw new TextFault(at, `JSON allows no comma before "${close}"`)
-      const child = mark && { offset: at }
-      const step = seen ? key(seen) : index++
-      if (child) mark.children?.set(step, child)
-      value(depth + 1, child)
+      if (seen) key(seen)
+      value(depth + 1)
     } while (take(','))
     if (!take(close)) fail(`"," or "${close}"`)
   }
 
-  function value(depth: number, mark?: Mark): void {
+  function value(depth: number): void {
     if (text[at] === '"') string()
-    else if (take('{')) members('}', depth, mark)
-    else if (take('[')) members(']', depth, mark)
+    else if (take('{')) members('}', depth)
+    else if (take('[')) members(']', depth)
     else if (skip(LITERAL)) skip(SPACE)
     else if (text[at] !== '0') fail('a value')
     else throw new TextFault(at, 'a JSON number cannot start with 0; write a mode in decimal, such as 420 for 0644')
   }
 
   skip(SPACE)
-  if (root) root.offset = at
-  value(0, root)
+  value(0)
   if (at < text.length) fail('the end of the file')
+}
+
+/** By path, as JSON. The library's own lookup is linear, and a config can have a warning for each of its keys. */
+function fieldOffsets(text: string): Map<string, number> {
+  // Its UMD build cannot be bundled.
+  const { visit } = createRequire(import.meta.url)('jsonc-parser') as typeof Jsonc
+  const offsets = new Map<string, number>()
+  const note = (path: Path, offset: number): void => {
+    const key = JSON.stringify(path)
+    // A member's key comes before its value.
+    if (!offsets.has(key)) offsets.set(key, offset)
+  }
+  const onBegin: Jsonc.JSONVisitor['onObjectBegin'] = (offset, _length, _line, _column, path) => note(path(), offset)
+  visit(text, {
+    onObjectBegin: onBegin,
+    onArrayBegin: onBegin,
+    onObjectProperty: (name, offset, _length, _line, _column, path) => note([...path(), name], offset),
+    onLiteralValue: (_value, offset, _length, _line, _column, path) => note(path(), offset),
+  })
+  return offsets
 }
 
 /** The one document of a JSON text. Positions cost nothing until one is asked for. */
@@ -103,7 +114,7 @@ export function jsonDocument(
   onFault: (position: string, message: string) => void,
 ): TypedDocument | undefined {
   let lines: LineCounter | undefined
-  let root: Mark | undefined
+  let offsets: Map<string, number> | undefined
 
   function place(offset: number): string {
     if (!lines) {
@@ -116,14 +127,9 @@ export function jsonDocument(
   }
 
   function locate(path: Path): string {
-    if (!root) scan(text, (root = { offset: 0 }))
-    let mark = root
-    for (const step of path) {
-      const child = mark.children?.get(step)
-      if (!child) break
-      mark = child
-    }
-    return place(mark.offset)
+    offsets ??= fieldOffsets(text)
+    const enclosing = path.map((_, index) => offsets?.get(JSON.stringify(path.slice(0, index + 1))))
+    return place(enclosing.findLast((offset) => offset !== undefined) ?? text.search(/\S/))
   }
 
   try {
