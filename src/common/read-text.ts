@@ -18,6 +18,7 @@ export function unreadable(path: string, cause: unknown): InputError {
   return new InputError('unreadable-file', `cannot read ${sourceName(path)}: ${reason}`, { cause })
 }
 
+// TextDecoder detects nothing, and the detecting packages misread short files and UTF-16 that has no BOM.
 function encodingOf([first, second]: Uint8Array): string {
   if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return 'utf-16le'
   return (first === 0xfe && second === 0xff) || first === 0 ? 'utf-16be' : 'utf-8'
@@ -29,6 +30,12 @@ export function decode(bytes: Uint8Array): string | undefined {
   } catch {
     return undefined
   }
+}
+
+/** With Unix line endings. What is not Unicode is read as Latin-1, which is right only for its ASCII. */
+export function decodeLines(bytes: Buffer): { text: string; isUnicode: boolean } {
+  const unicode = decode(bytes)
+  return { text: (unicode ?? bytes.toString('latin1')).replace(/\r\n?/g, '\n'), isUnicode: unicode !== undefined }
 }
 
 /** Reads a file, or standard input for `-`. */
@@ -54,9 +61,9 @@ export async function readBytes(path: string, maxBytes: number): Promise<Buffer>
 
 /** As editors save it: UTF-8 or UTF-16, any BOM, any line ending. */
 export async function readText(path: string, maxBytes: number): Promise<string> {
-  const text = decode(await readBytes(path, maxBytes))
-  if (text === undefined || text.includes('\0')) {
+  const { text, isUnicode } = decodeLines(await readBytes(path, maxBytes))
+  if (!isUnicode || text.includes('\0')) {
     throw new InputError('not-text', `${sourceName(path)} is not UTF-8 or UTF-16 text`, { hint: 'save it as UTF-8' })
   }
-  return text.replace(/\r\n?/g, '\n')
+  return text
 }

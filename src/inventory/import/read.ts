@@ -1,6 +1,6 @@
 // Tells an inventory's format by its content, since names and standard input say little.
 import { quoted } from '../../api/names.ts'
-import { decode, readBytes, sourceName } from '../../common/read-text.ts'
+import { decodeLines, readBytes, sourceName } from '../../common/read-text.ts'
 import type { Choices } from './columns.ts'
 import { DNSMASQ_HOST, readDnsmasq } from './dnsmasq.ts'
 import type { Inventory } from './entry.ts'
@@ -38,8 +38,7 @@ export async function readInventory(path: string, options: ReadOptions): Promise
   if (magic === '504b0304') return fromWorkbook(file, bytes, options)
   if (magic === 'd0cf11e0')
     throw refusal(file, 'is an old or encrypted workbook', 'save it as .xlsx or .csv, with no password')
-  const unicode = decode(bytes)
-  const text = (unicode ?? bytes.toString('latin1')).replace(/\r\n?/g, '\n')
+  const { text, isUnicode } = decodeLines(bytes)
   if (text.includes('\0')) throw refusal(file, 'is neither text nor a workbook', 'save it as .csv or .xlsx')
   if (MANIFEST.test(text)) return text
   if (DNSMASQ_HOST.test(text)) return readDnsmasq(file, text)
@@ -50,7 +49,7 @@ export async function readInventory(path: string, options: ReadOptions): Promise
   const inventory = readTable(file, rows, choices)
   if (!inventory) throw refusal(file, text.trim() ? 'has no header row with a MAC column' : 'is empty', HEADER_HINT)
   // Every other value is ASCII or is refused, so the code page matters only here.
-  for (const { settings, faults } of unicode === undefined ? inventory.entries : []) {
+  for (const { settings, faults } of isUnicode ? [] : inventory.entries) {
     if (/[^ -~]/.test(`${settings.bmcPassword}${settings['bmc-username']}`)) {
       faults.push("its BMC login has a letter that depends on the file's encoding; save the file as UTF-8")
     }
