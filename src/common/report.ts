@@ -1,5 +1,14 @@
 export type Level = 'debug' | 'info' | 'warn' | 'error'
 
+/** What the diagnosis needs to know of an event, so that it does not depend on the wording. */
+export interface EventFacts {
+  /** Of a DHCP reply that names a boot file. */
+  bootMethod?: 'pxe' | 'http' | 'ipxe'
+  /** Of a file that was sent. */
+  path?: string
+  isCertificateRefused?: boolean
+}
+
 /** One thing that happened, or the reason why nothing did. Logs and metrics are both made from these. */
 export interface ServerEvent {
   /** Who speaks: `dhcp`, `tftp`, `http`, `images`, `store`... */
@@ -15,6 +24,8 @@ export interface ServerEvent {
   address?: string
   /** Payload bytes sent, on the event that ends a transfer. */
   bytes?: number
+  /** Not logged: the message says the same. */
+  facts?: EventFacts
 }
 
 /** Domain code prints nothing; it reports. Never throws. */

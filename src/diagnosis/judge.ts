@@ -1,41 +1,53 @@
 // The likely cause of a machine's state. Pure: no store, socket or clock.
 import type { InstallStatus } from '../api/install-status.ts'
 import { diskImageOf, recordedRefusal } from '../api/machine.ts'
-import { isFinished } from '../api/operation.ts'
+import { isFinished, type OperationStage } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
+import { type ErrorCode, originOf } from '../common/error-codes.ts'
+import { complaintIn, factsOf } from './facts.ts'
 import { netbootVerdict } from './netboot-verdict.ts'
 import { type Evidence, lastOf, type Verdict } from './verdict.ts'
 
-const OF_CLOCK = /not yet valid|has expired|clock says|current time .* is (?:before|after)/i
-const OF_API = /cannot reach the API|connection refused|no route to host|i\/o timeout|deadline exceeded|cluster-info/i
-const OF_IMAGE = /image|registry|checksum|digest|blob|mirror|catalogue|platform|pull|unreachable|stalled|not-a-file/
-const POWER_STAGES = ['WaitingOff', 'PoweringOn', 'WaitingOn']
+const DISK_CODES: ErrorCode[] = ['no-disk-matched', 'several-disks-matched', 'disk-too-small', 'disk-changed']
+// prettier-ignore
+const IMAGE_CODES: ErrorCode[] = [
+  'bad-catalogue', 'bad-mirror', 'bad-pull-secret', 'blob-missing', 'checksum-mismatch', 'digest-mismatch',
+  'image-changed', 'image-failed', 'image-not-found', 'image-unreadable', 'invalid-checksum', 'invalid-image',
+  'invalid-image-mirror', 'invalid-image-reference', 'no-disk-image', 'no-mirror', 'no-such-platform', 'not-a-file',
+  'not-in-catalogue', 'not-on-mirror', 'pull-secret-missing', 'registry-unauthorized', 'stalled', 'unreachable',
+]
+const POWER_STAGES: (OperationStage | undefined)[] = ['WaitingOff', 'PoweringOn', 'WaitingOn']
 const CLOCK_ADVICE = "set its clock in the firmware or by NTP, and check this host's too"
 
-function byMessage(observed: string): Verdict | undefined {
-  if (OF_CLOCK.test(observed))
-    return { cause: 'wrong-clock', observed, guess: 'a clock is wrong', advice: CLOCK_ADVICE }
-  if (!OF_API.test(observed)) return undefined
+function byComplaint(observed: string): Verdict | undefined {
+  const complaint = complaintIn(observed)
+  if (complaint === 'clock') return { cause: 'wrong-clock', observed, guess: 'a clock is wrong', advice: CLOCK_ADVICE }
+  if (complaint !== 'api') return undefined
   const advice = "check the cluster's endpoint, and the routes and firewalls from the machine and from this host"
   return { cause: 'api-unreachable', observed, advice }
 }
 
+function bmcVerdict(observed: string, name: string): Verdict {
+  return { cause: 'bmc', observed, advice: `see what "metalman machine power ${name} status" says` }
+}
+
 function byCode(code: string, observed: string, name: string): Verdict | undefined {
-  const causes: [RegExp, cause: string, advice: string][] = [
-    [/^bmc-/, 'bmc', `see what "metalman machine power ${name} status" says`],
-    [
-      /disks?-(?:matched|too-small|changed)/,
-      'no-disk-matched',
-      `choose a disk with "metalman machine update ${name} --disk RULE"`,
-    ],
-    [/^tpm-/, 'tpm-unsupported', 'change its image or its --tpm'],
-    [/template/, 'template-error', 'correct that template'],
-    [/^kube-/, 'api-unreachable', 'see what "metalman doctor" says of the cluster'],
-    [OF_IMAGE, 'image-not-pulled', 'try "metalman image pull" on the server\'s host'],
+  if (originOf(code) === 'bmc') return bmcVerdict(observed, name)
+  if (originOf(code) === 'kube')
+    return { cause: 'api-unreachable', observed, advice: 'see what "metalman doctor" says of the cluster' }
+  const causes: [ErrorCode[], cause: string, advice: string][] = [
+    [DISK_CODES, 'no-disk-matched', `choose a disk with "metalman machine update ${name} --disk RULE"`],
+    [['tpm-unsupported'], 'tpm-unsupported', 'change its image or its --tpm'],
+    [['template-error', 'bad-template'], 'template-error', 'correct that template'],
+    [IMAGE_CODES, 'image-not-pulled', 'try "metalman image pull" on the server\'s host'],
   ]
-  const [, cause, advice] = causes.find(([pattern]) => pattern.test(code)) ?? []
+  const [, cause, advice] = causes.find(([codes]) => codes.some((one) => one === code)) ?? []
   return cause ? { cause, observed, advice } : undefined
+}
+
+function installerFailed(observed: string): Verdict {
+  return { cause: 'installer-failed', observed, advice: 'look at its console' }
 }
 
 function nodeNotReady({ machine: { status } }: Evidence): Verdict {
@@ -43,9 +55,9 @@ function nodeNotReady({ machine: { status } }: Evidence): Verdict {
   const observed = uid
     ? `its Node ${name} is not Ready: ${ready?.message ?? ready?.reason}`
     : 'no Node has registered for it'
-  const isNetwork = /cni|network plugin/i.test(observed)
+  const isNetwork = complaintIn(observed) === 'pod-network'
   return (
-    byMessage(observed) ?? {
+    byComplaint(observed) ?? {
       cause: 'node-not-ready',
       observed,
       guess: isNetwork ? "the cluster's pod network is not running" : 'its kubelet is down, or cannot reach the API',
@@ -80,7 +92,7 @@ function afterWriting(evidence: Evidence, install: InstallStatus): Verdict {
   const observed = (target?.phase === 'Failed' && install.fault?.message) || lastWords?.message || message
   const cause = configuredAt && join ? 'join-unfinished' : 'first-boot-unfinished'
   const unit = cause === 'join-unfinished' ? 'journalctl -u metalman-join' : 'journalctl -b'
-  return byMessage(observed) ?? { cause, observed, advice: `see "${unit}" on the machine` }
+  return byComplaint(observed) ?? { cause, observed, advice: `see "${unit}" on the machine` }
 }
 
 function tpmVerdict({ type, message: observed }: TimelineEntry, name: string): Verdict {
@@ -103,21 +115,14 @@ function ofInstall(evidence: Evidence, install: InstallStatus): Verdict {
   const tpm = lastOf(entries, 'tpm-refused', 'tpm-missing', 'attested')
   if (tpm && tpm.type !== 'attested' && !lastOf(entries, 'plan')) return tpmVerdict(tpm, machine.metadata.name)
   if (install.writtenAt) return afterWriting(evidence, install)
-  const plain = fault && (byMessage(fault.message) ?? byCode(fault.code, fault.message, machine.metadata.name))
-  if (fault) return plain ?? { cause: 'installer-failed', observed: fault.message, advice: 'look at its console' }
+  const plain = fault && (byComplaint(fault.message) ?? byCode(fault.code, fault.message, machine.metadata.name))
+  if (fault) return plain ?? installerFailed(fault.message)
   if (!lastOf(entries, 'ticket', 'plan')) return netbootVerdict(evidence)
   const tls = lastOf(entries, 'handshake-failed')
-  if (tls?.message.includes('clock'))
+  if (tls && factsOf(tls).isCertificateRefused)
     return { cause: 'wrong-clock', observed: tls.message, guess: 'its clock is wrong', advice: CLOCK_ADVICE }
   const failed = entries.findLast(({ service, level }) => service === 'install' && level === 'error')
-  if (failed)
-    return (
-      byMessage(failed.message) ?? {
-        cause: 'installer-failed',
-        observed: failed.message,
-        advice: 'look at its console',
-      }
-    )
+  if (failed) return byComplaint(failed.message) ?? installerFailed(failed.message)
   if (lastOf(entries, 'plan')) {
     const guess = 'it is still writing, or it has lost its network or its disk'
     return {
@@ -153,14 +158,14 @@ export function judge(evidence: Evidence): Verdict {
   if (refusal) return { cause: 'not-accepted', observed: refusal, advice: 'correct the machine' }
   const isUnderWay = target !== undefined && !isFinished({ status: target })
   const verdict = (): Verdict => {
-    const { stage = '', code = '', message = 'it has not finished' } = target ?? {}
+    const { stage, code = '', message = 'it has not finished' } = target ?? {}
     const isBeforeBoot = stage === 'Preparing' || stage === 'Draining' || POWER_STAGES.includes(stage)
     // A retry passes through the power stages with the code of a later one.
-    const isOfStage = POWER_STAGES.includes(stage) ? code.startsWith('bmc-') : code !== ''
+    const isOfStage = POWER_STAGES.includes(stage) ? originOf(code) === 'bmc' : code !== ''
     if (isBeforeBoot && isOfStage) return byCode(code, message, name) ?? { cause: 'not-prepared', observed: message }
-    if (POWER_STAGES.includes(stage) && target?.phase === 'Failed') return byCode('bmc-', message, name) as Verdict
+    if (POWER_STAGES.includes(stage) && target?.phase === 'Failed') return bmcVerdict(message, name)
     const hasBooted = entries.some(({ service }) => service === 'dhcp')
-    if (isUnderWay && !stage.startsWith('Waiting') && (!install || install.stage === 'Done' || !hasBooted)) {
+    if (isUnderWay && !stage?.startsWith('Waiting') && (!install || install.stage === 'Done' || !hasBooted)) {
       return {
         cause: 'none',
         observed: `its operation is ${stage || 'waiting for its turn'}${target.message ? `: ${message}` : ''}`,

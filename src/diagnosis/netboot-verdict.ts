@@ -1,6 +1,7 @@
 // From power-on until the installer speaks: how far the machine came, and what stopped it there.
 import { diskImageOf, macsOf } from '../api/machine.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
+import { factsOf } from './facts.ts'
 import { type Evidence, isNeighbour, lastOf, type Verdict } from './verdict.ts'
 
 const LOADER = /\.(?:efi|k+pxe|pxe|0)$/i
@@ -59,8 +60,10 @@ function unheard({ machine, ofUnknown, discoveries }: Evidence): Verdict {
 }
 
 function afterFiles(entries: TimelineEntry[], sent: TimelineEntry[], isDiskless: boolean): Verdict {
-  const paths = sent.map(({ message }) => /^sent (.*) \(/.exec(message)?.[1] ?? '')
-  const hasScriptOffer = entries.some(({ service, message }) => service === 'dhcp' && message.endsWith(', iPXE)'))
+  const paths = sent.map((entry) => factsOf(entry).path ?? '')
+  const hasScriptOffer = entries.some(
+    (one) => ['offer', 'ack'].includes(one.type) && factsOf(one).bootMethod === 'ipxe',
+  )
   if (paths.every((path) => LOADER.test(path)) && !hasScriptOffer) {
     return {
       cause: 'loader-silent',
@@ -79,16 +82,16 @@ function afterFiles(entries: TimelineEntry[], sent: TimelineEntry[], isDiskless:
   }
 }
 
+function namesBootFile(type: 'offer' | 'ack'): (entry: TimelineEntry) => boolean {
+  return (entry) => entry.type === type && factsOf(entry).bootMethod !== undefined
+}
+
 function afterDhcp(entries: TimelineEntry[]): Verdict {
-  const boot = (type: string): TimelineEntry | undefined =>
-    entries.findLast((one) => one.type === type && one.message.endsWith(')'))
-  const [taken, offered, proxy] = [
-    boot('ack') ?? lastOf(entries, 'proxy-ack'),
-    boot('offer'),
-    lastOf(entries, 'proxy-offer'),
-  ]
+  const taken = entries.findLast(namesBootFile('ack')) ?? lastOf(entries, 'proxy-ack')
+  const offered = entries.findLast(namesBootFile('offer'))
+  const proxy = lastOf(entries, 'proxy-offer')
   if (taken) {
-    const port = taken.message.includes('://') ? 'the HTTP port' : 'TFTP (69/udp)'
+    const port = factsOf(taken).bootMethod === 'pxe' ? 'TFTP (69/udp)' : 'the HTTP port'
     return {
       cause: 'no-file-request',
       observed: `DHCP ${taken.message}, but it asked for no file`,
@@ -132,7 +135,7 @@ export function netbootVerdict(evidence: Evidence): Verdict {
     const advice = 'check the link and its MTU; for TFTP, try --tftp-max-block-size 512 or --tftp-single-port'
     return { cause: 'transfer-stalled', observed: stalled.message, guess, advice }
   }
-  const lastOffer = since.findLastIndex(({ type, message }) => type === 'ack' && message.endsWith(')'))
+  const lastOffer = since.findLastIndex(namesBootFile('ack'))
   const fault = lastOf(entries, 'template-error') ?? lastOf(since.slice(lastOffer + 1), ...Object.keys(PLAIN_CAUSES))
   const [cause, advice] = PLAIN_CAUSES[fault?.type ?? ''] ?? []
   if (fault && cause) return { cause, observed: fault.message, advice }

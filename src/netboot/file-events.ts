@@ -14,17 +14,12 @@ const OUTCOME_LEVELS: Record<Outcome['type'], Level> = {
 
 export function outcomeEvent(request: FileRequest, machine: string | undefined, outcome: Outcome): ServerEvent {
   const { type, bytes, size, reason } = outcome
-  const event = {
-    service: request.protocol,
-    type,
-    level: OUTCOME_LEVELS[type],
-    machine,
-    address: request.clientAddress,
-  }
-  if (type === 'probe') return { ...event, message: `told the size of ${request.path} (${size} bytes)` }
-  if (type === 'sent') return { ...event, bytes, message: `sent ${request.path} (${bytes} bytes)` }
+  const { protocol: service, path, clientAddress: address } = request
+  const event = { service, type, level: OUTCOME_LEVELS[type], machine, address }
+  if (type === 'probe') return { ...event, message: `told the size of ${path} (${size} bytes)` }
+  if (type === 'sent') return { ...event, bytes, message: `sent ${path} (${bytes} bytes)`, facts: { path } }
   const progress = size === undefined ? `${bytes}` : `${bytes} of ${size}`
-  return { ...event, bytes, message: `${request.path} stopped after ${progress} bytes: ${reason}` }
+  return { ...event, bytes, message: `${path} stopped after ${progress} bytes: ${reason}` }
 }
 
 /** Optional files that shim, iPXE, GRUB and PXELINUX look for at every boot. */

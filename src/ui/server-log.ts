@@ -56,7 +56,7 @@ export class ServerLog {
 
   #format(event: ServerEvent): string {
     const time = isoNow()
-    if (this.#options.format === 'json') return JSON.stringify({ time, ...event })
+    if (this.#options.format === 'json') return JSON.stringify({ time, ...event, facts: undefined })
     const who = [event.machine, event.mac ?? event.address].filter(Boolean).join(' ')
     const text = who ? `${who}: ${event.message}` : event.message
     return `${time} ${event.level.padEnd(5)} ${event.service.padEnd(6)} ${printable(text)}`

@@ -1,6 +1,6 @@
 // What to say to one request from a registered NIC, and why. Touches no socket and keeps no state.
 import { sameSubnet } from '../../common/ipv4.ts'
-import type { Level } from '../../common/report.ts'
+import type { Level, ServerEvent } from '../../common/report.ts'
 import { addressInSubnetOf } from '../../net/interfaces.ts'
 import type { DhcpDirectory, RegisteredNic } from '../contracts.ts'
 import { identifyClient } from './boot-client.ts'
@@ -17,11 +17,7 @@ import {
 } from './reply.ts'
 
 /** For the log. */
-export interface Note {
-  type: string
-  level: Level
-  message: string
-}
+export type Note = Pick<ServerEvent, 'type' | 'level' | 'message' | 'facts'>
 
 /** Without `reply`, the note is the reason for silence. */
 export interface Decision extends Note {
@@ -102,12 +98,13 @@ function grantLease(situation: Situation, type: number, address: string): Decisi
   const { boot, noBoot, wait } = chooseBoot(situation)
   if (wait) return wait
   const reply = leaseReply(situation, type, address, boot)
+  const facts = { bootMethod: boot?.client.method }
   const granted = boot ? `${address} and ${describeBoot(boot)}` : address
   if (type === MESSAGE.offer) {
-    return { type: 'offer', level: 'info', message: `offered ${granted}`, reply, boot, noBoot }
+    return { type: 'offer', level: 'info', message: `offered ${granted}`, facts, reply, boot, noBoot }
   }
   if (ownAddress(situation.request)) return { type: 'ack', level: 'debug', message: `renewed ${granted}`, reply }
-  return { type: 'ack', level: 'info', message: `leased ${granted}`, reply }
+  return { type: 'ack', level: 'info', message: `leased ${granted}`, facts, reply }
 }
 
 function refuse(situation: Situation, reason: string): Decision {
@@ -177,9 +174,10 @@ function offerBootOnly(situation: Situation, type: number): Decision {
   const { boot, noBoot, wait } = chooseBoot(situation)
   if (!boot) return wait ?? noBoot ?? note('not-netboot', 'debug', 'is not netbooting; left to the other DHCP server')
   const reply = proxyReply(situation, type, boot)
+  const facts = { bootMethod: boot.client.method }
   return type === MESSAGE.offer
-    ? { type: 'proxy-offer', level: 'info', message: `offered ${describeBoot(boot)} as a proxy`, reply, boot }
-    : { type: 'proxy-ack', level: 'info', message: `confirmed ${describeBoot(boot)} as a proxy`, reply }
+    ? { type: 'proxy-offer', level: 'info', message: `offered ${describeBoot(boot)} as a proxy`, facts, reply, boot }
+    : { type: 'proxy-ack', level: 'info', message: `confirmed ${describeBoot(boot)} as a proxy`, facts, reply }
 }
 
 function answerAsProxy(situation: Situation): Decision {

@@ -40,8 +40,8 @@ export function createResponder(options: ResponderOptions): Responder {
     bootOffer: (nic, client, serverAddress) => directory.bootOffer(nic, client, serverAddress),
     isLooping: (request) => watch.isLooping(request),
   }
-  const tell = ({ type, level, message }: Note, mac?: string, machine?: string, address?: string): undefined => {
-    report({ service: 'dhcp', type, level, message, mac, machine, address })
+  const tell = ({ type, level, message, facts }: Note, mac?: string, machine?: string, address?: string): undefined => {
+    report({ service: 'dhcp', type, level, message, facts, mac, machine, address })
   }
 
   function findNic({ mac, giaddr, options }: Packet, { link }: Arrival): ReturnType<DhcpDirectory['findByMac']> {
