@@ -1,6 +1,7 @@
 // How operators and other tools spell a BMC's address, and the fingerprint of its certificate.
 import { isIPv4, isIPv6 } from 'node:net'
 import { InputError } from '../common/errors.ts'
+import { bmcOf } from './machine.ts'
 import type { Machine } from './machine-schema.ts'
 
 export type BmcAddress =
@@ -53,14 +54,14 @@ export function parseBmcAddress(text: string): BmcAddress {
 
 /** Undefined for a machine without a Redfish BMC. */
 export function redfishOrigin(machine: Machine): string | undefined {
-  const url = machine.spec.host.netboot.redfish?.url
+  const url = bmcOf(machine)?.url
   const address = url === undefined ? undefined : parseBmcAddress(url)
   return address?.protocol === 'redfish' ? address.origin : undefined
 }
 
 /** Equal for machines that share one BMC. A port of its own makes another BMC, as behind a port forwarder. */
 export function bmcKey(machine: Machine): string | undefined {
-  const url = machine.spec.host.netboot.redfish?.url
+  const url = bmcOf(machine)?.url
   if (url === undefined) return undefined
   const key = (host: string, port: string | number): string => `${host.replace(/^\[|[\].]$/g, '')} ${port}`.trimEnd()
   try {

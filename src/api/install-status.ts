@@ -21,6 +21,8 @@ const preparedSystem = z.object({
 /** Whether secrets go to the TPM alone: never, where there is one, or always. */
 export const tpmPolicy = z.enum(['off', 'auto', 'required'])
 
+export const bootProtocol = z.enum(['PXE', 'HTTP'])
+
 export const role = z.enum(['worker', 'control-plane'])
 
 /** How an install makes the machine a node. The first six are fixed when it starts. */
@@ -48,7 +50,7 @@ const joinStatus = z.object({
   readyAt: z.string().optional(),
 })
 
-/** The machine's latest install. Only from `Netbooting` to `Writing` is it offered the installer. */
+/** The latest attempt to install the machine. */
 export const installStatus = z.object({
   operation: z.string(),
   operationUid: z.string(),
@@ -89,6 +91,20 @@ export const installStatus = z.object({
   join: joinStatus.optional(),
 })
 
+/** The system on the disk. An attempt that does not reach the disk leaves it as it is. */
+export const installedSystem = installStatus
+  .pick({ image: true, system: true, disk: true, operationUid: true })
+  .extend({ writtenAt: z.string(), isFinished: z.boolean() })
+
+/** Why the machine is to netboot. Its token is kept in a Secret. */
+export const netbootSession = installStatus.pick({ operation: true, operationUid: true }).extend({
+  purpose: z.enum(['install']),
+  /** Whether the machine is offered a boot file. */
+  armed: z.boolean(),
+  /** Set while the BMC may hold a boot override. */
+  delivery: bootProtocol.optional(),
+})
+
 export const reportedDisk = z.object({
   /** The kernel's name, such as `sda`. */
   name: z.string(),
@@ -125,6 +141,11 @@ export type Provisioner = z.infer<typeof provisioner>
 export type TpmPolicy = z.infer<typeof tpmPolicy>
 export type PreparedSystem = z.infer<typeof preparedSystem>
 export type InstallStatus = z.infer<typeof installStatus>
+export type InstallStage = InstallStatus['stage']
+export type InstallFault = NonNullable<InstallStatus['fault']>
+export type InstalledSystem = z.infer<typeof installedSystem>
+export type NetbootSession = z.infer<typeof netbootSession>
+export type BootProtocol = z.infer<typeof bootProtocol>
 export type ReportedDisk = z.infer<typeof reportedDisk>
 export type ReportedHardware = z.infer<typeof reportedHardware>
 export type JoinStatus = z.infer<typeof joinStatus>

@@ -1,31 +1,41 @@
 // What can be told from a machine's install, without zod so that light commands can use it.
 import { withCondition } from './conditions.ts'
-import type { InstallStatus } from './install-status.ts'
+import type { InstalledSystem, InstallStage, InstallStatus, NetbootSession } from './install-status.ts'
 import type { Machine } from './machine-schema.ts'
 import type { Condition } from './operation-schema.ts'
 
-type InstallStage = InstallStatus['stage']
 export type MachineStatus = NonNullable<Machine['status']>
 
 /** How long a node may wait for its turn to join, and how often its asking is noted meanwhile. */
 export const TURN_LIMIT_MS: number = 4 * 3_600_000
 export const JOIN_HEARTBEAT_MS = 30_000
 
-const ARMED: InstallStage[] = ['Netbooting', 'Inspecting', 'Writing']
+const IN_INSTALLER: InstallStage[] = ['Netbooting', 'Inspecting', 'Writing']
 
-export function isArmed(install: InstallStatus): boolean {
-  return ARMED.includes(install.stage) && !install.fault
+/** At all other times the machine boots its disk, whatever else happens. */
+export function takesInstaller(install: InstallStatus): boolean {
+  return IN_INSTALLER.includes(install.stage) && !install.fault
 }
 
-/** From here on the machine boots its disk, whatever else happens. */
-export function markWritten(install: InstallStatus): void {
-  Object.assign(install, { stage: 'Written', writtenAt: install.updatedAt, progress: undefined, message: undefined })
+/** The first release stored no session, so one is made out from its open install. */
+export function sessionOf({ netboot, install }: MachineStatus = {}): NetbootSession | undefined {
+  if (!isOpen(install) || netboot?.operationUid === install.operationUid) return netboot
+  const { operation, operationUid } = install
+  const delivery = install.stage === 'Written' || !install.writtenAt ? 'PXE' : undefined
+  return { purpose: 'install', operation, operationUid, armed: takesInstaller(install), delivery }
 }
 
 /** The install that the machine is to be netbooted for, if there is one. */
 export function armedInstall({ status }: Machine): InstallStatus | undefined {
   const install = status?.install
-  return install && isArmed(install) ? install : undefined
+  return install && takesInstaller(install) && sessionOf(status)?.armed ? install : undefined
+}
+
+/** Undefined once an attempt has begun to write over it. */
+export function installedSystemOf({ installed, install }: MachineStatus = {}): InstalledSystem | undefined {
+  if (!install?.writtenAt) return install?.disk ? undefined : installed
+  const { image, system, disk, operationUid, writtenAt, stage } = install
+  return { image, system, disk, operationUid, writtenAt, isFinished: stage === 'Done' }
 }
 
 export function isOpen(install: InstallStatus | undefined): install is InstallStatus {

@@ -4,7 +4,16 @@ import { certificatesIn } from '../common/certificates.ts'
 import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { parseBmcAddress } from './bmc-address.ts'
 import { parseDiskRule } from './disk-rule.ts'
-import { installStatus, provisioner, reportedHardware, role, tpmPolicy } from './install-status.ts'
+import {
+  bootProtocol,
+  installedSystem,
+  installStatus,
+  netbootSession,
+  provisioner,
+  reportedHardware,
+  role,
+  tpmPolicy,
+} from './install-status.ts'
 import {
   boolean,
   checked,
@@ -135,7 +144,7 @@ const netboot = z.strictObject({
   pullSecretRef: reference.optional(),
   netbootPullSecretRef: reference.optional(),
   architecture: z.enum(['amd64', 'arm64']).optional(),
-  bootProtocol: z.enum(['PXE', 'HTTP']).optional(),
+  bootProtocol: bootProtocol.optional(),
   /** The rule that picks the disk to install on. */
   targetDisk: parsedBy(z.string(), parseDiskRule).optional(),
   dhcpLeases: leases,
@@ -216,6 +225,8 @@ export const machineStatus = z.object({
   message: z.string().optional(),
   conditions: z.array(condition).optional(),
   install: installStatus.optional(),
+  netboot: netbootSession.optional(),
+  installed: installedSystem.optional(),
   /** When its disk was last written in full, by this install or an earlier one. */
   installedAt: z.string().optional(),
   node: nodeStatus.optional(),

@@ -24,9 +24,14 @@ export function bootAddressesOf(machine: HasSpec): string[] {
   return bootNicsOf(machine).flatMap(({ ipv4 }) => ipv4 ?? [])
 }
 
-/** The fixed address of the installed system, which the kubelet, etcd and certificates use. */
+/** The fixed addresses of the installed system. */
+export function nodeAddressesOf(machine: HasSpec): string[] {
+  return bootAddressesOf(machine)
+}
+
+/** The one that the kubelet, etcd and certificates use. */
 export function nodeAddressOf(machine: HasSpec): string | undefined {
-  return bootAddressesOf(machine)[0]
+  return nodeAddressesOf(machine)[0]
 }
 
 export function bmcOf(machine: HasSpec): BmcSpec | undefined {

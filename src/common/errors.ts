@@ -51,8 +51,8 @@ export function errorCode(error: unknown): string | undefined {
   return stringField(error, 'code')
 }
 
-export function hasCode(error: unknown, ...codes: ErrorCode[]): error is OperatorError {
-  return error instanceof OperatorError && codes.includes(error.code)
+export function hasCode<C extends ErrorCode>(error: unknown, ...codes: C[]): error is OperatorError & { code: C } {
+  return error instanceof OperatorError && codes.some((code) => code === error.code)
 }
 
 /** Whether the failure is that counterpart's, rather than that of the work which used it. */

@@ -1,6 +1,7 @@
 // One token per machine and attempt. It is `MACHINE~SECRET`, so that checking one costs a single look-up.
 import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypto'
-import type { InstallStatus } from '../api/install-status.ts'
+import { isOpen } from '../api/install.ts'
+import type { InstallStatus, NetbootSession } from '../api/install-status.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
 import { isFinished } from '../api/operation.ts'
@@ -9,7 +10,6 @@ import { secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { modify, retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
-import { isOpen } from '../api/install.ts'
 
 const SECRET_TYPE = 'metalman.dev/install-token'
 
@@ -25,8 +25,8 @@ function secretName({ metadata }: Machine): string {
   return `install-${metadata.uid}`
 }
 
-/** A card that the machine was given after its token was made. It may well sit in another server. */
-export async function findNewCard(store: Store, machine: Machine): Promise<string | undefined> {
+/** A NIC that the machine was given after its token was made. It may well sit in another server. */
+export async function findNewMac(store: Store, machine: Machine): Promise<string | undefined> {
   const { macs } = (await store.get('Secret', secretName(machine)))?.data ?? {}
   return macs === undefined ? undefined : macsOf(machine).find((mac) => !atob(macs).split(',').includes(mac))
 }
@@ -35,12 +35,18 @@ function newToken({ metadata }: Machine): string {
   return `${metadata.name}~${randomBytes(32).toString('hex')}`
 }
 
-/** Voids the machine's earlier token. The new one is for the cards that the machine has now. */
-export async function issueToken(store: Store, machine: Machine, lifetimeMs: number): Promise<void> {
+/** Voids the machine's earlier token. The new one is for the NICs that the machine has now. */
+export async function issueToken(
+  store: Store,
+  machine: Machine,
+  operationUid: string,
+  lifetimeMs: number,
+): Promise<void> {
   const values = {
     token: newToken(machine),
     expiration: new Date(Date.now() + lifetimeMs).toISOString(),
     macs: macsOf(machine).join(','),
+    operationUid,
   }
   const resource: Secret = {
     apiVersion: 'v1',
@@ -66,19 +72,26 @@ export async function renewSecret(store: Store, machine: Machine): Promise<strin
   return token
 }
 
-export async function revokeToken(store: Store, machine: Machine): Promise<void> {
+/** With `operationUid`, the token of a later install stays. */
+export async function revokeToken(store: Store, machine: Machine, operationUid?: string): Promise<void> {
   await retryOnConflict(async () => {
     const resource = await store.get('Secret', secretName(machine))
+    const owner = resource?.data.operationUid
+    if (operationUid && owner && atob(owner) !== operationUid) return
     if (resource) await store.commit([{ action: 'delete', resource }])
   })
 }
 
 /** Whether the operation that asked for the install still wants it, and the machine is still in that site. */
-export async function isStillWanted(store: Store, machine: Machine, install: InstallStatus): Promise<boolean> {
-  const operation = await store.get('MachineOperation', install.operation)
+export async function isStillWanted(
+  store: Store,
+  machine: Machine,
+  asked: Pick<NetbootSession, 'operation' | 'operationUid'>,
+): Promise<boolean> {
+  const operation = await store.get('MachineOperation', asked.operation)
   if (operation?.status?.site !== siteOf(machine)) return false
   const target = operation.status.targets?.find(({ machineRef }) => machineRef === machine.metadata.name)
-  return operation.metadata.uid === install.operationUid && target !== undefined && !isFinished({ status: target })
+  return operation.metadata.uid === asked.operationUid && target !== undefined && !isFinished({ status: target })
 }
 
 /** From the store and never from memory: what follows may wipe a disk. */
@@ -87,7 +100,7 @@ export async function findInstalling(store: Store, name: string): Promise<Instal
   const install = machine?.status?.install
   if (!machine || machine.metadata.deletionTimestamp) return undefined
   if (!isOpen(install) || !(await isStillWanted(store, machine, install))) return undefined
-  if (!install.writtenAt && (await findNewCard(store, machine))) return undefined
+  if (!install.writtenAt && (await findNewMac(store, machine))) return undefined
   const { token, expiration = '' } = (await store.get('Secret', secretName(machine)))?.data ?? {}
   return token && Date.parse(atob(expiration)) > Date.now() ? { machine, install, token: atob(token) } : undefined
 }

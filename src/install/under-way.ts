@@ -1,5 +1,5 @@
 import type { Machine } from '../api/machine-schema.ts'
-import { isFinished, pendingTarget, selectsMachine } from '../api/operation.ts'
+import { isFinished, pendingTarget, selectsMachine, traitsOf } from '../api/operation.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import type { Store } from '../store/store.ts'
 
@@ -8,7 +8,7 @@ export async function installsUnderWay(store: Store, machines: Machine[]): Promi
   const found = new Map<string, MachineOperation>()
   const uids = new Map(machines.map(({ metadata }) => [metadata.name, metadata.uid]))
   for (const operation of await store.list('MachineOperation')) {
-    if (operation.spec.operationKind !== 'HostReplace' || isFinished(operation)) continue
+    if (!traitsOf(operation).isDestructive || isFinished(operation)) continue
     const covered =
       operation.status?.targets ?? machines.filter((machine) => selectsMachine(operation, machine)).map(pendingTarget)
     for (const { machineRef, machineUid, phase } of covered) {

@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto'
 import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
+import { traitsOf } from '../api/operation.ts'
 import { type MachineOperation, operationManifest } from '../api/operation-schema.ts'
 import { API_VERSION, SITE_LABEL, siteOf } from '../api/resource.ts'
 import { type LabelSelector, toLabelSelector } from '../api/selector.ts'
-import { errorCode, InputError } from '../common/errors.ts'
+import { hasCode, InputError } from '../common/errors.ts'
 import { formatPath } from '../common/yaml-documents.ts'
 import { selectMachines, type Target } from '../inventory/select.ts'
 import { validate } from '../inventory/validate.ts'
@@ -79,7 +80,7 @@ export async function planOperation(store: Store, request: OperationRequest): Pr
   const metadata = { name: request.name ?? generateName(kind, machineRef) }
   const manifest = { apiVersion: API_VERSION, kind: 'MachineOperation', metadata, spec }
   const { resource, problems } = validate<MachineOperation>(operationManifest, manifest, '.')
-  if (resource && kind === 'HostReplace') resource.status = fixedTargets(machines, site)
+  if (resource && traitsOf(resource).isDestructive) resource.status = fixedTargets(machines, site)
   if (resource) return { operation: resource, machines }
   const faults = problems.map(
     ({ path, message }) => `${FLAG_OF_FIELD[formatPath(path)] ?? formatPath(path)}: ${message}`,
@@ -97,7 +98,7 @@ export async function createOperation(
     const [stored] = await store.commit([{ action: 'create', resource: operation }], options)
     return stored as MachineOperation
   } catch (error) {
-    if (errorCode(error) !== 'already-exists') throw error
+    if (!hasCode(error, 'already-exists')) throw error
     const { name } = operation.metadata
     throw new InputError('already-exists', `operation "${name}" already exists`, {
       hint: `choose another name, or follow that one with "metalman operation wait ${name}"`,

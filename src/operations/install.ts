@@ -1,3 +1,4 @@
+import { diskImageOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { isFinished, pendingTarget } from '../api/operation.ts'
 import type { MachineOperation, OperationStatus } from '../api/operation-schema.ts'
@@ -7,8 +8,9 @@ import { installsUnderWay } from '../install/under-way.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 
-export function requireImage({ metadata: { name }, spec }: Pick<Machine, 'metadata' | 'spec'>): void {
-  if (spec.host.netboot.image !== undefined) return
+export function requireImage(machine: Pick<Machine, 'metadata' | 'spec'>): void {
+  if (diskImageOf(machine) !== undefined) return
+  const { name } = machine.metadata
   throw new InputError('no-disk-image', `machine "${name}" has no image to install`, { hint: 'give one with --image' })
 }
 

@@ -3,7 +3,7 @@ import { withCondition } from '../api/conditions.ts'
 import { isOpen } from '../api/install.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
-import { isFinished, selectsMachine } from '../api/operation.ts'
+import { isFinished, selectsMachine, traitsOf } from '../api/operation.ts'
 import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
 import type { SettledPower } from '../bmc/bmc.ts'
 import { InputError } from '../common/errors.ts'
@@ -134,8 +134,8 @@ export function judge(
   // By the machine that they name, or else under undefined: a thousand machines may have an operation each.
   const involvements = new Map<string | undefined, ReturnType<typeof involvementIn>[]>()
   for (const operation of present.operations) {
-    const { operationKind, machineRef } = operation.spec
-    if (goal.kind !== 'idle' && operationKind !== 'HostReplace') continue
+    const { machineRef } = operation.spec
+    if (goal.kind !== 'idle' && !traitsOf(operation).isDestructive) continue
     const known = involvements.get(machineRef) ?? []
     known.push(involvementIn(operation))
     involvements.set(machineRef, known)

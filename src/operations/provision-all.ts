@@ -1,9 +1,10 @@
 // The installs that a set of manifests asks for.
 import { clusterNameOf, PROVISION_ANNOTATION, roleOf } from '../api/cluster.ts'
+import { diskImageOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { isFinished, operationSite } from '../api/operation.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
-import { describeError, InputError, OperatorError, TimeoutError } from '../common/errors.ts'
+import { describeError, hasCode, InputError, OperatorError, TimeoutError } from '../common/errors.ts'
 import { listProblems, type Manifest } from '../inventory/manifest/read.ts'
 import type { Store } from '../store/store.ts'
 import { type Snapshot, type WatchOptions, watchUntil } from '../store/watch-until.ts'
@@ -27,7 +28,7 @@ export async function machinesToProvision(store: Store, manifests: Manifest[], a
     const { name, annotations = {} } = resource.metadata
     const [word = 'false', cluster] = [annotations[PROVISION_ANNOTATION], clusterNameOf(resource)]
     const refuse = (fault: string): unknown => faults.push(`${place}: machine "${name}" ${fault}`)
-    const hasImage = resource.spec.host.netboot.image !== undefined
+    const hasImage = diskImageOf(resource) !== undefined
     if (!/^(?:true|false)$/i.test(word)) refuse(`has ${PROVISION_ANNOTATION}, which must be "true" or "false"`)
     if (!/^true$/i.test(word) && !(all && hasImage)) continue
     if (!hasImage) refuse('has no image to install')
@@ -47,7 +48,7 @@ export async function provisionAll(store: Store, machines: Machine[]): Promise<R
       const operation = await provisionOnce(store, metadata.name)
       if (operation) requested.operations.push(operation)
     } catch (error) {
-      if (!(error instanceof OperatorError) || error.code !== 'install-failed') throw error
+      if (!hasCode(error, 'install-failed')) throw error
       requested.refusals.push(describeError(error))
     }
   }

@@ -14,6 +14,7 @@ import { POWER_PROCEDURES, type Procedure } from '../controllers/operations/stag
 import { startOperationController } from '../controllers/operations/watches.ts'
 import { startRolloutController } from '../controllers/rollouts/watches.ts'
 import { ANY_ADDRESS, localAddressFor } from '../net/interfaces.ts'
+import { type BootDeliveries, bootDeliveries } from '../netboot/delivery.ts'
 import { follow, type ServerContext } from './context.ts'
 import { type MachineMetrics, machineMetrics } from './machine-metrics.ts'
 import type { Netboot } from './netboot.ts'
@@ -44,12 +45,21 @@ function controllerContext(
   return { store, clusters, fleet, site, report, metrics, resources, watchMachines, follow: followKind }
 }
 
+function deliveriesOf({ settings: { bindAddress } }: ServerContext, { boot }: Netboot): BootDeliveries {
+  return bootDeliveries(async (machine) => {
+    const { ipv4 } = bootNicsOf(machine)[0] ?? {}
+    const address = bindAddress === ANY_ADDRESS ? ipv4 && localAddressFor(ipv4) : bindAddress
+    return address ? boot.httpBootUrl(machine, address) : undefined
+  })
+}
+
 function hostReplace(
   { store, clusters, settings }: ServerContext,
-  { fleet, boot, listeners }: Netboot,
+  { fleet, listeners }: Netboot,
   preparer: Preparer,
+  deliveries: BootDeliveries,
 ): Procedure {
-  const { install, bindAddress, http, https } = settings
+  const { install, http, https } = settings
   const changes = new MachineChanges()
   listeners.push(({ metadata }) => changes.notify(metadata.name))
   return replaceProcedure({
@@ -64,11 +74,7 @@ function hostReplace(
       const off = http.port === 'off' ? '--http-port' : https.port === 'off' && !foreignInstaller ? '--https-port' : ''
       return off ? `this server cannot install anything while its ${off} is off` : undefined
     },
-    async httpBootUrl(machine) {
-      const { ipv4 } = bootNicsOf(machine)[0] ?? {}
-      const address = bindAddress === ANY_ADDRESS ? ipv4 && localAddressFor(ipv4) : bindAddress
-      return address ? boot.httpBootUrl(machine, address) : undefined
-    },
+    deliveries,
   })
 }
 
@@ -93,7 +99,8 @@ export async function startControllers(context: ServerContext, netboot: Netboot,
   const { install, operations, clusterRefreshMs, cacheDir } = context.settings
   const shared = controllerContext(context, netboot, lasting.loopMetrics)
   startAcceptanceController(shared)
-  const checkInstall = startInstallCloser(shared)
+  const deliveries = deliveriesOf(context, netboot)
+  const checkInstall = startInstallCloser(shared, deliveries)
 
   const report: Report = (event) => {
     if (event.type === 'reconcile-failed' || event.type === 'reconcile-abandoned') lasting.machineMetrics.onError()
@@ -103,6 +110,6 @@ export async function startControllers(context: ServerContext, netboot: Netboot,
   startClusterController({ ...shared, report }, clusterRefreshMs, nodes)
   await startRolloutController(shared, cacheDir)
 
-  const procedures = { ...POWER_PROCEDURES, HostReplace: hostReplace(context, netboot, lasting.preparer) }
+  const procedures = { ...POWER_PROCEDURES, HostReplace: hostReplace(context, netboot, lasting.preparer, deliveries) }
   await startOperationController(shared, { settings: operations, procedures }, checkInstall)
 }

@@ -1,18 +1,35 @@
-import { isOpen } from '../../api/install.ts'
-import { closeInstall } from '../../install/state.ts'
-import { isStillWanted, revokeToken } from '../../install/tokens.ts'
+import { sessionOf } from '../../api/install.ts'
+import { bmcOf } from '../../api/machine.ts'
+import type { Bmc } from '../../bmc/bmc.ts'
+import { openMachineBmc } from '../../bmc/open.ts'
+import { TimeoutError } from '../../common/errors.ts'
+import type { Report } from '../../common/report.ts'
+import { timeLimit } from '../../common/wait.ts'
+import { abortInstall } from '../../install/session.ts'
+import { isStillWanted } from '../../install/tokens.ts'
+import type { BootDeliveries } from '../../netboot/delivery.ts'
 import type { Store } from '../../store/store.ts'
+import type { Reconcile } from '../loop.ts'
 
-/** Ends an install whose operation was deleted or left behind in another site, lest it happen some later day. */
-export async function closeIfAbandoned(store: Store, name: string): Promise<void> {
-  const machine = await store.get('Machine', name)
-  const install = machine?.status?.install
-  if (!machine || !isOpen(install) || (await isStillWanted(store, machine, install))) return
-  await revokeToken(store, machine)
-  await closeInstall(
-    store,
-    machine,
-    install,
-    `operation "${install.operation}" was cancelled, or the machine left its site`,
-  )
+/** The machine's next install waits meanwhile. */
+const DISARM_LIMIT_MS = 60_000
+
+/** Ends a session whose operation was deleted or left behind in another site, lest it install some later day. */
+export function abandonedSessionReconciler(store: Store, deliveries: BootDeliveries, report: Report): Reconcile {
+  return async (name, stopped) => {
+    const machine = await store.get('Machine', name)
+    const session = sessionOf(machine?.status)
+    if (!machine || !session || (await isStillWanted(store, machine, session))) return
+    using limit = timeLimit(DISARM_LIMIT_MS, () => new TimeoutError('bmc-timeout', 'the BMC is silent'), stopped)
+    const warn = (message: string): void =>
+      report({ service: 'operations', type: 'warning', level: 'warn', message, machine: name })
+    let opened: Bmc | undefined
+    const open = async (): Promise<Bmc> => (opened = await openMachineBmc(store, machine, { ...limit, warn }))
+    const cause = `operation "${session.operation}" was cancelled, or the machine left its site`
+    try {
+      await abortInstall({ store, deliveries, machine, warn, bmc: bmcOf(machine) && open }, session.operationUid, cause)
+    } finally {
+      await opened?.[Symbol.asyncDispose]()
+    }
+  }
 }

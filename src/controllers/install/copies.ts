@@ -2,11 +2,13 @@ import { existsSync } from 'node:fs'
 import { clusterNameOf } from '../../api/cluster.ts'
 import { isOpen } from '../../api/install.ts'
 import type { InstallStatus } from '../../api/install-status.ts'
+import { architectureOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
+import { OperatorError } from '../../common/errors.ts'
 import { binaryPath } from '../../images/binaries/prepare.ts'
 import { hasSystem } from '../../images/systems/system-file.ts'
-import { type Reconcile, TerminalError } from '../loop.ts'
+import type { Reconcile } from '../loop.ts'
 import type { Preparer } from './preparer.ts'
 
 export interface CopiesOptions {
@@ -18,9 +20,12 @@ export interface CopiesOptions {
   onNetbootImage: (theirs: string, ours: string) => void
 }
 
-function changedMeanwhile({ image }: InstallStatus): TerminalError {
+function changedMeanwhile({ image }: InstallStatus): OperatorError {
   const message = `${image} is not what it was when this install began, so this server cannot serve it`
-  return new TerminalError('image-changed', message, { hint: 'give every server of the site the same images' })
+  return new OperatorError('image-changed', message, {
+    hint: 'give every server of the site the same images',
+    retry: 'futile',
+  })
 }
 
 /** Fetches the files of an install that another server prepared, so that this one can serve them and take over. */
@@ -38,8 +43,7 @@ export function copiesReconciler(options: CopiesOptions): Reconcile {
       if (lacksImage) onNetbootImage(install.netbootImage, netbootImage)
     }
     if (!install.join?.binaries.some(({ sha256 }) => !existsSync(binaryPath(cacheDir, sha256)))) return
-    const { architecture = 'amd64' } = machine.spec.host.netboot
     const source = clusters.named(clusterNameOf(machine) ?? '')?.spec.binaries?.source
-    await preparer.binaries({ version: install.join.version, architecture, source }, watcher)
+    await preparer.binaries({ version: install.join.version, architecture: architectureOf(machine), source }, watcher)
   }
 }

@@ -1,7 +1,8 @@
 // All that can be found wrong with a join before the disk is touched.
-import { addressesOf, clusterNameOf, CONTROL_PLANE_LABEL, hasApi, nodeNameOf, OWNER_LABEL } from '../../api/cluster.ts'
+import { clusterNameOf, CONTROL_PLANE_LABEL, hasApi, nodeNameOf, OWNER_LABEL } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
+import { architectureOf, nodeAddressesOf } from '../../api/machine.ts'
 import type { Machine, NodeStatus } from '../../api/machine-schema.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { readCni } from '../../cluster/cni.ts'
@@ -11,7 +12,7 @@ import { isOwnNode } from '../../cluster/membership.ts'
 import { readPki } from '../../cluster/pki.ts'
 import { refreshClusterInfo } from '../../cluster/refresh.ts'
 import { certificatesIn } from '../../common/certificates.ts'
-import { errorCode, InputError } from '../../common/errors.ts'
+import { hasCode, InputError, isFrom } from '../../common/errors.ts'
 import { planJoin, type PlanOptions } from '../../first-boot/node/plan.ts'
 import type { Kube } from '../../kube/client.ts'
 import { isNodeReady, type KubeNode, nodePath } from '../../kube/objects.ts'
@@ -64,7 +65,7 @@ async function findEarlier(kube: Kube, machine: Machine, join: JoinStatus): Prom
   const addresses =
     node.status?.addresses?.filter(({ type }) => type.endsWith('IP')).map(({ address }) => address) ?? []
   const isHere =
-    labels[OWNER_LABEL] === machine.metadata.uid || addresses.some((one) => addressesOf(machine).includes(one))
+    labels[OWNER_LABEL] === machine.metadata.uid || addresses.some((one) => nodeAddressesOf(machine).includes(one))
   if (isNodeReady(node) && addresses.length > 0 && !isHere) throw nameInUse(join, `a Ready Node at ${addresses[0]}`)
   const role = CONTROL_PLANE_LABEL in labels ? 'control-plane' : 'worker'
   return { cluster: join.cluster, role, name: join.nodeName, uid, install: '' }
@@ -91,7 +92,7 @@ async function planAtAnnouncedVersion(
     if (version && hasApi(cluster))
       return planJoin({ ...machine, spec: { ...machine.spec, kubernetes } }, cluster, options)
   } catch (error) {
-    if (errorCode(error) !== 'cannot-join') throw error
+    if (!hasCode(error, 'cannot-join')) throw error
   }
   return planJoin(machine, cluster, options)
 }
@@ -105,7 +106,7 @@ export async function prepareJoin(
   if (name === undefined) return undefined
   const stored = await requireCluster(store, name)
   const forcedOn = (error: unknown): undefined => {
-    if (!operation.spec.parameters?.force || !errorCode(error)?.startsWith('kube-')) throw error
+    if (!operation.spec.parameters?.force || !isFrom(error, 'kube')) throw error
   }
   const live = hasApi(stored) ? await refreshClusterInfo(store, clusters, stored).catch(forcedOn) : undefined
   const cluster = live ?? stored
@@ -118,7 +119,10 @@ export async function prepareJoin(
   if (kube) await operatorsToken(kube, machine, cluster)
   if (join.role === 'control-plane') await requireMatchingPki(store, cluster)
   if (join.role === 'control-plane' && !hasApi(cluster)) await readCni(store, cluster, signal)
-  const { architecture = 'amd64' } = machine.spec.host.netboot
-  const request = { version: join.version, architecture, source: cluster.spec.binaries?.source }
+  const request = {
+    version: join.version,
+    architecture: architectureOf(machine),
+    source: cluster.spec.binaries?.source,
+  }
   return { join: { ...join, binaries: await preparer.binaries(request, { signal, onProgress: progress }) }, earlier }
 }

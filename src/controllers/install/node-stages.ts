@@ -1,5 +1,4 @@
 // The stages that an install has because the machine is a node, or is to become one.
-import { setTimeout as sleep } from 'node:timers/promises'
 import { hasApi, initializersOf, INSTALL_LABEL } from '../../api/cluster.ts'
 import { JOIN_HEARTBEAT_MS } from '../../api/install.ts'
 import type { InstallStatus } from '../../api/install-status.ts'
@@ -10,14 +9,14 @@ import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { type Departure, removeNode, vacate } from '../../cluster/leave.ts'
 import { recordNode } from '../../cluster/membership.ts'
 import { formatDuration, parseDuration } from '../../common/duration.ts'
-import { describeError, TimeoutError } from '../../common/errors.ts'
-import { editInstall } from '../../install/state.ts'
+import { describeError, isTransient, TimeoutError } from '../../common/errors.ts'
+import { sleep } from '../../common/wait.ts'
+import { advance } from '../../install/state.ts'
 import { revokeToken } from '../../install/tokens.ts'
-import { isApiAway } from '../../kube/errors.ts'
 import { type KubeNode, nodePath } from '../../kube/objects.ts'
 import type { Store } from '../../store/store.ts'
 import type { MachineChanges } from '../machine-changes.ts'
-import type { Stage, StageContext } from '../operations/stages.ts'
+import { type Stage, type StageContext, uidOf } from '../operations/stages.ts'
 import { waitForInstall } from './waiting.ts'
 
 export interface JoinSettings {
@@ -33,7 +32,7 @@ export interface NodeStageOptions extends JoinSettings {
 }
 
 const ROUND_MS = 2000
-const API_PATIENCE_MS = 300_000
+const API_OUTAGE_LIMIT_MS = 300_000
 const RECHECK_MS = 60_000
 
 /** Repeats `step` while it names something to wait for, and through a restart of the API. */
@@ -45,10 +44,10 @@ async function persevere(context: StageContext, step: (machine: Machine) => Prom
       answeredAt = Date.now()
       context.progress(obstacle)
     } catch (error) {
-      if (!isApiAway(error) || Date.now() - answeredAt > API_PATIENCE_MS) throw error
+      if (!isTransient(error) || Date.now() - answeredAt > API_OUTAGE_LIMIT_MS) throw error
       context.progress(describeError(error))
     }
-    await sleep(ROUND_MS, undefined, { signal: context.signal }).catch(() => context.signal.throwIfAborted())
+    await sleep(ROUND_MS, context.signal)
   }
 }
 
@@ -58,7 +57,10 @@ function departure(options: NodeStageOptions, { operation, warn }: StageContext,
 }
 
 /** A Node of that name is an earlier install's, unless a system that waits for no turn may be running already. */
-async function clearName({ store, clusters }: NodeStageOptions, { join, ...install }: InstallStatus): Promise<void> {
+async function deleteStaleNode(
+  { store, clusters }: NodeStageOptions,
+  { join, ...install }: InstallStatus,
+): Promise<void> {
   if (!join || !hasApi(await requireCluster(store, join.cluster))) return
   if (join.method === 'external' && install.writtenAt) return
   const kube = await clusters.connect(join.cluster)
@@ -71,7 +73,7 @@ async function replaceNode(options: NodeStageOptions, context: StageContext, mac
   if (!install || install.join?.clearedAt) return
   const { join, operationUid } = install
   if (node) await removeNode(departure(options, context, machine))
-  await clearName(options, install)
+  await deleteStaleNode(options, install)
   const label = join?.method === 'external' ? '' : operationUid
   const next = join && { cluster: join.cluster, role: join.role, name: join.nodeName, install: label }
   await recordNode(options.store, machine, next, (status) => {
@@ -86,7 +88,7 @@ function whyNotReady({ status }: Machine): string {
 
 async function awaitJoin(options: NodeStageOptions, context: StageContext): Promise<void> {
   const { store, changes } = options
-  const { machine, operation } = context
+  const { machine } = context
   const { cluster: name = '', method } = machine.status?.install?.join ?? {}
   const cluster = await requireCluster(store, name)
   const given = cluster.spec.bootstrap?.joinTimeout
@@ -110,9 +112,8 @@ async function awaitJoin(options: NodeStageOptions, context: StageContext): Prom
     const message = `${whyNotReady(current)} after ${formatDuration(timeoutMs)}`
     throw new TimeoutError('timed-out', unapplied ? `${message}; ${unapplied.message}` : message)
   })
-  const done = { stage: 'Done', message: undefined }
-  await editInstall(store, machine.metadata.name, operation.metadata.uid, (install) => Object.assign(install, done))
   await revokeToken(store, machine)
+  await advance(store, machine, uidOf(context), { type: 'joined' })
 }
 
 export function nodeStages(options: NodeStageOptions): Record<'held' | 'drain' | 'replace' | 'join', Stage> {

@@ -1,22 +1,27 @@
-import { setPhase } from '../../api/install.ts'
+import { sessionOf } from '../../api/install.ts'
 import type { InstallStatus, PreparedSystem, Provisioner, TpmPolicy } from '../../api/install-status.ts'
+import { netbootOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { recordNode } from '../../cluster/membership.ts'
 import { InputError } from '../../common/errors.ts'
 import { chooseProvisioner, firstBootFiles } from '../../first-boot/first-boot.ts'
 import { nodeConfiguration } from '../../first-boot/node/index.ts'
+import { advance, applyEvent } from '../../install/state.ts'
 import { issueToken } from '../../install/tokens.ts'
 import { policyFault } from '../../install/tpm/policy.ts'
-import { modify } from '../../store/modify.ts'
+import type { MachineChanges } from '../machine-changes.ts'
 import type { StageContext } from '../operations/stages.ts'
 import { type JoinCheckOptions, prepareJoin } from './join-checks.ts'
 
 export interface PrepareOptions extends Omit<JoinCheckOptions, 'foreignInstaller'> {
+  changes: MachineChanges
   /** For machines that have none of their own. */
   tpmPolicy: TpmPolicy
   /** Why this server cannot install anything, if it cannot. */
   obstacle: (install: Pick<InstallStatus, 'foreignInstaller'>) => string | undefined
 }
+
+const RECHECK_MS = 60_000
 
 /** Two requests that overlap get one install: the second would wipe a system that its author never saw. */
 function refuseIfOvertaken({ machine, operation }: StageContext): void {
@@ -47,7 +52,7 @@ async function checkedProvisioner(
 
 /** All that can be found wrong without touching the machine is found here. */
 export async function prepareInstall(options: PrepareOptions, context: StageContext): Promise<void> {
-  const { store, preparer, tpmPolicy } = options
+  const { store, changes, preparer, tpmPolicy } = options
   const { machine, operation, signal, progress, warn } = context
   const operationUid = operation.metadata.uid ?? ''
   if (machine.status?.install?.operationUid === operationUid) return
@@ -58,27 +63,18 @@ export async function prepareInstall(options: PrepareOptions, context: StageCont
   const weakening = policyFault(machine, { ...images, tpmPolicy })
   if (weakening) throw weakening
   const { join, earlier } = (await prepareJoin({ ...options, ...images }, context)) ?? {}
-  const startedAt = new Date().toISOString()
-  const install: InstallStatus = {
-    ...images,
-    provisioner: await checkedProvisioner(options, machine, { ...images, join }),
-    tpmPolicy,
-    diskRule: machine.spec.host.netboot.targetDisk,
-    operation: operation.metadata.name,
-    operationUid,
-    stage: 'Prepared',
-    startedAt,
-    updatedAt: startedAt,
-    join,
-  }
-  // The images may have taken hours, in which the machine was deleted or moved.
-  await context.currentMachine()
-  // Expired from the start: it only fixes the cards.
-  await issueToken(store, machine, 0)
+  const provisioner = await checkedProvisioner(options, machine, { ...images, join })
+  const diskRule = netbootOf(machine).targetDisk
+  const plan = { ...images, provisioner, tpmPolicy, diskRule, operation: operation.metadata.name, join }
+  // The images may have taken hours, in which the machine was deleted or moved. And the session of a cancelled install
+  // must end first, or its disarming could clear this one's boot override.
+  await changes.until(machine.metadata.name, signal, async () =>
+    sessionOf((await context.currentMachine()).status) ? RECHECK_MS : 'done',
+  )
+  // Store an already expired token: it records the MACs that this install is for.
+  await issueToken(store, machine, operationUid, 0)
+  const event = { type: 'prepared', plan } as const
   if (earlier && !machine.status?.node)
-    return recordNode(store, machine, earlier, (status) => (status.install = install))
-  await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'status' }, (current) => {
-    if (current.metadata.uid !== machine.metadata.uid) return
-    setPhase((current.status = { ...current.status, install }))
-  })
+    await recordNode(store, machine, earlier, (status) => applyEvent(status, operationUid, event))
+  else await advance(store, machine, operationUid, event)
 }

@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { NodeBinary } from '../../api/binaries-schema.ts'
 import type { InstallStatus } from '../../api/install-status.ts'
+import { architectureOf, netbootOf } from '../../api/machine.ts'
 import type { Architecture, Machine } from '../../api/machine-schema.ts'
-import { unlessAborted } from '../../common/abort.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
+import { sleep, unlessAborted } from '../../common/wait.ts'
 import { type BinariesRequest, prepareBinaries } from '../../images/binaries/prepare.ts'
 import { ensureDefaultImage } from '../../images/build/default-image.ts'
 import type { ImageKeeper, ImageState, ImageWant } from '../../images/keeper.ts'
@@ -39,7 +39,7 @@ type ReadyImage = Extract<ImageState, { kind: 'ready' }>
 
 const PULL_POLL_MS = 200
 
-/** Gets an install's images and programs into the cache. A rack that is installed at once fetches each only once. */
+/** Gets an install's images and binaries into the cache. A rack that is installed at once fetches each only once. */
 export class Preparer {
   readonly #options: PreparerOptions
   readonly #jobs = new Map<string, Job>()
@@ -53,7 +53,8 @@ export class Preparer {
     watcher: Watcher,
   ): Promise<Pick<InstallStatus, 'image' | 'system' | 'netbootImage' | 'foreignInstaller'>> {
     const { store, cacheDir, mirrors } = this.#options
-    const { image, imageChecksum: checksum, pullSecretRef, architecture = 'amd64' } = machine.spec.host.netboot
+    const { image, imageChecksum: checksum, pullSecretRef } = netbootOf(machine)
+    const architecture = architectureOf(machine)
     if (image === undefined) {
       throw new InputError('no-disk-image', `machine "${machine.metadata.name}" has no image to install`, {
         hint: `set one with "metalman machine update ${machine.metadata.name} --image REF"`,
@@ -76,7 +77,7 @@ export class Preparer {
         hint: 'unset its netboot image, so that the default one is used',
       })
     }
-    const { targetDisk = '/dev/' } = machine.spec.host.netboot
+    const { targetDisk = '/dev/' } = netbootOf(machine)
     if (foreignInstaller && !/^\/dev\/[\w#+.:@/-]*$/.test(targetDisk)) {
       // It would fall back to a disk of its own choice.
       throw new InputError(
@@ -105,7 +106,7 @@ export class Preparer {
     watcher: Watcher,
   ): Promise<ReadyImage> {
     const { defaultImage, cacheDir, debianMirror: mirror } = this.#options
-    const { netbootImage, netbootPullSecretRef: pullSecretRef } = machine.spec.host.netboot
+    const { netbootImage, netbootPullSecretRef: pullSecretRef } = netbootOf(machine)
     const named = netbootImage ? { reference: netbootImage, pullSecretRef } : defaultImage
     if (named) return this.#ready({ ...named, architecture }, watcher)
     if (parseSystemReference(disk.reference).kind === 'machine-image') {
@@ -126,7 +127,7 @@ export class Preparer {
       if (state.kind === 'ready') return state
       if (state.kind === 'failed') throw new OperatorError('image-failed', `no netboot image: ${state.reason}`)
       onProgress(`pulling ${want.reference}`)
-      await sleep(PULL_POLL_MS, undefined, { signal }).catch(() => signal.throwIfAborted())
+      await sleep(PULL_POLL_MS, signal)
     }
   }
 

@@ -1,13 +1,15 @@
 // HostReplace. The routes in install/routes record what the machine says; these stages wait for it.
-import type { InstallStatus } from '../../api/install-status.ts'
-import type { Machine } from '../../api/machine-schema.ts'
-import type { BootRequest } from '../../bmc/bmc.ts'
-import { describeError, errorCode, errorMessage, InputError, OperatorError } from '../../common/errors.ts'
 import { TURN_LIMIT_MS } from '../../api/install.ts'
-import { closeInstall, editInstall } from '../../install/state.ts'
-import { findNewCard, issueToken, revokeToken } from '../../install/tokens.ts'
+import { bmcOf, netbootOf } from '../../api/machine.ts'
+import type { Machine } from '../../api/machine-schema.ts'
+import { describeError, InputError, isFinal, isFrom } from '../../common/errors.ts'
+import { abortInstall, disarm, type Disarming } from '../../install/session.ts'
+import { advance } from '../../install/state.ts'
+import { findNewMac, issueToken, revokeToken } from '../../install/tokens.ts'
+import type { InstallEvent } from '../../install/transition.ts'
+import type { BootDeliveries } from '../../netboot/delivery.ts'
 import { isStoreFailure, type Store } from '../../store/store.ts'
-import { clearOverride, off, on, type Procedure, type Stage, type StageContext } from '../operations/stages.ts'
+import { off, on, overrideBoot, type Procedure, type Stage, type StageContext, uidOf } from '../operations/stages.ts'
 import { type JoinSettings, nodeStages, type NodeStageOptions } from './node-stages.ts'
 import { prepareInstall, type PrepareOptions } from './prepare.ts'
 import { type InstallWait, waitForInstall } from './waiting.ts'
@@ -22,7 +24,7 @@ export interface InstallSettings extends JoinSettings {
 }
 
 export interface ReplaceOptions extends InstallSettings, PrepareOptions, NodeStageOptions {
-  httpBootUrl: (machine: Machine) => Promise<string | undefined>
+  deliveries: BootDeliveries
 }
 
 const HOUR_MS = 3_600_000
@@ -31,26 +33,25 @@ const PREPARE_LIMIT_MS = 6 * HOUR_MS
 const MANUAL_POWER_LIMIT_MS = 24 * HOUR_MS
 const TOKEN_SLACK_MS = 6 * HOUR_MS
 
-function hasBmc({ spec }: Machine): boolean {
-  return spec.host.netboot.redfish !== undefined
-}
+const hasBmc = (machine: Machine): boolean => bmcOf(machine) !== undefined
 
 /** Fails if the install was closed just before a kill, or if the record may now stand for another server. */
 async function requireSameInstall(store: Store, machine: Machine): Promise<Machine> {
   const { stage, message, writtenAt } = machine.status?.install ?? {}
   if (stage === 'Failed') throw new InputError('install-failed', message ?? 'the install failed')
-  const mac = writtenAt ? undefined : await findNewCard(store, machine)
+  const mac = writtenAt ? undefined : await findNewMac(store, machine)
   if (mac) throw new InputError('machine-changed', `it was given the card ${mac} after the install had begun`)
   return machine
 }
 
 export function replaceProcedure(options: ReplaceOptions): Procedure {
-  const { store, changes } = options
+  const { store, changes, deliveries } = options
   const node = nodeStages(options)
-  const edit = (
-    { machine, operation }: Pick<StageContext, 'machine' | 'operation'>,
-    change: (install: InstallStatus) => unknown,
-  ): Promise<InstallStatus | undefined> => editInstall(store, machine.metadata.name, operation.metadata.uid, change)
+  const tell = (context: StageContext, event: InstallEvent): Promise<boolean> =>
+    advance(store, context.machine, uidOf(context), event)
+  const disarming = ({ machine, bmc, warn }: StageContext): Disarming => {
+    return { store, deliveries, machine, warn, bmc: hasBmc(machine) ? bmc : undefined }
+  }
   const netbootLimitMs = (machine: Machine): number =>
     hasBmc(machine) ? options.netbootTimeoutMs : MANUAL_POWER_LIMIT_MS
   const withBmcOnly = (stage: Stage): Stage => ({
@@ -60,28 +61,20 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     },
   })
 
-  async function setOverride({ machine, bmc, warn }: StageContext): Promise<void> {
-    const { bootProtocol, dhcpLeases } = machine.spec.host.netboot
-    // For one boot only: whatever happens to this server, the next one is from the disk.
-    const request: BootRequest =
-      bootProtocol === 'HTTP'
-        ? { device: 'http', persistent: false, httpUri: await options.httpBootUrl(machine), lease: dhcpLeases[0] }
-        : { device: 'pxe', persistent: false }
-    try {
-      for (const note of (await (await bmc()).setBootDevice(request)).notes) warn(note)
-    } catch (error) {
-      if (!(error instanceof OperatorError) || error.code !== 'bmc-unsupported') throw error
-      warn(`${errorMessage(error)}; the machine installs only if its own boot order starts with the network`)
-    }
-  }
-
   async function arm(context: StageContext): Promise<void> {
     const machine = await requireSameInstall(store, context.machine)
-    if (hasBmc(machine)) await setOverride(context)
-    if (machine.status?.install?.stage !== 'Prepared') return
-    const joiningMs = machine.status.install.join ? TURN_LIMIT_MS + options.joinTimeoutMs : 0
-    await issueToken(store, machine, netbootLimitMs(machine) + options.firstBootTimeoutMs + joiningMs + TOKEN_SLACK_MS)
-    await edit(context, (install) => install.stage === 'Prepared' && (install.stage = 'Netbooting'))
+    const { stage, join, writtenAt } = machine.status?.install ?? {}
+    const delivery = hasBmc(machine) ? (netbootOf(machine).bootProtocol ?? 'PXE') : undefined
+    const url = delivery && (await deliveries[delivery].prepare(machine))
+    if (stage === 'Prepared') {
+      const joiningMs = join ? TURN_LIMIT_MS + options.joinTimeoutMs : 0
+      const lifetimeMs = netbootLimitMs(machine) + options.firstBootTimeoutMs + joiningMs + TOKEN_SLACK_MS
+      await issueToken(store, machine, uidOf(context), lifetimeMs)
+      await tell(context, { type: 'armed', delivery })
+    }
+    if (!delivery || writtenAt) return
+    const otherwise = 'the machine installs only if its own boot order starts with the network'
+    await overrideBoot(context, (bmc) => deliveries[delivery].arm(bmc, machine, url), otherwise)
   }
 
   /** A failed attempt is disarmed in the same write that checks for `written`, so a finished disk is never redone. */
@@ -90,11 +83,10 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     try {
       await waitForInstall(changes, { ...context, currentMachine }, wait)
     } catch (error) {
-      const isFinal = error instanceof InputError || errorCode(error)?.startsWith('machine-')
-      if (context.signal.aborted || isFinal || isStoreFailure(error)) throw error
-      const reset = { stage: 'Prepared', fault: undefined, progress: undefined, message: undefined }
-      if (!(await edit(context, (install) => install.writtenAt || Object.assign(install, reset)))?.writtenAt)
-        throw error
+      if (context.signal.aborted || isFinal(error) || isStoreFailure(error)) throw error
+      if (await tell(context, { type: 'retried' })) throw error
+      // The disk was written after all, unless the install was closed meanwhile.
+      await currentMachine()
     }
   }
 
@@ -115,26 +107,14 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     })
   }
 
-  /** The override was for one boot, so a BMC that will not clear it must not fail a finished install. */
-  async function tryClearing(context: StageContext): Promise<void> {
-    if (!hasBmc(context.machine)) return
-    await clearOverride.run(context).catch((error: unknown) => {
-      if (!(error instanceof OperatorError) || error.code === 'cancelled') throw error
-      context.warn(`could not clear the boot override: ${error.message}`)
-    })
-  }
-
   async function awaitFirstBoot(context: StageContext): Promise<void> {
     await waitForInstall(changes, context, {
       silenceMs: options.firstBootTimeoutMs,
       silence: 'the disk is written, but the new system has not reported',
       isThere: ({ provisioner, configuredAt }) => provisioner === 'none' || configuredAt !== undefined,
     })
-    const stored = await edit(context, (install) => {
-      install.stage = install.join ? 'Joining' : 'Done'
-      if (!install.join?.askedAt) install.message = undefined
-    })
-    if (!stored?.join) await revokeToken(store, context.machine)
+    if (!context.machine.status?.install?.join) await revokeToken(store, context.machine)
+    await tell(context, { type: 'configured' })
   }
 
   return {
@@ -148,17 +128,14 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       { name: 'WaitingInstaller', limitMs: 'own', retryFrom: off.name, run: awaitNetboot },
       node.replace,
       { name: 'WaitingRepave', limitMs: 'own', retryFrom: off.name, run: awaitWrite },
-      { name: 'ClearingOverride', run: tryClearing },
+      { name: 'ClearingOverride', run: (context) => disarm(disarming(context), uidOf(context)) },
       { name: 'WaitingFirstBoot', limitMs: 'own', isTriedOnce: true, run: awaitFirstBoot },
       node.join,
     ],
-    async giveUp(context, cause) {
-      const { install } = context.machine.status ?? {}
-      if (!install || install.operationUid !== context.operation.metadata.uid) return
-      await closeInstall(store, context.machine, install, describeError(cause))
-      await revokeToken(store, context.machine)
+    giveUp(context, cause) {
       // A BMC that is the cause is not asked again: a second wrong password would bring a lock-out nearer.
-      if (!install.writtenAt && !cause.code.startsWith('bmc-')) await tryClearing(context)
+      const how = { ...disarming(context), ...(isFrom(cause, 'bmc') && { bmc: undefined }) }
+      return abortInstall(how, uidOf(context), describeError(cause))
     },
   }
 }

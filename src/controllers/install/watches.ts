@@ -1,10 +1,13 @@
-import { isOpen } from '../../api/install.ts'
+import { isOpen, sessionOf } from '../../api/install.ts'
 import { siteOf } from '../../api/resource.ts'
+import type { BootDeliveries } from '../../netboot/delivery.ts'
 import { type ControllerContext, startLoop } from '../context.ts'
-import { closeIfAbandoned } from './abandoned.ts'
+import { abandonedSessionReconciler } from './abandoned.ts'
 import { type CopiesOptions, copiesReconciler } from './copies.ts'
 
 const COPIES_AT_ONCE = 8
+/** Each may wait for a BMC. */
+const DISARMING_AT_ONCE = 256
 
 /** Every server of a site runs this, whether it leads or not. */
 export function startCopies(
@@ -23,13 +26,13 @@ export function startCopies(
   })
 }
 
-/** Closes abandoned installs. Gives the function to call for each machine of an operation that has ended. */
-export function startInstallCloser(context: ControllerContext): (name: string) => void {
-  const { store, fleet, site } = context
-  const loop = startLoop(context, 'installs', 4, (name) => closeIfAbandoned(store, name))
+/** Ends abandoned sessions. Gives the function to call for each machine that an operation has given up. */
+export function startInstallCloser(context: ControllerContext, deliveries: BootDeliveries): (name: string) => void {
+  const { store, fleet, site, report } = context
+  const loop = startLoop(context, 'installs', DISARMING_AT_ONCE, abandonedSessionReconciler(store, deliveries, report))
   const check = (name: string): void => {
     const machine = fleet.named(name)
-    if (machine && siteOf(machine) === site && isOpen(machine.status?.install)) loop.enqueue(name)
+    if (machine && siteOf(machine) === site && sessionOf(machine.status)) loop.enqueue(name)
   }
   context.watchMachines(check)
   return check

@@ -1,10 +1,10 @@
 import type { Machine } from '../../api/machine-schema.ts'
 import { finish, isFinished, operationSite } from '../../api/operation.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
-import { errorCode } from '../../common/errors.ts'
+import { hasCode } from '../../common/errors.ts'
 import type { WatchEvent } from '../../store/store.ts'
 import { type LoopMetrics, ReconcileLoop } from '../loop.ts'
-import { chooseTargets, summarize, takeTurn } from './planning.ts'
+import { chooseTargets, scheduleTargets, summarize } from './planning.ts'
 import { StatusWriter } from './status-writer.ts'
 import { type TargetContext, TargetRun } from './target.ts'
 
@@ -84,7 +84,7 @@ export class OperationController implements AsyncDisposable {
     if (isFinished(operation)) return this.#expire(operation)
     if (operation.status.queuedAt === undefined) return this.#accept(operation)
 
-    const { start, waitingFor } = takeTurn(
+    const { start, waitingFor } = scheduleTargets(
       operation,
       this.#unfinished.values(),
       machineNamed,
@@ -144,7 +144,7 @@ export class OperationController implements AsyncDisposable {
     const leftMs = Date.parse(operation.status?.completedAt ?? '') + ttlSeconds * 1000 - Date.now()
     if (leftMs > 0) return { requeueAfterMs: leftMs }
     await this.#options.store.commit([{ action: 'delete', resource: operation }]).catch((error: unknown) => {
-      if (errorCode(error) !== 'not-found') throw error
+      if (!hasCode(error, 'not-found')) throw error
     })
   }
 

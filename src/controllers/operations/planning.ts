@@ -15,7 +15,7 @@ export function chooseTargets(operation: MachineOperation, candidates: Machine[]
   return candidates.filter((machine) => selectsMachine(operation, machine)).map(pendingTarget)
 }
 
-export interface Turn {
+export interface Schedule {
   /** Machines whose work may begin now. */
   start: string[]
   /** An earlier operation that holds some of the others up. */
@@ -23,12 +23,12 @@ export interface Turn {
 }
 
 /** No machine or BMC ever has two actions at once, and earlier operations go first. */
-export function takeTurn(
+export function scheduleTargets(
   operation: MachineOperation,
   others: Iterable<MachineOperation>,
   machineNamed: (name: string) => Machine | undefined,
   limit: number,
-): Turn {
+): Schedule {
   const { targets = [], queuedAt = '' } = operation.status ?? {}
   const holders = new Map<string, string>()
   const needs = ({ machineRef }: OperationTarget): string[] => {
@@ -45,24 +45,24 @@ export function takeTurn(
     Number(machineNamed(machineRef)?.spec.kubernetes?.role !== 'control-plane')
   // Workers wait for control planes, and would otherwise take every place while they do.
   const pending = targets.filter(({ phase }) => phase === 'Pending').sort((one, other) => rank(one) - rank(other))
-  const turn: Turn = { start: [] }
-  if (pending.length === 0 || running.length >= limit) return turn
+  const schedule: Schedule = { start: [] }
+  if (pending.length === 0 || running.length >= limit) return schedule
   for (const other of others) {
     if (other.status?.queuedAt === undefined || other.status.queuedAt >= queuedAt || isFinished(other)) continue
     for (const target of other.status.targets ?? []) if (!isTargetFinished(target)) hold(target, other)
   }
   for (const target of running) hold(target, operation)
   for (const target of pending) {
-    if (running.length + turn.start.length >= limit) break
+    if (running.length + schedule.start.length >= limit) break
     const holder = needs(target)
       .map((need) => holders.get(need))
       .find(Boolean)
     if (holder === undefined) {
-      turn.start.push(target.machineRef)
+      schedule.start.push(target.machineRef)
       hold(target, operation)
-    } else if (holder !== operation.metadata.name) turn.waitingFor = holder
+    } else if (holder !== operation.metadata.name) schedule.waitingFor = holder
   }
-  return turn
+  return schedule
 }
 
 /** Brings the operation's own phase and message in line with its targets. One failure does not stop the others. */

@@ -1,10 +1,10 @@
 import type { Machine } from '../../api/machine-schema.ts'
-import type { OperationStage } from '../../api/operation.ts'
+import type { OperationKind, OperationStage } from '../../api/operation.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
-import type { Bmc } from '../../bmc/bmc.ts'
+import type { Bmc, BootOverride } from '../../bmc/bmc.ts'
 import { powerOff, powerOn } from '../../bmc/power.ts'
 import { parseDuration } from '../../common/duration.ts'
-import { errorCode, errorMessage, type OperatorError } from '../../common/errors.ts'
+import { hasCode, type OperatorError } from '../../common/errors.ts'
 
 export interface StageContext {
   operation: MachineOperation
@@ -40,6 +40,8 @@ export interface Procedure {
   giveUp?: (context: StageContext, cause: OperatorError) => Promise<void>
 }
 
+export const uidOf = ({ operation }: StageContext): string => operation.metadata.uid ?? ''
+
 export function gracePeriodOf({ spec }: MachineOperation): number {
   return parseDuration(spec.parameters?.gracePeriod ?? '0')
 }
@@ -50,24 +52,30 @@ export const off: Stage = {
     powerOff(await context.bmc(), { ...context, gracePeriodMs: gracePeriodOf(context.operation) }),
 }
 
+/** A BMC that has no boot overrides is worth a warning, which ends with `otherwise`. */
+export async function overrideBoot(
+  { bmc, warn }: StageContext,
+  set: (bmc: Bmc) => Promise<BootOverride>,
+  otherwise?: string,
+): Promise<void> {
+  try {
+    for (const note of (await set(await bmc())).notes) warn(note)
+  } catch (error) {
+    if (!hasCode(error, 'bmc-unsupported')) throw error
+    warn([error.message, otherwise].filter(Boolean).join('; '))
+  }
+}
+
 /** A forgotten override must not decide what the machine boots. */
-export const clearOverride: Stage = {
+const clearOverride: Stage = {
   name: 'PoweringOn',
-  async run({ bmc, warn }) {
-    try {
-      const { notes } = await (await bmc()).setBootDevice({ device: 'none', persistent: false })
-      for (const note of notes) warn(note)
-    } catch (error) {
-      if (errorCode(error) !== 'bmc-unsupported') throw error
-      warn(errorMessage(error))
-    }
-  },
+  run: (context) => overrideBoot(context, (bmc) => bmc.setBootDevice({ device: 'none', persistent: false })),
 }
 
 export const on: Stage = { name: 'WaitingOn', run: async (context) => powerOn(await context.bmc(), context) }
 
 /** `on` is reached only once Off was seen and that was stored, so no restart can bring a second power cycle. */
-export const POWER_PROCEDURES: Record<'HostPowerOff' | 'HostPowerOn' | 'HostReboot', Procedure> = {
+export const POWER_PROCEDURES: Record<Exclude<OperationKind, 'HostReplace'>, Procedure> = {
   HostPowerOff: { stages: [off] },
   HostPowerOn: { stages: [clearOverride, on] },
   HostReboot: { stages: [off, clearOverride, on] },

@@ -1,11 +1,13 @@
 // Takes one machine of one operation through its stages.
 import type { Machine } from '../../api/machine-schema.ts'
+import type { OperationKind } from '../../api/operation.ts'
 import type { MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
 import { siteOf } from '../../api/resource.ts'
-import { type Bmc, FINAL_BMC_ERRORS } from '../../bmc/bmc.ts'
+import type { Bmc } from '../../bmc/bmc.ts'
 import { openMachineBmc } from '../../bmc/open.ts'
 import { formatDuration } from '../../common/duration.ts'
-import { describeError, InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
+import type { ErrorCode } from '../../common/error-codes.ts'
+import { describeError, isFinal, OperatorError, TimeoutError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
 import { isStoreFailure, type Store } from '../../store/store.ts'
 import { gracePeriodOf, type Procedure, type Stage } from './stages.ts'
@@ -24,15 +26,15 @@ export interface TargetContext {
   store: Store
   site: string
   settings: OperationSettings
-  procedures: Record<MachineOperation['spec']['operationKind'], Procedure>
+  procedures: Record<OperationKind, Procedure>
   writer: StatusWriter
   report: Report
   /** Why a machine is not served, if it is not. */
   refusalOf?: (name: string) => string | undefined
 }
 
-/** Failures that end a target at once, and the word for each. */
-const FINAL_REASONS: Record<string, string> = {
+/** Failures after which the machine is not ours to tidy up, and the word for each. */
+const FINAL_REASONS: Partial<Record<ErrorCode, string>> = {
   'machine-gone': 'MachineNotFound',
   'machine-moved': 'TargetNoLongerOwned',
   'machine-refused': 'MachineNotAccepted',
@@ -160,8 +162,7 @@ export class TargetRun {
     const { maxAttempts, pollIntervalMs } = this.#context.settings
     const { attempts } = this.#target
     const message = describeError(error)
-    const isFinal = error instanceof InputError || FINAL_REASONS[error.code] || FINAL_BMC_ERRORS.has(error.code)
-    if (attempts < maxAttempts && !isFinal && !stage.isTriedOnce) {
+    if (attempts < maxAttempts && !isFinal(error) && !stage.isTriedOnce) {
       await this.#record({
         stage: stage.retryFrom ?? stage.name,
         attempts: attempts + 1,

@@ -1,8 +1,7 @@
-import { isFinished } from '../../api/operation.ts'
 import type { ControllerContext } from '../context.ts'
 import { OperationController, type OperationControllerOptions } from './controller.ts'
 
-/** `onEnded` is told each machine of an operation that has finished or was deleted. */
+/** `onEnded` is told each machine that has failed, or whose operation was deleted. */
 export async function startOperationController(
   context: ControllerContext,
   options: Pick<OperationControllerOptions, 'settings' | 'procedures'>,
@@ -19,7 +18,7 @@ export async function startOperationController(
   )
   await context.follow('MachineOperation', (event) => {
     operations.onEvent(event)
-    if (event.type === 'put' && !isFinished(event.resource)) return
-    for (const { machineRef } of event.resource.status?.targets ?? []) onEnded(machineRef)
+    for (const { machineRef, phase } of event.resource.status?.targets ?? [])
+      if (event.type === 'delete' || phase === 'Failed') onEnded(machineRef)
   })
 }

@@ -52,7 +52,7 @@ async function clusterCredentials({
   clusters,
   machine,
   install,
-  edit,
+  tell,
 }: InstallExchange): Promise<{ token: string; ca: string } | undefined> {
   const existing = clusters.all().filter((cluster) => !isCreatedHere(cluster))
   const name =
@@ -60,7 +60,8 @@ async function clusterCredentials({
     (install.foreignInstaller && existing.length === 1 ? existing[0]?.metadata.name : undefined)
   if (name === undefined) return undefined
   const cluster = await requireCluster(store, name)
-  if (install.join && !install.join.hasToken) await edit(({ join }) => join && (join.hasToken = true))
+  if (install.join && !install.join.hasToken)
+    await tell({ type: 'heard' }, ({ join }) => join && (join.hasToken = true))
   return {
     token: await joinTokenFor(await clusters.connect(name), machine, cluster),
     ca: cluster.status?.info?.ca ?? '',

@@ -1,5 +1,4 @@
 import type { X509Certificate } from 'node:crypto'
-import type { InstallStatus } from '../../api/install-status.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { describeError, OperatorError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
@@ -7,8 +6,9 @@ import { sendText } from '../../net/http/send.ts'
 import type { HttpExchange, HttpHandler } from '../../net/http/server.ts'
 import type { Fleet } from '../../netboot/fleet.ts'
 import { isStoreFailure, type Store } from '../../store/store.ts'
-import { editInstall } from '../state.ts'
+import { advance, type Note } from '../state.ts'
 import { findInstalling, type Installing, redeem, reportKeyOf } from '../tokens.ts'
+import type { MachineEvent } from '../transition.ts'
 import { readBody } from '../wire.ts'
 
 export interface InstallRoutesOptions {
@@ -29,8 +29,8 @@ export interface InstallRoutesOptions {
 export interface InstallExchange extends HttpExchange, Installing, InstallRoutesOptions {
   body: string
   log: (type: string, level: Level, message: string) => void
-  /** Also notes that the machine was heard from. Resolves to the stored record, unless another install replaced it. */
-  edit: (change: Parameters<typeof editInstall>[3]) => Promise<InstallStatus | undefined>
+  /** Tells the state machine. False if the install has meanwhile come to where the event does not apply. */
+  tell: (event: MachineEvent, note?: Note) => Promise<boolean>
 }
 
 export interface InstallRoute {
@@ -43,10 +43,10 @@ export interface InstallRoute {
 }
 
 /** Ends the install for a cause that asking again cannot cure. */
-export async function refuse({ response, edit, log }: InstallExchange, error: unknown): Promise<void> {
+export async function refuse({ response, tell, log }: InstallExchange, error: unknown): Promise<void> {
   if (!(error instanceof OperatorError) || isStoreFailure(error)) throw error
   const message = describeError(error)
-  await edit((install) => (install.fault = { code: error.code, message, final: true }))
+  await tell({ type: 'faulted', fault: { code: error.code, message, final: true } })
   log(error.code, 'error', message)
   sendText(response, 409, `${message}\n`)
 }
@@ -58,8 +58,8 @@ async function identify(
 ): Promise<Installing | undefined> {
   if (caller === 'token') return redeem(store, request.headers.authorization?.replace(/^Bearer /, '') ?? '')
   if (caller === 'report-key') return redeem(store, query.get('key') ?? '', reportKeyOf)
-  const host = fleet.findByAddress(clientAddress)
-  return host && findInstalling(store, host.machine.metadata.name)
+  const nic = fleet.findByAddress(clientAddress)
+  return nic && findInstalling(store, nic.machine.metadata.name)
 }
 
 export function installHandler(options: InstallRoutesOptions, route: InstallRoute): HttpHandler {
@@ -82,16 +82,8 @@ export function installHandler(options: InstallRoutesOptions, route: InstallRout
       return sendText(response, 405, undefined, { Allow: route.methods.join(', ') })
     const body = await readBody(request)
     if (body === undefined) return sendText(response, 413)
-    const edit: InstallExchange['edit'] = (change) =>
-      editInstall(
-        options.store,
-        installing.machine.metadata.name,
-        installing.install.operationUid,
-        (install, status) => {
-          install.updatedAt = new Date().toISOString()
-          change(install, status)
-        },
-      )
-    await route.handle({ ...options, ...exchange, ...installing, body, log, edit })
+    const tell: InstallExchange['tell'] = (event, note) =>
+      advance(options.store, installing.machine, installing.install.operationUid, event, note)
+    await route.handle({ ...options, ...exchange, ...installing, body, log, tell })
   }
 }

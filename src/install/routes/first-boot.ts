@@ -16,7 +16,7 @@ export async function takeFirstBootEvent({
   response,
   body,
   install: before,
-  edit,
+  tell,
   log,
 }: InstallExchange): Promise<void> {
   const event = parseObject(body)
@@ -30,12 +30,9 @@ export async function takeFirstBootEvent({
   const isTooSoon = before.foreignInstaller && !decides && Date.now() - Date.parse(before.updatedAt) < KEYLESS_PAUSE_MS
   if (name && before.writtenAt && isWorthStoring && !isTooSoon) {
     const message = `${name}: ${description || result || type}`
-    await edit((install) => {
-      if (install.stage !== 'Joining') Object.assign(install, { stage: 'Configuring', message })
-      if (failed)
-        install.fault ??= { code: 'first-boot-failed', message: `the first boot failed in ${message}`, final: true }
-      else if (type === 'finish' && LAST_EVENTS.includes(name)) install.configuredAt = install.updatedAt
-    })
+    const cause = `the first boot failed in ${message}`
+    if (failed) await tell({ type: 'faulted', fault: { code: 'first-boot-failed', message: cause, final: true } })
+    await tell({ type: 'booted', message, isFinished: !failed && type === 'finish' && LAST_EVENTS.includes(name) })
     log('first-boot', failed ? 'error' : 'info', message)
     const skewMs = typeof event?.timestamp === 'number' ? event.timestamp * 1000 - Date.now() : 0
     if (Math.abs(skewMs) > MAX_SKEW_MS && before.stage === 'Written') {

@@ -1,7 +1,8 @@
 // For netboot images with an installer of their own. They know no token, so these are open to the machine's address,
 // and shut when the installer is ours.
-import { isArmed, markWritten } from '../../api/install.ts'
-import { errorCode } from '../../common/errors.ts'
+import { armedInstall } from '../../api/install.ts'
+import { netbootOf } from '../../api/machine.ts'
+import { hasCode } from '../../common/errors.ts'
 import { sendText } from '../../net/http/send.ts'
 import { readConfigMapValue } from '../../store/secrets.ts'
 import type { Installing } from '../tokens.ts'
@@ -20,11 +21,10 @@ export const diskImage: InstallRoute = {
   ...foreign,
   methods: ['GET', 'HEAD'],
   // Such an installer asks nobody's leave, so one that is booted again must find nothing to write.
-  isOpen: (installing) => foreign.isOpen(installing) && isArmed(installing.install),
+  isOpen: (installing) => foreign.isOpen(installing) && armedInstall(installing.machine) !== undefined,
   async handle(exchange) {
-    const begun = { stage: 'Writing', disk: exchange.install.diskRule ?? "the installer's choice" }
-    const writing = (): Promise<unknown> =>
-      exchange.edit((install) => isArmed(install) && Object.assign(install, begun))
+    const disk = exchange.install.diskRule ?? "the installer's choice"
+    const writing = (): Promise<boolean> => exchange.tell({ type: 'disk-chosen', disk })
     if (exchange.install.stage !== 'Writing') await writing()
     // Such an installer reports no progress; its download is the only sign of life.
     const timer = setInterval(() => void writing().catch(() => undefined), HEARTBEAT_MS)
@@ -35,9 +35,9 @@ export const diskImage: InstallRoute = {
 export const pxeDisable: InstallRoute = {
   ...foreign,
   methods: ['GET', 'POST'],
-  async handle({ response, install: before, edit, log }) {
-    const stored = isArmed(before) ? await edit((install) => isArmed(install) && markWritten(install)) : before
-    if (!stored?.writtenAt) return sendText(response, 404)
+  async handle({ response, machine, install, tell, log }) {
+    const isWritten = armedInstall(machine) ? await tell({ type: 'written' }) : install.writtenAt
+    if (!isWritten) return sendText(response, 404)
     log('written', 'info', 'the disk is written')
     sendText(response, 200, 'ok\n')
   },
@@ -49,9 +49,9 @@ export const userData: InstallRoute = {
   // The policy may have been raised since the install began.
   isOpen: (installing) => foreign.isOpen(installing) && !policyFault(installing.machine, installing.install),
   async handle({ response, store, machine }) {
-    const reference = machine.spec.host.netboot.cloudInit?.userDataConfigMapRef
+    const reference = netbootOf(machine).cloudInit?.userDataConfigMapRef
     const absentIsEmpty = (error: unknown): string => {
-      if (errorCode(error) === 'configmap-not-found') return NO_USER_DATA
+      if (hasCode(error, 'configmap-not-found')) return NO_USER_DATA
       throw error
     }
     sendText(response, 200, reference ? await readConfigMapValue(store, reference).catch(absentIsEmpty) : NO_USER_DATA)

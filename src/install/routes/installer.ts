@@ -1,6 +1,6 @@
 // What our installer asks and tells; see docs/installer-protocol.md.
 import { posix } from 'node:path'
-import { armedInstall, isArmed, markWritten } from '../../api/install.ts'
+import { armedInstall } from '../../api/install.ts'
 import type { ReportedDisk, ReportedHardware } from '../../api/install-status.ts'
 import { macsOf } from '../../api/machine.ts'
 import { OperatorError } from '../../common/errors.ts'
@@ -11,6 +11,7 @@ import { hasSystem, systemFile } from '../../images/systems/system-file.ts'
 import { sendFile, sendText } from '../../net/http/send.ts'
 import { ensureServerAuthority } from '../../store/server-authority.ts'
 import { chooseDisk } from '../disk-rule.ts'
+import type { Note } from '../state.ts'
 import { type Installing, reportKeyOf } from '../tokens.ts'
 import { pinnedKey, policyOf } from '../tpm/policy.ts'
 import { formatFields, numberIn, parseFields, parseHardware } from '../wire.ts'
@@ -34,7 +35,7 @@ async function configFiles(exchange: InstallExchange): Promise<Record<string, st
 }
 
 /** The ticket went to an address, and an address can pass to another server. */
-function requireOwnCard({ machine }: Installing, { nics }: ReportedHardware): void {
+function requireOwnNic({ machine }: Installing, { nics }: ReportedHardware): void {
   const own = new Set(macsOf(machine))
   if (nics.length === 0 || nics.some(({ mac }) => own.has(mac))) return
   throw new OperatorError(
@@ -72,10 +73,9 @@ export function awaitsTicket(installing: Installing): boolean {
   return awaitsInstaller(installing) && installing.install.stage !== 'Writing'
 }
 
-export async function noteInstallerStarted({ install, edit, log }: InstallExchange): Promise<void> {
+export async function noteInstallerStarted({ install, tell, log }: InstallExchange): Promise<void> {
   // Asking again is no sign of progress, and costs no write.
-  if (install.stage === 'Netbooting')
-    await edit((current) => current.stage === 'Netbooting' && (current.stage = 'Inspecting'))
+  if (install.stage === 'Netbooting') await tell({ type: 'installer-started' })
   log('ticket', 'info', 'the installer has started')
 }
 
@@ -104,15 +104,16 @@ export const plan: InstallRoute = {
   caller: 'token',
   isOpen: awaitsInstaller,
   async handle(exchange) {
-    const { response, machine, install, body, edit, log } = exchange
+    const { response, machine, install, body, tell, log } = exchange
     const { system, provisioner } = install
     const hardware = parseHardware(body)
+    const noteHardware: Note = (_install, status) => (status.hardware = hardware)
     let disk: string
     try {
       if (!hardware) throw new OperatorError('bad-hardware-report', "the installer's list of disks cannot be read")
-      requireOwnCard(exchange, hardware)
+      requireOwnNic(exchange, hardware)
       // `install.disk` is a name in the stored list, so once it is set the two change only together.
-      if (!install.disk) await edit((_install, status) => (status.hardware = hardware))
+      if (!install.disk) await tell({ type: 'heard' }, noteHardware)
       const chosen = chooseDisk(hardware.disks, install.diskRule, system.minimumDiskBytes)
       requireSameDisk(exchange, chosen)
       disk = `/dev/${chosen.name}`
@@ -121,12 +122,7 @@ export const plan: InstallRoute = {
     } catch (error) {
       return refuse(exchange, error)
     }
-    const stored = await edit((current, status) => {
-      if (!isArmed(current)) return
-      Object.assign(current, { stage: 'Writing', disk })
-      status.hardware = hardware
-    })
-    if (!stored || !isArmed(stored)) return sendText(response, 404)
+    if (!(await tell({ type: 'disk-chosen', disk }, noteHardware))) return sendText(response, 404)
     log('plan', 'info', `writing ${install.image} to ${disk} of ${machine.metadata.name}`)
     const { method, version, minimumDiskBytes: bytes } = system
     sendText(response, 200, formatFields({ disk, method, provisioner, bytes, version }))
@@ -175,24 +171,21 @@ export const progress: InstallRoute = {
   caller: 'token',
   // The answer to `written` may be lost, and the installer then says it again.
   isOpen: (installing) => awaitsInstaller(installing) || installing.install.writtenAt !== undefined,
-  async handle({ response, body, edit, log }) {
+  async handle({ response, body, install, tell, log }) {
     const fields = parseFields(body.split('\n'))
     const [stage, message] = [fields.get('stage'), fields.get('message')]
     const [done, total] = [numberIn(fields, 'done'), numberIn(fields, 'total')]
     if (stage !== 'writing' && stage !== 'written' && stage !== 'failed') return sendText(response, 400)
-    const stored = await edit((install) => {
-      if (!isArmed(install)) return
-      install.message = message
-      if (done !== undefined && total !== undefined) install.progress = { done, total }
-      if (stage === 'written' && install.stage === 'Writing') markWritten(install)
-      if (stage === 'failed')
-        install.fault = {
-          code: 'installer-failed',
-          message: `the installer failed: ${message ?? 'no cause given'}`,
-          final: false,
-        }
-    })
-    if (stage === 'written' && !stored?.writtenAt) return sendText(response, 409)
+    if (stage === 'written') {
+      if (!install.writtenAt && !(await tell({ type: 'written' }))) return sendText(response, 409)
+    } else {
+      const progress = done !== undefined && total !== undefined ? { done, total } : undefined
+      await tell({ type: 'progressed', message, progress })
+    }
+    if (stage === 'failed') {
+      const cause = `the installer failed: ${message ?? 'no cause given'}`
+      await tell({ type: 'faulted', fault: { code: 'installer-failed', message: cause, final: false } })
+    }
     log(stage, stage === 'failed' ? 'error' : stage === 'written' ? 'info' : 'debug', message ?? stage)
     sendText(response, 200, 'ok\n')
   },

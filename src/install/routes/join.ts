@@ -2,9 +2,10 @@
 import { isIPv4 } from 'node:net'
 import { existsSync } from 'node:fs'
 import { posix } from 'node:path'
-import { addressesOf, isCreatedHere, nodeApiServer } from '../../api/cluster.ts'
-import { isOpen, JOIN_HEARTBEAT_MS, TURN_LIMIT_MS } from '../../api/install.ts'
+import { isCreatedHere, nodeApiServer } from '../../api/cluster.ts'
+import { JOIN_HEARTBEAT_MS, TURN_LIMIT_MS } from '../../api/install.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
+import { nodeAddressOf } from '../../api/machine.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { releaseLock } from '../../cluster/control-plane-lock.ts'
 import { bootstrapKubeconfig, kubernetesYaml } from '../../cluster/kubeconfig.ts'
@@ -12,12 +13,12 @@ import { joinTokenFor } from '../../cluster/machine-token.ts'
 import { ownAddresses } from '../../cluster/membership.ts'
 import { readPki } from '../../cluster/pki.ts'
 import { formatDuration } from '../../common/duration.ts'
-import { describeError, errorCode, InputError } from '../../common/errors.ts'
+import { describeError, InputError, isFrom } from '../../common/errors.ts'
 import { binaryPath } from '../../images/binaries/prepare.ts'
 import { sendFile, sendText } from '../../net/http/send.ts'
 import { modify } from '../../store/modify.ts'
 import type { Installing } from '../tokens.ts'
-import { takeTurn } from '../turn.ts'
+import { admitToJoin } from '../join-order.ts'
 import { formatFields, parseFields } from '../wire.ts'
 import { type InstallExchange, type InstallRoute, refuse } from './context.ts'
 
@@ -34,11 +35,11 @@ function addressOf({ machine, body, fleet, clientAddress }: InstallExchange): st
     fleet
       .everywhere()
       .some((other) => other.metadata.uid !== machine.metadata.uid && ownAddresses(other).includes(reported))
-  return addressesOf(machine)[0] ?? (isIPv4(reported) && !isTaken() ? reported : clientAddress)
+  return nodeAddressOf(machine) ?? (isIPv4(reported) && !isTaken() ? reported : clientAddress)
 }
 
 async function credentialsFor(exchange: InstallExchange, join: JoinStatus, action: Action): Promise<object> {
-  const { store, clusters, machine, apiServerUrl, edit } = exchange
+  const { store, clusters, machine, apiServerUrl, tell } = exchange
   const cluster = await requireCluster(store, join.cluster)
   const { endpoint, info } = cluster.status ?? {}
   const pki = isCreatedHere(cluster) || join.role === 'control-plane' ? await readPki(store, cluster) : undefined
@@ -48,28 +49,28 @@ async function credentialsFor(exchange: InstallExchange, join: JoinStatus, actio
   const fields = Object.fromEntries(Object.entries(files ?? {}).map(([path, text]) => [`pki/${path}`, btoa(text)]))
   if (action === 'init') return { endpoint, ...fields }
   // Noted first, so that no token is made that nobody knows to revoke.
-  if (!join.hasToken) await edit((install) => install.join && (install.join.hasToken = true))
+  if (!join.hasToken) await tell({ type: 'heard' }, (install) => install.join && (install.join.hasToken = true))
   const token = await joinTokenFor(await clusters.connect(join.cluster), machine, cluster)
   const server = nodeApiServer(cluster, apiServerUrl) ?? info?.server ?? `https://${endpoint}`
   return { ...fields, 'bootstrap.conf': btoa(kubernetesYaml(bootstrapKubeconfig({ server, ca }, token))) }
 }
 
 async function grant(exchange: InstallExchange, join: JoinStatus, action: Action, address: string): Promise<void> {
-  const { response, machine, edit, log } = exchange
+  const { response, machine, tell, log } = exchange
   const credentials = await credentialsFor(exchange, join, action)
   const message = join.method === 'kubelet' ? 'starting the kubelet' : `running kubeadm ${action}`
-  const stored = await edit((install, { node }) => {
+  const isOpen = await tell({ type: 'heard' }, (install, { node }) => {
     install.message = message
     install.join &&= { askedAt: install.updatedAt, grantedAt: install.updatedAt, ...install.join, action }
-    if (node && addressesOf(machine).length === 0) node.address = address
+    if (node && !nodeAddressOf(machine)) node.address = address
   })
   // Once an install has ended its lock is void, and another machine may have been told to initialize.
-  if (!isOpen(stored)) return sendText(response, 404)
+  if (!isOpen) return sendText(response, 404)
   log(`granted-${action}`, 'info', message)
   sendText(response, 200, formatFields({ action, ...credentials }))
 }
 
-async function putOff({ response, install, edit, log }: InstallExchange, cause: string): Promise<void> {
+async function putOff({ response, install, tell, log }: InstallExchange, cause: string): Promise<void> {
   const message = `waiting for ${cause}`
   const { askedAt } = install.join ?? {}
   if (Date.now() - Date.parse(askedAt ?? '') > TURN_LIMIT_MS) {
@@ -77,7 +78,7 @@ async function putOff({ response, install, edit, log }: InstallExchange, cause: 
   }
   if (message !== install.message) log('waiting', 'info', message)
   if (message !== install.message || Date.now() - Date.parse(install.updatedAt) > JOIN_HEARTBEAT_MS) {
-    await edit((current) => {
+    await tell({ type: 'heard' }, (current) => {
       current.message = message
       if (current.join) current.join.askedAt ??= current.updatedAt
     })
@@ -93,14 +94,14 @@ export const turn: InstallRoute = {
     const join = exchange.install.join as JoinStatus
     const answer = async (): Promise<void> => {
       const address = addressOf(exchange)
-      const decision = await takeTurn({ ...exchange, machines: exchange.fleet.everywhere(), join, address })
+      const decision = await admitToJoin({ ...exchange, machines: exchange.fleet.everywhere(), join, address })
       await ('action' in decision
         ? grant(exchange, join, decision.action, address)
         : putOff(exchange, decision.waitingFor))
     }
     await answer()
       .catch((error: unknown) => {
-        if (!errorCode(error)?.startsWith('kube-')) throw error
+        if (!isFrom(error, 'kube')) throw error
         return putOff(exchange, `the cluster: ${describeError(error)}`)
       })
       .catch((error: unknown) => refuse(exchange, error))
@@ -133,7 +134,7 @@ export const joinReport: InstallRoute = {
   caller: 'token',
   isOpen: isJoining,
   async handle(exchange) {
-    const { store, response, body, machine, install, edit, log } = exchange
+    const { store, response, body, machine, install, tell, log } = exchange
     const { cluster, action, joinedAt } = install.join as JoinStatus
     const fields = parseFields(body.split('\n'))
     const [stage = '', message] = [fields.get('stage'), fields.get('message')]
@@ -141,14 +142,18 @@ export const joinReport: InstallRoute = {
     if ((stage === 'joined' && !action) || (stage === 'finished' && !joinedAt)) return sendText(response, 409)
     const isFirstInit = stage === 'joined' && action === 'init' && !joinedAt
     if (isFirstInit && !(await markInitialized(exchange, cluster))) return sendText(response, 409)
-    await edit((current) => {
+    await tell({ type: 'heard' }, (current) => {
       const { join, updatedAt } = current
       current.message = message ?? (stage === 'finished' ? 'waiting for its Node to be Ready' : stage)
       if (join && stage === 'joined') join.joinedAt ??= updatedAt
       if (join && stage === 'finished') join.finishedAt ??= updatedAt
-      if (stage !== 'failed') return
-      current.fault ??= { code: 'join-failed', message: `the join failed: ${message ?? 'no cause given'}`, final: true }
     })
+    const fault = {
+      code: 'join-failed',
+      message: `the join failed: ${message ?? 'no cause given'}`,
+      final: true,
+    } as const
+    if (stage === 'failed') await tell({ type: 'faulted', fault })
     if (stage === 'joined') await releaseLock(store, cluster, machine)
     log(`join-${stage}`, stage === 'failed' ? 'error' : 'info', message ?? `the node has ${stage}`)
     sendText(response, 200, 'ok\n')

@@ -1,6 +1,7 @@
 // When a machine's secrets go to its TPM alone, and which TPM that is.
 import type { KeyObject } from 'node:crypto'
 import type { InstallStatus, TpmPolicy } from '../../api/install-status.ts'
+import { netbootOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { InputError } from '../../common/errors.ts'
 import { modify } from '../../store/modify.ts'
@@ -27,7 +28,7 @@ export function policyFault(
   if (policyOf(machine, tpmPolicy) !== 'required' || (system.method === 'image' && !foreignInstaller)) return undefined
   // Such an image's own agent pinned the key, and gets its token by attesting. Only user data would go out unsealed.
   const isByPin = (machine.spec.tpm?.policy ?? tpmPolicy) === 'auto' && !machine.spec.tpm?.key
-  if (foreignInstaller && isByPin && !machine.spec.host.netboot.cloudInit?.userDataConfigMapRef) return undefined
+  if (foreignInstaller && isByPin && !netbootOf(machine).cloudInit?.userDataConfigMapRef) return undefined
   const installer = foreignInstaller ? "its netboot image's own installer" : `the ${system.method} installer`
   const { name } = machine.metadata
   return new InputError('tpm-unsupported', `machine "${name}" must use its TPM, which ${installer} cannot`, {

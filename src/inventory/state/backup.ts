@@ -9,7 +9,7 @@ import { writeAtomically } from '../../common/atomic-write.ts'
 import { errorMessage, InputError, OperatorError } from '../../common/errors.ts'
 import { isObject, parseObject } from '../../common/json.ts'
 import { readBytes, sourceName } from '../../common/read-text.ts'
-import { failInstall } from '../../install/state.ts'
+import { applyEvent } from '../../install/state.ts'
 import { readHandover, handoverFault, writeHandover } from '../../store/handover.ts'
 import { STATE_KINDS, type Store } from '../../store/store.ts'
 import { changesFor, compare, copyInto, type Counts, countsOf, nameOf, requireNoServer, stateOf } from './copy.ts'
@@ -71,7 +71,7 @@ function stopWork(resource: Resource, at: string): boolean {
   if (resource.kind !== 'Machine') return false
   const { metadata, status = {} } = resource
   if (!isOpen(status.install) && !metadata.deletionTimestamp) return false
-  if (isOpen(status.install)) failInstall(status.install, CAUSE)
+  if (status.install) applyEvent(status, status.install.operationUid, { type: 'failed', cause: CAUSE })
   delete metadata.deletionTimestamp
   delete status.deletion
   status.conditions = status.conditions?.filter(({ type }) => type !== 'Deleting')

@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises'
 import { gunzipSync } from 'node:zlib'
-import { closeInstall } from '../../../src/install/state.ts'
+import { advance } from '../../../src/install/state.ts'
 import { openStore } from '../../../src/store/open.ts'
 import { BMC_LOGIN, startBmc } from '../../support/bmc.ts'
 import { metalmanIn } from '../../support/cli.ts'
@@ -206,6 +206,20 @@ test('repave needs --yes, waits for a hand where there is no BMC, and is disarme
   expect((await rack.store.list('Secret')).filter(({ type }) => type?.includes('install'))).toEqual([])
 })
 
+test.each(['pxe', 'http'])('a cancel clears the %s boot override, also across a kill', async (protocol) => {
+  await using rack = await rackWith()
+  await rack.create('--boot-protocol', protocol, '--provision')
+  await rack.stage('WaitingInstaller')
+  await rack.restart(async () => {
+    // As on a server that has not got through its self-test yet.
+    Object.assign(rack.bmc.state.boot, { BootSourceOverrideTarget: 'Pxe', BootSourceOverrideEnabled: 'Once' })
+    const [{ metadata }] = await rack.store.list('MachineOperation')
+    await rack.metalman('operation', 'delete', metadata.name, '--yes')
+  })
+  await until('the session to end', async () => !(await rack.status()).netboot)
+  expect(rack.bmc.state.boot.BootSourceOverrideEnabled).toBe('Disabled')
+})
+
 test('a netboot image with its own installer uses the older routes, only while it installs', async () => {
   await using rack = await rackWith({ metadata: 'dhcpBootImageName: shim.efi\n' })
   const waiting = rack.create('--boot-protocol', 'http', '--provision', '--wait')
@@ -275,7 +289,7 @@ test('an install closed just before a kill stays closed, and does not fail the w
   await rack.stage('WaitingInstaller')
   await rack.restart(async () => {
     const machine = await rack.store.get('Machine', 'n1')
-    await closeInstall(rack.store, machine, machine.status.install, 'no link')
+    await advance(rack.store, machine, machine.status.install.operationUid, { type: 'failed', cause: 'no link' })
   })
   expect(await rack.targets()).toMatchObject([{ attempts: 1, message: expect.stringContaining('no link') }])
   await rack.restart(async () => {

@@ -1,8 +1,9 @@
 // Whose turn it is: one control plane initializes, the others join one at a time, and then the workers.
-import { addressesOf, API_SERVER_PORT, controlPlanesOf, endpointOf, hasApi, parseEndpoint } from '../api/cluster.ts'
+import { API_SERVER_PORT, controlPlanesOf, endpointOf, hasApi, parseEndpoint } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
 import { isOpen } from '../api/install.ts'
 import type { JoinStatus } from '../api/install-status.ts'
+import { nodeAddressesOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { requireCluster } from '../cluster/access.ts'
 import { otherHolder, takeLock } from '../cluster/control-plane-lock.ts'
@@ -27,7 +28,7 @@ export interface TurnRequest {
 /** The control plane at whose address the API is expected, so that a kubeconfig made beforehand holds. */
 async function expectedFirst({ store, machines }: TurnRequest, cluster: Cluster): Promise<Machine | undefined> {
   const host = parseEndpoint(endpointOf({ ...cluster, status: undefined }, machines) ?? '')?.host ?? ''
-  const owner = controlPlanesOf(cluster, machines).find((machine) => addressesOf(machine).includes(host))
+  const owner = controlPlanesOf(cluster, machines).find((machine) => nodeAddressesOf(machine).includes(host))
   if (!owner || cluster.spec.controlPlane?.endpoint) return owner
   return (await installsUnderWay(store, [owner])).size > 0 ? owner : undefined
 }
@@ -68,7 +69,7 @@ async function workerTurn({ store, machines, machine }: TurnRequest, cluster: Cl
 }
 
 /** Safe to repeat: a turn that was given stays. */
-export async function takeTurn(request: TurnRequest): Promise<Turn> {
+export async function admitToJoin(request: TurnRequest): Promise<Turn> {
   const { store, machine, join } = request
   if (join.action) return { action: join.action }
   if (!machine.status?.install?.configuredAt) return { waitingFor: 'the first boot to finish' }

@@ -1,0 +1,116 @@
+// The state machine of an install; docs/architecture.md has its diagram. No I/O, and no clock.
+import { installedSystemOf, isOpen, type MachineStatus, sessionOf, takesInstaller } from '../api/install.ts'
+import type { BootProtocol, InstallFault, InstallStatus, NetbootSession } from '../api/install-status.ts'
+
+/** The attempt under way, the netboot session that serves it, and the system on the disk. */
+export type InstallState = Pick<MachineStatus, 'install' | 'netboot' | 'installed'>
+
+export type InstallPlan = Omit<InstallStatus, 'stage' | 'operationUid' | 'startedAt' | 'updatedAt'>
+
+/** What the machine says. Each is a sign of life. */
+export type MachineEvent =
+  | { type: 'heard' | 'installer-started' | 'written' }
+  | { type: 'disk-chosen'; disk: string }
+  | ({ type: 'progressed' } & Pick<InstallStatus, 'message' | 'progress'>)
+  | { type: 'booted'; message: string; isFinished: boolean }
+  | { type: 'faulted'; fault: InstallFault }
+
+export type InstallEvent =
+  | MachineEvent
+  | { type: 'prepared'; plan: InstallPlan }
+  /** Stored before the BMC is asked, so that no kill leaves a boot override that nobody knows to clear. */
+  | { type: 'armed'; delivery: BootProtocol | undefined }
+  | { type: 'retried' | 'disarmed' | 'configured' | 'joined' }
+  | { type: 'failed'; cause: string }
+
+type Changes = Partial<InstallStatus> | undefined
+
+const CLEARED = { progress: undefined, message: undefined }
+
+/** The operator's first question. */
+function fateOfDisk({ writtenAt, disk, stage }: InstallStatus): string {
+  return writtenAt ? 'is written' : disk || stage === 'Writing' ? 'may be partly written' : 'was not touched'
+}
+
+function onMachineEvent(install: InstallStatus, event: MachineEvent, at: string): Changes {
+  const { stage, fault, writtenAt, configuredAt } = install
+  const isInInstaller = takesInstaller(install)
+  switch (event.type) {
+    case 'heard':
+      return {}
+    case 'installer-started':
+      return isInInstaller && stage === 'Netbooting' ? { stage: 'Inspecting' } : undefined
+    case 'disk-chosen':
+      return isInInstaller ? { stage: 'Writing', disk: event.disk } : undefined
+    case 'progressed':
+      return isInInstaller ? { message: event.message, progress: event.progress ?? install.progress } : undefined
+    case 'written':
+      // A foreign installer may have its image from elsewhere, and so is not seen to begin.
+      if (!isInInstaller || (stage !== 'Writing' && !install.foreignInstaller)) return undefined
+      return { stage: 'Written', writtenAt: at, ...CLEARED }
+    case 'booted':
+      if (!writtenAt) return undefined
+      return {
+        ...(stage !== 'Joining' && { stage: 'Configuring', message: event.message }),
+        configuredAt: event.isFinished ? at : configuredAt,
+      }
+    case 'faulted':
+      return (event.fault.final ? !fault?.final : isInInstaller) ? { fault: event.fault } : undefined
+  }
+}
+
+function onEvent(install: InstallStatus, event: Exclude<InstallEvent, { type: 'prepared' }>, at: string): Changes {
+  const { stage, writtenAt, join } = install
+  switch (event.type) {
+    case 'armed':
+      return stage === 'Prepared' ? { stage: 'Netbooting' } : undefined
+    case 'retried':
+      return writtenAt ? undefined : { stage: 'Prepared', fault: undefined, ...CLEARED }
+    case 'disarmed':
+      return takesInstaller(install) ? undefined : {}
+    case 'configured':
+      if (!writtenAt) return undefined
+      return { stage: join ? 'Joining' : 'Done', message: join?.askedAt ? install.message : undefined }
+    case 'joined':
+      return stage === 'Joining' ? { stage: 'Done', message: undefined } : undefined
+    case 'failed':
+      return { stage: 'Failed', message: `${event.cause} (the disk ${fateOfDisk(install)})`, progress: undefined }
+    default: {
+      const changes = onMachineEvent(install, event, at)
+      return changes && { ...changes, updatedAt: at }
+    }
+  }
+}
+
+/** A session outlives its install only while the BMC may still hold a boot override. */
+function stateWith(state: InstallState, install: InstallStatus, delivery: BootProtocol | undefined): InstallState {
+  const { operation, operationUid } = install
+  const armed = takesInstaller(install)
+  const session: NetbootSession = { purpose: 'install', operation, operationUid, armed, delivery }
+  return {
+    install,
+    netboot: isOpen(install) || delivery ? session : undefined,
+    installed: installedSystemOf({ ...state, install }),
+  }
+}
+
+/** The only writer of an install's stage. Undefined if the event does not apply, as when it is another install's. */
+export function next(
+  state: InstallState,
+  operationUid: string,
+  event: InstallEvent,
+  at: string,
+): InstallState | undefined {
+  const [{ install }, session] = [state, sessionOf(state)]
+  const isOwn = install?.operationUid === operationUid
+  if (event.type === 'prepared') {
+    if (isOwn || session) return undefined
+    const begun = { ...event.plan, operationUid, stage: 'Prepared', startedAt: at, updatedAt: at } as const
+    return stateWith({ installed: installedSystemOf(state) }, begun, undefined)
+  }
+  if (!isOwn || !session || (!isOpen(install) && event.type !== 'disarmed')) return undefined
+  const changes = onEvent(install, event, at)
+  const delivery =
+    event.type === 'disarmed' ? undefined : (event.type === 'armed' && event.delivery) || session.delivery
+  return changes && stateWith(state, { ...install, ...changes }, delivery)
+}
