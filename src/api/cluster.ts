@@ -1,6 +1,7 @@
 // What can be told from a Cluster and its Machines, without zod so that light commands can use it.
 import { isIP, isIPv6 } from 'node:net'
 import type { Cluster } from './cluster-schema.ts'
+import { nodeAddressesOf } from './machine.ts'
 import type { Machine } from './machine-schema.ts'
 import { isName } from './names.ts'
 
@@ -79,10 +80,6 @@ export function nodeNameOf({ metadata, spec }: Pick<Machine, 'metadata' | 'spec'
 }
 
 /** Its fixed addresses, the first being its node's. A machine behind another DHCP server has none. */
-export function addressesOf({ spec }: Pick<Machine, 'spec'>): string[] {
-  return spec.host.netboot.dhcpLeases.flatMap(({ ipv4 }) => ipv4 ?? [])
-}
-
 export function initializersOf({ metadata }: Pick<Machine, 'metadata'>): string[] {
   const names = metadata.annotations?.[INITIALIZERS_ANNOTATION]?.split(',') ?? []
   return names.map((name) => name.trim()).filter(Boolean)
@@ -100,7 +97,8 @@ export function endpointOf(cluster: Cluster, machines: Machine[]): string | unde
   const { spec, status } = cluster
   const [fixed, wanted] = [status?.endpoint, spec.controlPlane?.endpoint]
   const text =
-    (status?.initializedAt ? fixed : (wanted ?? fixed)) ?? controlPlanesOf(cluster, machines).flatMap(addressesOf)[0]
+    (status?.initializedAt ? fixed : (wanted ?? fixed)) ??
+    controlPlanesOf(cluster, machines).flatMap(nodeAddressesOf)[0]
   const endpoint = text === undefined ? undefined : parseEndpoint(text)
   return endpoint && `${isIPv6(endpoint.host) ? `[${endpoint.host}]` : endpoint.host}:${endpoint.port}`
 }

@@ -1,6 +1,7 @@
 // A machine's record of the Node that it is, and the finalizers that go with that record.
-import { addressesOf, HOST_FINALIZER, INSTALL_LABEL, NODE_FINALIZER, OWNER_LABEL } from '../api/cluster.ts'
+import { HOST_FINALIZER, INSTALL_LABEL, NODE_FINALIZER, OWNER_LABEL } from '../api/cluster.ts'
 import { setPhase } from '../api/install.ts'
+import { nodeAddressesOf } from '../api/machine.ts'
 import type { Machine, NodeStatus } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
@@ -27,7 +28,7 @@ export async function findOwnNode(kube: Kube, machine: Machine): Promise<KubeNod
 
 export function ownAddresses(machine: Machine): string[] {
   const reported = machine.status?.node?.address
-  return [...addressesOf(machine), ...(reported ? [reported] : [])]
+  return [...nodeAddressesOf(machine), ...(reported ? [reported] : [])]
 }
 
 /** Sets or clears the record and the finalizers in one write, in which `edit` may change more of the status. */

@@ -7,10 +7,6 @@ import type { LoopMetrics, ReconcileResult } from './loop-metrics.ts'
 
 export { LoopMetrics } from './loop-metrics.ts'
 
-export class TerminalError extends OperatorError {
-  override readonly retry = 'futile' as const
-}
-
 /**
  * Given a key and never an event, so it must act on the present state. Returning nothing rests until the next
  * `enqueue`; `requeueAfterMs` runs it again then at the latest; a throw is reported and retried with back-off,

@@ -56,9 +56,3 @@ export function unreachable(server: string, cause: unknown): OperatorError {
     cause,
   })
 }
-
-/** Whether the same request may well succeed in a moment, as while an API server or a kubelet restarts. */
-export function isApiAway(error: unknown): boolean {
-  const passing = ['kube-unreachable', 'kube-unavailable', 'kube-too-many-requests', 'kube-exec-failed']
-  return passing.includes(errorCode(error) ?? '')
-}

@@ -11,7 +11,7 @@ import type { KubeNode } from '../../kube/objects.ts'
 import { renewCertificates } from '../../rollouts/certs/renew.ts'
 import { rolloutDefaults } from '../../rollouts/defaults.ts'
 import { readThroughOutage } from '../../rollouts/session.ts'
-import { upgradeCluster } from '../../rollouts/upgrade/in-place.ts'
+import { upgradeInPlace } from '../../rollouts/upgrade/in-place.ts'
 import { followVersions, machinesOf } from '../../rollouts/upgrade/managed.ts'
 import { compareVersions, parseTarget, releaseIn } from '../../rollouts/upgrade/versions.ts'
 import type { ControllerContext } from '../context.ts'
@@ -94,7 +94,7 @@ async function perform(
     return
   }
   const maxUnavailable = subject?.kind === 'MachinePool' ? subject.spec.maxUnavailable : undefined
-  await upgradeCluster(
+  await upgradeInPlace(
     kube,
     { version: value, isChosen, maxUnavailable },
     { ...options, cacheDir, source: cluster.spec.binaries?.source },

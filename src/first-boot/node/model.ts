@@ -1,7 +1,6 @@
 // All that a node is told, worked out once from its Machine and Cluster. No I/O.
 import { isIP } from 'node:net'
 import {
-  addressesOf,
   CONTROL_PLANE_LABEL,
   DEFAULT_DNS_DOMAIN,
   DEFAULT_NODE_PORT_RANGE,
@@ -18,7 +17,7 @@ import {
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
 import { parseOverlay } from '../../api/kubeadm-overlay.ts'
-import { bootNicsOf } from '../../api/machine.ts'
+import { bootNicsOf, nodeAddressOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { NodeSettings } from '../../api/node-settings-schema.ts'
 import { dnsAddressIn } from '../../api/subnets.ts'
@@ -96,7 +95,7 @@ export function nodeModelOf(
   const model = {
     ...join,
     clusterName: cluster.metadata.name,
-    address: addressesOf(machine)[0],
+    address: nodeAddressOf(machine),
     nameServers: [...new Set(bootNicsOf(machine).flatMap(({ dns = [] }) => dns))],
     mayInit: join.role === 'control-plane' && isCreatedHere(cluster),
     labels: { ...Object.fromEntries(labels), ...(install && { [INSTALL_LABEL]: install }) },

@@ -1,6 +1,5 @@
 // How a machine is to join its cluster, and whether it can.
 import {
-  addressesOf,
   DEFAULT_POD_SUBNET,
   DEFAULT_SERVICE_SUBNET,
   isCreatedHere,
@@ -13,6 +12,7 @@ import {
 } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
+import { nodeAddressesOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { subnetsHold } from '../../api/subnets.ts'
 import { InputError } from '../../common/errors.ts'
@@ -61,7 +61,7 @@ function* faultsOf(machine: Machine, cluster: Cluster, join: JoinStatus, options
   }
   const { podSubnet = DEFAULT_POD_SUBNET, serviceSubnet = DEFAULT_SERVICE_SUBNET } = cluster.spec.controlPlane ?? {}
   for (const [field, subnet] of Object.entries(isCreatedHere(cluster) ? { podSubnet, serviceSubnet } : {})) {
-    const clash = addressesOf(machine).find((address) => subnetsHold(subnet, address))
+    const clash = nodeAddressesOf(machine).find((address) => subnetsHold(subnet, address))
     if (clash) yield [`its address ${clash} lies in the cluster's ${field}`, `choose another controlPlane.${field}`]
   }
 }

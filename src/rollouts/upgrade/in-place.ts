@@ -130,5 +130,3 @@ export async function upgradeInPlace(
   const job = upgradeJob(kube, { ...request, version }, binaries, policy, options)
   return { ...plan, nodes: await underLock(kube, upgradeGoal(version), { ...options, policy }, () => job) }
 }
-
-export { upgradeInPlace as upgradeCluster }
