@@ -1,14 +1,14 @@
 import { randomBytes } from 'node:crypto'
 import { readFile, rm, stat } from 'node:fs/promises'
-import { revokePayloads } from '../../../../src/first-boot/payloads/inventory.ts'
-import { publishPayload } from '../../../../src/first-boot/payloads/publish.ts'
-import { openStore } from '../../../../src/store/open.ts'
-import { writeTree } from '../../../support/files.ts'
-import { fetchTls, readPointer } from '../../../support/https.ts'
-import { writeOciLayout } from '../../../support/oci.ts'
-import { butaneFile, machineConfig, publisher } from '../../../support/payloads.ts'
-import { startServePxe } from '../../../support/serve.ts'
-import { until } from '../../../support/wait.ts'
+import { revokePayloads } from '../../src/first-boot/payloads/inventory.ts'
+import { publishPayload } from '../../src/first-boot/payloads/publish.ts'
+import { openStore } from '../../src/store/open.ts'
+import { writeTree } from '../support/files.ts'
+import { fetchTls, readPointer } from '../support/https.ts'
+import { writeOciLayout } from '../support/oci.ts'
+import { butaneFile, machineConfig, publisher } from '../support/payloads.ts'
+import { startServePxe } from '../support/serve.ts'
+import { until } from '../support/wait.ts'
 
 const FILES = { 'a.bu': butaneFile('/etc/a', 'inline: first'), 'b.bu': butaneFile('/etc/b', 'inline: second') }
 const statusOf = async (request) => (await fetchTls(request)).status
