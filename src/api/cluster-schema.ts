@@ -77,7 +77,7 @@ const bootstrap = z.strictObject({
 
 /** Defaults for upgrades, renewals and static pods. */
 const rollouts = z.strictObject({
-  /** Of the installer pod. */
+  /** Of the task pod. */
   image: imageName.optional(),
   /** YAML, laid over that pod. */
   podPatch: z.string().max(MAX_KUBEADM_CONFIG, 'is larger than 256 KiB').optional(),

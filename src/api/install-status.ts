@@ -105,7 +105,7 @@ export const netbootSession = installStatus.pick({ operation: true, operationUid
   delivery: bootProtocol.optional(),
 })
 
-export const reportedDisk = z.object({
+const reportedDisk = z.object({
   /** The kernel's name, such as `sda`. */
   name: z.string(),
   bytes: z.number(),

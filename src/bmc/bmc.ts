@@ -12,7 +12,7 @@ export interface BootRequest {
   /** For `http`. Without it the firmware takes the URL from DHCP. */
   httpUri?: string
   /** For `http`: the NIC and its static address, so that the firmware needs no DHCP. */
-  lease?: BootNic
+  nic?: BootNic
 }
 
 /** As read back from the BMC. */
@@ -44,21 +44,6 @@ export interface Hardware {
   /** Parts that could not be read. */
   notes: string[]
 }
-
-/**
- * Codes that trying again cannot cure. Above all, a second wrong password brings a lock-out nearer.
- * Others in use: `bmc-unreachable`, `bmc-timeout`, `bmc-refused`, `bmc-task-failed`, `bmc-bad-reply`.
- */
-export const FINAL_BMC_ERRORS: ReadonlySet<string> = new Set([
-  'bmc-missing',
-  'bmc-unauthorized',
-  'bmc-forbidden',
-  'bmc-certificate',
-  'bmc-redirected',
-  'bmc-ambiguous-system',
-  'bmc-unsupported',
-  'bmc-tool-missing',
-])
 
 /**
  * Connects on first use. Every wait ends when the signal that it was opened with aborts, and rejects with that signal's

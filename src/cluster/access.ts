@@ -4,9 +4,9 @@ import { endpointOf } from '../api/cluster.ts'
 import type { Cluster, ClusterInfo } from '../api/cluster-schema.ts'
 import { certificatesIn, issueCertificate } from '../common/certificates.ts'
 import { InputError } from '../common/errors.ts'
-import { suggest } from '../common/suggest.ts'
 import { Kube, loadClientLibrary } from '../kube/client.ts'
 import { parseKubeconfig } from '../kube/kubeconfig.ts'
+import { nameHint } from '../store/name-hint.ts'
 import { readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
 import { ownCa } from './cluster-info.ts'
@@ -22,13 +22,8 @@ export async function requireCluster(store: Store, name: string): Promise<Cluste
     throw new InputError('invalid-cluster', `cluster "${name}" is invalid: ${cluster.metadata.invalid}`)
   }
   if (cluster) return cluster
-  const near = suggest(
-    name,
-    (await store.list('Cluster')).map(({ metadata }) => metadata.name),
-  )
-  throw new InputError('no-such-cluster', `there is no cluster "${name}"`, {
-    hint: near ? `did you mean "${near}"?` : 'see "metalman cluster list", "cluster create" and "cluster add"',
-  })
+  const hint = await nameHint(store, 'Cluster', name, 'see "metalman cluster list", "cluster create" and "cluster add"')
+  throw new InputError('no-such-cluster', `there is no cluster "${name}"`, { hint })
 }
 
 async function ownConfig(store: Store, cluster: Cluster): Promise<Api.KubeConfig> {

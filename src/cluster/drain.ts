@@ -6,7 +6,7 @@ import { apiPath, isNodeReady, type KubeNode, type KubePod, nodePath } from '../
 /** On a Node that metalman cordoned, so that it lifts no cordon but its own. */
 export const CORDON_ANNOTATION = 'metalman.dev/cordoned'
 /** On the pod by which metalman reaches a node, which a drain leaves alone. */
-export const INSTALLER_LABEL = 'metalman.dev/installer'
+export const TASK_POD_LABEL = 'metalman.dev/installer'
 const MAX_PODS_NAMED = 3
 
 export async function cordon(kube: Kube, { metadata, spec }: KubeNode, reason: 'leaving' | 'upgrade'): Promise<void> {
@@ -26,7 +26,7 @@ export async function uncordon(kube: Kube, { metadata }: KubeNode): Promise<bool
 function mustLeave({ metadata, status }: KubePod): boolean {
   const isDaemon = metadata?.ownerReferences?.some(({ kind, controller }) => controller && kind === 'DaemonSet')
   const isMirror = metadata?.annotations?.['kubernetes.io/config.mirror'] !== undefined
-  const isOurs = metadata?.labels?.[INSTALLER_LABEL] !== undefined
+  const isOurs = metadata?.labels?.[TASK_POD_LABEL] !== undefined
   return !isDaemon && !isMirror && !isOurs && status?.phase !== 'Succeeded' && status?.phase !== 'Failed'
 }
 

@@ -29,19 +29,24 @@ export function quorumFault(members: EtcdMember[], healthy: EtcdMember[], leavin
   return `etcd would lose its quorum, with ${sound.length} of the ${staying.length} members left healthy`
 }
 
-/** Fails with `would-break-cluster`. */
-export async function assertDispensable(kube: Kube, cluster: Cluster, leaving: Seat[]): Promise<void> {
+/** Why the cluster cannot do without them, if that is so. */
+export async function whyIndispensable(kube: Kube, cluster: Cluster, leaving: Seat[]): Promise<string | undefined> {
   const planes = await kube.list<KubeNode>(NODES, { labelSelector: CONTROL_PLANE_LABEL })
   if (planes.every(({ metadata }) => leaving.some(({ name }) => name === metadata?.name))) {
-    throw refusal(leaving, `it is the last control plane of cluster "${cluster.metadata.name}"`)
+    return `it is the last control plane of cluster "${cluster.metadata.name}"`
   }
   const { hostname } = new URL(cluster.status?.info?.server ?? kube.server)
   if (leaving.some(({ addresses }) => addresses.includes(hostname))) {
-    throw refusal(leaving, `every node reaches the API at its address, ${hostname}`)
+    return `every node reaches the API at its address, ${hostname}`
   }
   const etcd = await Etcd.find(kube, leaving)
   const members = await etcd?.members()
-  const fault = etcd && members && quorumFault(members, await etcd.healthy(members), leaving)
+  return etcd && members && quorumFault(members, await etcd.healthy(members), leaving)
+}
+
+/** Fails with `would-break-cluster`. */
+export async function assertDispensable(kube: Kube, cluster: Cluster, leaving: Seat[]): Promise<void> {
+  const fault = await whyIndispensable(kube, cluster, leaving)
   if (fault) throw refusal(leaving, fault)
 }
 

@@ -1,17 +1,14 @@
 import { Flags } from '@oclif/core'
 import { PROVISION_ANNOTATION } from '../api/cluster.ts'
 import { OperatorError } from '../common/errors.ts'
-import { applyManifests } from '../inventory/apply.ts'
 import { readManifests } from '../inventory/manifest/read.ts'
-import { machinesToProvision, provisionAll } from '../operations/provision-all.ts'
-import { operationWarnings } from '../operations/warnings.ts'
+import { applyAndProvision } from '../operations/apply.ts'
 import { BaseCommand } from '../ui/base-command.ts'
 import { machinesInWords } from '../ui/confirm.ts'
 import { dryRunFlag, stateFlags } from '../ui/flags/common.ts'
 import { installWaitFlags } from '../ui/install-command.ts'
 import { openStoreOf } from '../ui/store.ts'
 import { formatOutcomes } from '../ui/views/outcomes.ts'
-import { printable } from '../ui/views/table.ts'
 import { followOperations } from '../ui/waiting.ts'
 
 export default class Apply extends BaseCommand {
@@ -41,18 +38,13 @@ export default class Apply extends BaseCommand {
   async run(): Promise<void> {
     const { flags } = await this.parse(Apply)
     const { manifests, warnings } = await readManifests(flags.filename)
-    for (const warning of warnings) this.warning(printable(warning))
+    for (const warning of warnings) this.warning(warning)
     await using store = await openStoreOf(flags)
     const dryRun = flags['dry-run']
-    const machines = await machinesToProvision(store, manifests, flags.provision)
-    const written = await applyManifests(store, manifests, { dryRun })
-    const resources = written.map(({ resource }) => resource)
-    const { operations: installs, refusals } = await provisionAll(store, dryRun ? [] : machines)
-    const operations = [...resources.filter((one) => one.kind === 'MachineOperation'), ...installs]
     const waits = flags.wait && !dryRun
-    // A wait gives the warning about the server by itself.
-    const advice = await operationWarnings(store, [...resources, ...installs])
-    for (const warning of advice.filter((text) => !waits || !text.startsWith('no server'))) this.warning(warning)
+    const applied = await applyAndProvision(store, manifests, { provision: flags.provision, dryRun, waits })
+    const { written, machines, installs, operations, refusals } = applied
+    for (const warning of applied.warnings) this.warning(warning)
     // Names only, so that no Secret's values are printed.
     const summary = written.map(({ outcome, resource: { kind, metadata } }) => {
       return { kind, namespace: metadata.namespace, name: metadata.name, outcome }

@@ -1,6 +1,5 @@
 import { Flags } from '@oclif/core'
 import { parseSelector } from '../api/selector.ts'
-import { describeError } from '../common/errors.ts'
 import { BaseCommand } from '../ui/base-command.ts'
 import { stateFlags } from '../ui/flags/common.ts'
 import { selectorFlag } from '../ui/flags/machine-target.ts'
@@ -27,23 +26,9 @@ export default class Top extends BaseCommand {
     const { flags } = await this.parse(Top)
     const matches = flags.selector === undefined ? (): boolean => true : parseSelector(flags.selector)
     const model = new TopModel(flags.filter ?? '')
-    const onHealth = (error: unknown): void =>
-      void (model.problem = error ? `out of date: ${describeError(error)}` : undefined)
     await using store = await openStoreOf(flags)
     await using power = flags.power ? new PowerReadings(store) : undefined
-    await store.watch('Machine', {
-      onHealth,
-      onEvent({ type, resource }) {
-        if (type === 'put' && matches(resource.metadata.labels)) model.machines.set(resource.metadata.name, resource)
-        else model.machines.delete(resource.metadata.name)
-      },
-    })
-    await store.watch('MachineOperation', {
-      onEvent({ type, resource }) {
-        if (type === 'put') model.operations.set(resource.metadata.name, resource)
-        else model.operations.delete(resource.metadata.name)
-      },
-    })
+    await model.follow(store, matches)
     if (!flags.json && process.stdin.isTTY && isLiveTerminal(process.stdout)) {
       return await (await import('../ui/top/live.ts')).showLive(store, model, power, interruptSignal())
     }

@@ -8,7 +8,7 @@ import type { TimelineEntry } from '../api/timeline.ts'
 import { requireMachine } from '../inventory/select.ts'
 import { isRunning } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
-import { strangersName, timelineName } from '../store/timelines.ts'
+import { unknownTimelineName, timelineName } from '../store/timelines.ts'
 import { judge } from './judge.ts'
 import { isNeighbour, type Verdict } from './verdict.ts'
 
@@ -26,7 +26,9 @@ const BOOT_GAP_MS = 5 * 60_000
 const UNKNOWN_SLACK_MS = 60_000
 
 async function unknownMachinesOf(store: Store, sites: string[]): Promise<TimelineEntry[]> {
-  const timelines = await Promise.all([...new Set(sites)].map((site) => store.get('Timeline', strangersName(site))))
+  const timelines = await Promise.all(
+    [...new Set(sites)].map((site) => store.get('Timeline', unknownTimelineName(site))),
+  )
   return timelines.flatMap((one) => one?.spec.entries ?? []).sort((one, other) => one.at.localeCompare(other.at))
 }
 

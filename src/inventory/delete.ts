@@ -44,7 +44,8 @@ function deletionOf(machine: Machine, leaving: Leaving | undefined): Change[] {
   ]
 }
 
-async function remove(
+/** As `forgetMachines`, but with `leaving` nodes are only marked, for serve-pxe to take out. Resolves to those. */
+export async function deleteMachines(
   store: Store,
   machines: Machine[],
   leaving: Leaving | undefined,
@@ -77,15 +78,5 @@ async function remove(
 
 /** Forgets exactly the machines given, with the BMC passwords stored for them. Servers and Nodes are not touched. */
 export async function forgetMachines(store: Store, machines: Machine[], options: Options): Promise<void> {
-  await remove(store, machines, undefined, options)
-}
-
-/** As `forgetMachines`, but those that are nodes are only marked, for serve-pxe to take out. Resolves to those. */
-export function deleteMachines(
-  store: Store,
-  machines: Machine[],
-  leaving: Leaving,
-  options: Options,
-): Promise<Machine[]> {
-  return remove(store, machines, leaving, options)
+  await deleteMachines(store, machines, undefined, options)
 }

@@ -3,7 +3,7 @@ import { quoted } from '../api/names.ts'
 import { siteOf } from '../api/resource.ts'
 import { parseSelector } from '../api/selector.ts'
 import { InputError } from '../common/errors.ts'
-import { suggest } from '../common/suggest.ts'
+import { nameHint } from '../store/name-hint.ts'
 import type { Store } from '../store/store.ts'
 
 /** Which machines a command is about: names or a label selector. */
@@ -21,11 +21,8 @@ export async function listMachines(store: Store, filter: { selector?: string; si
 export async function requireMachine(store: Store, name: string): Promise<Machine> {
   const machine = await store.get('Machine', name)
   if (machine) return machine
-  const names = (await store.list('Machine')).map(({ metadata }) => metadata.name)
-  const near = suggest(name, names)
-  throw new InputError('no-such-machine', `there is no machine ${quoted(name)}`, {
-    hint: near ? `did you mean "${near}"?` : 'see "metalman machine list"',
-  })
+  const hint = await nameHint(store, 'Machine', name, 'see "metalman machine list"')
+  throw new InputError('no-such-machine', `there is no machine ${quoted(name)}`, { hint })
 }
 
 /** At least one machine: a name that is unknown, or a selector that matches nothing, is an InputError. */

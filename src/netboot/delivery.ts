@@ -26,7 +26,7 @@ export function bootDeliveries(httpBootUrl: BootDelivery['prepare']): BootDelive
     HTTP: {
       prepare: httpBootUrl,
       arm: (bmc, machine, httpUri) =>
-        bmc.setBootDevice({ device: 'http', persistent: false, httpUri, lease: bootNicsOf(machine)[0] }),
+        bmc.setBootDevice({ device: 'http', persistent: false, httpUri, nic: bootNicsOf(machine)[0] }),
       disarm,
     },
   }

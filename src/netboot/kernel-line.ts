@@ -24,7 +24,7 @@ export function installerBoot(
     kernel,
     initrd,
     arguments: own,
-  } = isLive ? liveBoot(system, { serveUrl, lease: nic }) : { kernel: 'vmlinuz', initrd: 'initrd', arguments: '' }
+  } = isLive ? liveBoot(system, { serveUrl, nic }) : { kernel: 'vmlinuz', initrd: 'initrd', arguments: '' }
   const settings = {
     url: serveUrl,
     mac: nic?.mac,

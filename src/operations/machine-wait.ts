@@ -69,10 +69,9 @@ async function waitAtBmcs(
   { signal, warn, onProgress }: MachineWaitOptions,
 ): Promise<Standing[]> {
   const standings = new Map<string, Standing>()
-  for (const {
-    metadata: { name },
-  } of machines)
+  for (const name of machines.map(({ metadata }) => metadata.name)) {
     standings.set(name, { name, outcome: 'waiting', state: 'not asked yet' })
+  }
   const onResult = ({ name, ...result }: BmcResult<void>): void => {
     if (!('error' in result)) standings.set(name, { name, outcome: 'met', state: `power is ${wanted}` })
     else if (errorCode(result.error) !== 'interrupted') {

@@ -9,8 +9,8 @@ import { listProblems, type Manifest } from '../inventory/manifest/read.ts'
 import type { Store } from '../store/store.ts'
 import { type Snapshot, type WatchOptions, watchUntil } from '../store/watch-until.ts'
 import { provisionOnce } from './install.ts'
-import { describeTarget, listUnder } from './progress.ts'
-import { watchServer } from './wait.ts'
+import { listUnder } from './progress.ts'
+import { unsuccessfulTargets, watchServer } from './wait.ts'
 
 export interface Requested {
   operations: MachineOperation[]
@@ -71,11 +71,11 @@ function isStranded(
   return planes.length > 0 && planes.every(isFinished) && !initializedAt && !info
 }
 
-function unfinishedLines({ metadata, status }: MachineOperation): string[] {
-  const targets = status?.targets?.filter(({ phase }) => phase !== 'Complete') ?? []
+function unfinishedLines(operation: MachineOperation): string[] {
+  const { metadata, status } = operation
   if (status?.phase === 'Complete') return []
-  if (targets.length === 0) return [`operation ${metadata.name}: ${status?.message ?? 'Pending'}`]
-  return targets.map((target) => `${target.machineRef}: ${describeTarget(target)}`)
+  const lines = unsuccessfulTargets(operation)
+  return lines.length > 0 ? lines : [`operation ${metadata.name}: ${status?.message ?? 'Pending'}`]
 }
 
 /** Resolves once all have succeeded. Fails with `operation-failed`, or with a TimeoutError. */

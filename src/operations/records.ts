@@ -2,18 +2,15 @@ import { quoted } from '../api/names.ts'
 import { isFinished, operationSite } from '../api/operation.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { InputError } from '../common/errors.ts'
-import { suggest } from '../common/suggest.ts'
 import { retryOnConflict } from '../store/modify.ts'
+import { nameHint } from '../store/name-hint.ts'
 import type { Change, Store } from '../store/store.ts'
 
 export async function requireOperation(store: Store, name: string): Promise<MachineOperation> {
   const operation = await store.get('MachineOperation', name)
   if (operation) return operation
-  const names = (await store.list('MachineOperation')).map(({ metadata }) => metadata.name)
-  const near = suggest(name, names)
-  throw new InputError('no-such-operation', `there is no operation ${quoted(name)}`, {
-    hint: near ? `did you mean "${near}"?` : 'see "metalman operation list"',
-  })
+  const hint = await nameHint(store, 'MachineOperation', name, 'see "metalman operation list"')
+  throw new InputError('no-such-operation', `there is no operation ${quoted(name)}`, { hint })
 }
 
 /** Oldest first. */

@@ -14,7 +14,7 @@ export interface OperationWaitOptions extends WatchOptions {
   onProgress?: (operation: MachineOperation, machines: ReadonlyMap<string, Machine>) => void
 }
 
-function unsuccessfulTargets({ status }: MachineOperation): string[] {
+export function unsuccessfulTargets({ status }: MachineOperation): string[] {
   const targets = (status?.targets ?? []).filter(({ phase }) => phase !== 'Complete')
   return targets.map((target) => `${target.machineRef}: ${describeTarget(target)}`)
 }

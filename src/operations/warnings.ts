@@ -14,6 +14,13 @@ export function noServerWarning(site: string): string {
   return `no server is running for ${describeSite(site)}; operations wait, and run when "${command}" starts`
 }
 
+/** One for each of the sites that has no server running. */
+export async function serverWarnings(store: Store, sites: string[]): Promise<string[]> {
+  const warnings: string[] = []
+  for (const site of new Set(sites)) if (!(await findServer(store, site)).running) warnings.push(noServerWarning(site))
+  return warnings
+}
+
 function scopeWarning(operation: MachineOperation, machines: Map<string, Machine>): string | undefined {
   const { machineRef, machineSelector } = operation.spec
   if (machineRef !== undefined) {
@@ -27,7 +34,11 @@ function scopeWarning(operation: MachineOperation, machines: Map<string, Machine
 }
 
 /** What stands in the way of the unfinished operations among `resources`, whose machines count as stored. */
-export async function operationWarnings(store: Store, resources: Resource[]): Promise<string[]> {
+export async function operationWarnings(
+  store: Store,
+  resources: Resource[],
+  { waits = false } = {},
+): Promise<string[]> {
   const operations = resources.filter((one) => one.kind === 'MachineOperation').filter((one) => !isFinished(one))
   if (operations.length === 0) return []
   const known = [...(await store.list('Machine')), ...resources.filter((one) => one.kind === 'Machine')]
@@ -36,7 +47,8 @@ export async function operationWarnings(store: Store, resources: Resource[]): Pr
     const warning = operation.status?.targets ? undefined : scopeWarning(operation, machines)
     return warning ? `operation "${operation.metadata.name}": ${warning}` : []
   })
-  const sites = new Set(operations.map((one) => operationSite(one, machines.get(one.spec.machineRef ?? ''))))
-  for (const site of sites) if (!(await findServer(store, site)).running) warnings.push(noServerWarning(site))
-  return warnings
+  // A wait gives the warning about the server by itself.
+  if (waits) return warnings
+  const sites = operations.map((one) => operationSite(one, machines.get(one.spec.machineRef ?? '')))
+  return [...warnings, ...(await serverWarnings(store, sites))]
 }

@@ -1,5 +1,5 @@
 // What upgrades, renewals and static pods share around the engine: settings, the lock, shells, and the way out.
-import { INSTALLER_LABEL, uncordon } from '../cluster/drain.ts'
+import { TASK_POD_LABEL, uncordon } from '../cluster/drain.ts'
 import { OperatorError } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeNode, type KubePod, NODES } from '../kube/objects.ts'
@@ -103,7 +103,7 @@ export async function abortRollout(kube: Kube, options: RolloutOptions = {}): Pr
       if (await uncordon(kube, node)) uncordoned.push(node.metadata?.name ?? '')
     }
     const pods = apiPath('v1', 'pods', { namespace: TASK_NAMESPACE })
-    for (const { metadata } of await kube.list<KubePod>(pods, { labelSelector: `${INSTALLER_LABEL}=${PURPOSE}` })) {
+    for (const { metadata } of await kube.list<KubePod>(pods, { labelSelector: `${TASK_POD_LABEL}=${PURPOSE}` })) {
       await kube.delete(`${pods}/${metadata?.name}`)
     }
   })

@@ -1,6 +1,6 @@
 // The pod by which metalman reaches a node. It runs the host's own binaries, so any image will do.
 import { createHash } from 'node:crypto'
-import { INSTALLER_LABEL } from '../cluster/drain.ts'
+import { TASK_POD_LABEL } from '../cluster/drain.ts'
 import { isObject } from '../common/json.ts'
 import type { KubeNode, KubePod } from '../kube/objects.ts'
 
@@ -47,7 +47,7 @@ export function taskPod(node: KubeNode, purpose: string, { image, patchPod }: Ta
   const pod: KubePod = {
     apiVersion: 'v1',
     kind: 'Pod',
-    metadata: { ...metadata, labels: { [INSTALLER_LABEL]: purpose } },
+    metadata: { ...metadata, labels: { [TASK_POD_LABEL]: purpose } },
     spec: {
       nodeName,
       hostPID: true,
@@ -63,7 +63,7 @@ export function taskPod(node: KubeNode, purpose: string, { image, patchPod }: Ta
   }
   const patched = patchPod?.(pod, node) ?? pod
   // It must be found again, and on that node.
-  const labels = { ...patched.metadata?.labels, [INSTALLER_LABEL]: purpose }
+  const labels = { ...patched.metadata?.labels, [TASK_POD_LABEL]: purpose }
   return {
     ...patched,
     metadata: { ...patched.metadata, ...metadata, labels },

@@ -7,7 +7,7 @@ import type { Report, ServerEvent } from '../common/report.ts'
 import { sleep, untilStopped } from '../common/wait.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Change, Store } from '../store/store.ts'
-import { strangersName, timelineName } from '../store/timelines.ts'
+import { unknownTimelineName, timelineName } from '../store/timelines.ts'
 
 export const MAX_ENTRIES = 100
 const MAX_UNKNOWN_MACHINES = 256
@@ -62,7 +62,7 @@ export class Recorder implements AsyncDisposable {
 
   constructor(store: Store, site: string, log: Report) {
     this.#store = store
-    this.#unknownTimeline = strangersName(site)
+    this.#unknownTimeline = unknownTimelineName(site)
     this.#log = log
   }
 

@@ -13,7 +13,7 @@ export function timelineName({ metadata }: Machine): string {
   return name
 }
 
-export function strangersName(site: string): string {
+export function unknownTimelineName(site: string): string {
   return `strangers-${serverRecordName(site)}`
 }
 

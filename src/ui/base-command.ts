@@ -17,9 +17,7 @@ export abstract class BaseCommand extends Command {
     process.stderr.write(`${message}\n`)
   }
 
-  protected warning(message: string): void {
-    this.note(`warning: ${printable(message)}`)
-  }
+  protected readonly warning = (message: string): void => this.note(`warning: ${printable(message)}`)
 
   /** Leaves errors to `main`, which words them all in one way. */
   protected override catch(error: Error): Promise<never> {

@@ -19,10 +19,10 @@ const MAX_PATCH_BYTES = 256 * 1024
 
 export const installerFlags = {
   'installer-image': Flags.string({
-    description: 'Image of the installer pod (default: one that the node has)',
+    description: 'Image of the task pod (default: one that the node has)',
     helpValue: 'REF',
   }),
-  'installer-patch': Flags.string({ description: 'YAML to lay over the installer pod', helpValue: 'FILE' }),
+  'installer-patch': Flags.string({ description: 'YAML to lay over the task pod', helpValue: 'FILE' }),
   ...clusterFlags,
 }
 
@@ -129,7 +129,7 @@ export abstract class RolloutCommand extends BaseCommand {
   ): Promise<T> {
     const defaults = rolloutDefaults(cluster)
     const installer = await installerOf(flags, cluster)
-    using waiting = startWaiting(flags.timeout, (message) => this.warning(message))
+    using waiting = startWaiting(flags.timeout, this.warning)
     // Not before the first progress, so that a question can still be asked.
     let view: Promise<StageView> | undefined
     try {

@@ -1,5 +1,5 @@
 #!/bin/bash
-# What metalman runs on a node through the installer pod; see docs/rollouts.md. Input comes with its length, since the
+# What metalman runs on a node through the task pod; see docs/rollouts.md. Input comes with its length, since the
 # end of a stream does not get through every API server.
 set -euo pipefail
 umask 077

@@ -94,7 +94,10 @@ test('Ignition places the whole installer and enables a unit that systemd accept
 test('systemd reads the live kernel line as a static address on the card that booted', async () => {
   await using root = await tempDir()
   const lease = { mac: '52:54:00:12:34:56', ipv4: '192.0.2.10', subnetMask: '255.255.254.0', dns: ['192.0.2.53'] }
-  const boot = liveBoot({ id: '', method: 'flatcar', minimumDiskBytes: 0 }, { serveUrl: 'http://192.0.2.1', lease })
+  const boot = liveBoot(
+    { id: '', method: 'flatcar', minimumDiskBytes: 0 },
+    { serveUrl: 'http://192.0.2.1', nic: lease },
+  )
   await mustRun('/lib/systemd/systemd-network-generator', [`--root=${root.path}`, '--', ...boot.arguments.split(' ')])
   const units = await mustRun('sh', ['-c', 'cat run/systemd/network/*metalman0.*'], { cwd: root.path })
   expect(units).toMatch(/MACAddress=52:54:00:12:34:56\s+\[Link]\s+Name=metalman0\n/)

@@ -15,7 +15,7 @@ const OLD_URI_STAYS = 'the BMC keeps an earlier HTTP boot URL, which the firmwar
 export async function prepareHttpBoot(
   system: RedfishSystem,
   resources: BootResources,
-  { httpUri, lease: nic }: BootRequest,
+  { httpUri, nic }: BootRequest,
 ): Promise<string[]> {
   const standard = await writeUri(system, resources, httpUri)
   const ethernet = nic && (await findInterface(system, resources.current.body, nic.mac))

@@ -1,9 +1,9 @@
-import { Args, Flags } from '@oclif/core'
+import { Flags } from '@oclif/core'
 import { addCluster } from '../../inventory/add-cluster.ts'
 import { connectByKubeconfig } from '../../kube/kubeconfig.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { FLAG_OF_FIELD, nodeFlags, nodeSpecOf } from '../../ui/flags/cluster-spec.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatOutcomes } from '../../ui/views/outcomes.ts'
 
@@ -12,9 +12,7 @@ export default class ClusterAdd extends BaseCommand {
   static override description =
     "One context's credential is checked and copied into the store. Run it again to renew that credential."
   static override examples = ['<%= config.bin %> cluster add prod --kubeconfig ~/.kube/config --context prod']
-  static override args = {
-    name: Args.string({ description: 'Name of the cluster', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the cluster') }
   static override flags = {
     kubeconfig: Flags.string({ description: "An administrator's kubeconfig", helpValue: 'FILE', required: true }),
     context: Flags.string({ description: 'Its context to use (default: the current one)', helpValue: 'NAME' }),

@@ -1,4 +1,4 @@
-import { Args, Flags } from '@oclif/core'
+import { Flags } from '@oclif/core'
 import { isWebUrl } from '../../api/cluster.ts'
 import type { Secret } from '../../api/secret-schema.ts'
 import { MAX_CNI_BYTES } from '../../cluster/cni.ts'
@@ -7,7 +7,7 @@ import { clusterSecret, createCluster, newCluster } from '../../inventory/cluste
 import { parseObjects } from '../../kube/parse.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { FLAG_OF_FIELD, ifAny, nodeFlags, nodeSpecOf } from '../../ui/flags/cluster-spec.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { repeatable } from '../../ui/flags/machine.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatOutcomes } from '../../ui/views/outcomes.ts'
@@ -27,9 +27,7 @@ export default class ClusterCreate extends BaseCommand {
     '<%= config.bin %> cluster create prod --endpoint api.example.com:6443',
     '<%= config.bin %> cluster create edge --binaries ./bin --image-repository 10.0.0.1:5000/k8s --cni cni.yaml',
   ]
-  static override args = {
-    name: Args.string({ description: 'Name of the cluster', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the cluster') }
   static override flags = {
     endpoint: Flags.string({
       description: "Where the API is reached (default: the first control plane's address)",

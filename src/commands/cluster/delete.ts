@@ -1,9 +1,8 @@
-import { Args } from '@oclif/core'
 import { isCreatedHere } from '../../api/cluster.ts'
 import { deleteCluster } from '../../inventory/clusters.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatOutcomes } from '../../ui/views/outcomes.ts'
 
@@ -11,9 +10,7 @@ export default class ClusterDelete extends BaseCommand {
   static override summary = 'Forget a cluster, with its CAs or its kubeconfig'
   static override description = 'Its machines must be deleted first. The cluster itself is not contacted.'
   static override examples = ['<%= config.bin %> cluster delete staging --yes']
-  static override args = {
-    name: Args.string({ description: 'Name of the cluster', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the cluster') }
   static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
 
   async run(): Promise<void> {

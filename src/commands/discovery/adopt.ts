@@ -1,6 +1,5 @@
-import { Args } from '@oclif/core'
 import { adoptMachine } from '../../inventory/adopt.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { machineFlags, settingsOf } from '../../ui/flags/machine.ts'
 import { InstallCommand, provisionFlags } from '../../ui/install-command.ts'
 import { openStoreOf } from '../../ui/store.ts'
@@ -12,14 +11,14 @@ export default class DiscoveryAdopt extends InstallCommand {
     '<%= config.bin %> discovery adopt 52:54:00:12:34:56 n1 --ip 10.0.0.11/24 --image debian:13 --provision --wait',
   ]
   static override args = {
-    id: Args.string({ description: 'One of its MACs, or its serial number', required: true, ignoreStdin: true }),
-    name: Args.string({ description: 'The name to give it', required: true, ignoreStdin: true }),
+    id: requiredArg('One of its MACs, or its serial number'),
+    name: requiredArg('The name to give it'),
   }
   static override flags = { ...machineFlags, ...provisionFlags, ...dryRunFlag, ...stateFlags }
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(DiscoveryAdopt)
-    const settings = await settingsOf(flags, (message) => this.warning(message))
+    const settings = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
     await this.checkProvisioning(store, flags)
     const written = await adoptMachine(store, args, settings, { baseDir: process.cwd(), dryRun: flags['dry-run'] })

@@ -6,10 +6,9 @@ import { outputFile } from '../../ignition/output.ts'
 import { readSources } from '../../ignition/sources.ts'
 import { serializeConfig } from '../../ignition/spec/serialize.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { cacheDirOf, cacheFlags, dryRunFlag, durationFlag, stateFlags } from '../../ui/flags/common.ts'
+import { cacheDirOf, cacheFlags, dryRunFlag, durationFlag, requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { baseUrlFlag } from '../../ui/flags/network.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { printable } from '../../ui/views/table.ts'
 
 function describe({ outcome, summary, url, tokenReplaced }: Published, dryRun: boolean): string {
   const { name, release, expiresAt, oldTokenExpiresAt } = summary
@@ -33,7 +32,7 @@ export default class IgnitionPublish extends BaseCommand {
   ]
   static override strict = false
   static override args = {
-    name: Args.string({ description: 'Name of the payload', required: true, ignoreStdin: true }),
+    name: requiredArg('Name of the payload'),
     file: Args.string({ description: 'Configs or folders of them, or - for standard input', ignoreStdin: true }),
   }
   static override flags = {
@@ -68,7 +67,7 @@ export default class IgnitionPublish extends BaseCommand {
     const { argv, flags } = await this.parse(IgnitionPublish)
     const [name = '', ...files] = argv.map(String)
     const dryRun = flags['dry-run']
-    const onSkip = (path: string, reason: string): void => this.warning(printable(`skipped ${path}: ${reason}`))
+    const onSkip = (path: string, reason: string): void => this.warning(`skipped ${path}: ${reason}`)
     const sources = files.length > 0 ? await readSources(files, { filesDir: flags['files-dir'], onSkip }) : undefined
     // Before anything is stored, so that a mistyped path does not cost a rotation.
     const output = await outputFile(flags.output, files)
@@ -89,7 +88,7 @@ export default class IgnitionPublish extends BaseCommand {
       cacheDir: cacheDirOf(flags),
       dryRun,
     })
-    for (const warning of published.warnings) this.warning(printable(warning))
+    for (const warning of published.warnings) this.warning(warning)
     this.note(describe(published, dryRun))
     const pointer = dryRun ? '' : `${serializeConfig(published.pointer).trimEnd()}\n`
     if (pointer && output !== undefined) await writeAtomically(output, pointer)

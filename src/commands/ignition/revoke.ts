@@ -1,8 +1,7 @@
-import { Args } from '@oclif/core'
 import { revokePayloads } from '../../first-boot/payloads/inventory.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 export default class IgnitionRevoke extends BaseCommand {
@@ -11,7 +10,7 @@ export default class IgnitionRevoke extends BaseCommand {
     'To keep a payload and end only its token, use "ignition publish NAME --rotate --overlap 0".'
   static override examples = ['<%= config.bin %> ignition revoke workers --yes']
   static override strict = false
-  static override args = { name: Args.string({ description: 'Names of payloads', required: true, ignoreStdin: true }) }
+  static override args = { name: requiredArg('Names of payloads') }
   static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
 
   async run(): Promise<void> {

@@ -114,7 +114,7 @@ export default class ImagePull extends BaseCommand {
       )
     }
     for (const { reference, warnings } of results) {
-      for (const warning of warnings) this.warning(printable(`${reference}: ${warning}`))
+      for (const warning of warnings) this.warning(`${reference}: ${warning}`)
     }
     if (results.length > 0) this.result(flags, results, () => results.map(describe).join('\n'))
     for (const failure of failures.slice(0, -1)) this.note(printable(`error: ${describeError(failure)}`))

@@ -1,10 +1,10 @@
 import { text } from 'node:stream/consumers'
-import { Args, Flags } from '@oclif/core'
+import { Flags } from '@oclif/core'
 import { connectConsole, readConsoleLog } from '../../lab/console.ts'
 import { runningProcess } from '../../lab/processes.ts'
 import { labFiles, type MachineFiles, machineFiles, requireLab, requireMachine } from '../../lab/record.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateDirOf, stateFlags } from '../../ui/flags/common.ts'
+import { requiredArg, stateDirOf, stateFlags } from '../../ui/flags/common.ts'
 import { interruptSignal } from '../../ui/signals.ts'
 import { joinTerminal } from '../../ui/terminal-session.ts'
 
@@ -19,9 +19,7 @@ export default class LabConsole extends BaseCommand {
     'sudo <%= config.bin %> lab console lab-1 | tail',
     'sudo <%= config.bin %> lab console lab-1 --follow',
   ]
-  static override args = {
-    name: Args.string({ description: 'Name of the machine', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the machine') }
   static override flags = {
     follow: Flags.boolean({ char: 'f', description: 'Print the log, then what is added to it', exclusive: ['json'] }),
     ...stateFlags,

@@ -1,4 +1,3 @@
-import { Args } from '@oclif/core'
 import { bootNicsOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { InputError } from '../../common/errors.ts'
@@ -6,7 +5,7 @@ import { createMachine, type EditOptions } from '../../inventory/edit.ts'
 import type { Written } from '../../inventory/put.ts'
 import type { MachineSettings } from '../../inventory/settings.ts'
 import type { Store } from '../../store/store.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { machineFlags, settingsOf } from '../../ui/flags/machine.ts'
 import { InstallCommand, provisionFlags } from '../../ui/install-command.ts'
 import { interruptSignal } from '../../ui/signals.ts'
@@ -24,9 +23,7 @@ export default class MachineCreate extends InstallCommand {
     '<%= config.bin %> machine create n3 --mac auto --bmc 10.0.1.13 --bmc-username root --bmc-password-stdin <password',
     '<%= config.bin %> machine create n4 --mac 52:54:00:12:34:59 --image debian:13 --ssh-key k.pub --provision --wait',
   ]
-  static override args = {
-    name: Args.string({ description: 'Name of the machine', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the machine') }
   static override flags = {
     ...machineFlags,
     ...provisionFlags,
@@ -41,7 +38,7 @@ export default class MachineCreate extends InstallCommand {
     const auto = flags.mac.some((mac) => mac.toLowerCase() === 'auto')
     if (auto && flags.mac.length > 1)
       throw new InputError('invalid-machine', '--mac auto takes no other --mac beside it')
-    const settings = await settingsOf(flags, (message) => this.warning(message))
+    const settings = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
     await this.checkProvisioning(store, flags)
     const options = { baseDir: process.cwd(), dryRun: flags['dry-run'] }
@@ -58,7 +55,7 @@ export default class MachineCreate extends InstallCommand {
     options: EditOptions,
   ): Promise<Written<Machine>> {
     const { createMachineFromBmc } = await import('../../inventory/mac-auto.ts')
-    const contact = { signal: interruptSignal(), warn: (message: string) => this.warning(message) }
+    const contact = { signal: interruptSignal(), warn: this.warning }
     const { nics, ...written } = await createMachineFromBmc(store, name, settings, { ...options, ...contact })
     if (!nics) return written
     this.note(formatChosenCards(nics, bootNicsOf(written.resource)))

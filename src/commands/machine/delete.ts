@@ -1,12 +1,12 @@
 import { Flags } from '@oclif/core'
 import type { Machine } from '../../api/machine-schema.ts'
 import { siteOf } from '../../api/resource.ts'
-import { deleteMachines, forgetMachines, mustLeaveFirst } from '../../inventory/delete.ts'
+import { deleteMachines, mustLeaveFirst } from '../../inventory/delete.ts'
 import { selectMachines } from '../../inventory/select.ts'
+import { checkLeaving } from '../../operations/leaving.ts'
 import type { Standing } from '../../operations/machine-goal.ts'
 import { assertAllMet, waitInStore } from '../../operations/machine-wait.ts'
-import { noServerWarning } from '../../operations/warnings.ts'
-import { findServer } from '../../store/servers.ts'
+import { serverWarnings } from '../../operations/warnings.ts'
 import type { Store } from '../../store/store.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
@@ -49,12 +49,12 @@ export default class MachineDelete extends BaseCommand {
     await using store = await openStoreOf(flags)
     const machines = await selectMachines(store, target)
     const nodes = flags.forget ? [] : machines.filter(mustLeaveFirst)
-    const leaving = await leavingOf(store, nodes, 'together', flags)
+    const leaving = leavingOf(flags)
+    await checkLeaving(store, nodes, 'together', leaving)
     const consequence = nodes.length > 0 ? `, draining and powering off ${machinesInWords(nodes)}` : ''
     if (!options.dryRun) await confirm(flags, `delete ${machinesInWords(machines)}${consequence}`)
 
-    if (flags.forget) await forgetMachines(store, machines, options)
-    const going = flags.forget ? [] : await deleteMachines(store, machines, leaving, options)
+    const going = await deleteMachines(store, machines, flags.forget ? undefined : leaving, options)
     if (going.length > 0 && !options.dryRun)
       await (flags.wait ? this.#follow(store, going, flags) : this.#hand(store, going))
     const pending = new Set(flags.wait ? [] : going.map(({ metadata }) => metadata.name))
@@ -66,14 +66,12 @@ export default class MachineDelete extends BaseCommand {
   }
 
   async #hand(store: Store, going: Machine[]): Promise<void> {
-    for (const site of new Set(going.map(siteOf))) {
-      if (!(await findServer(store, site)).running) this.warning(noServerWarning(site))
-    }
+    for (const warning of await serverWarnings(store, going.map(siteOf))) this.warning(warning)
     this.note(`follow it with "metalman machine wait ${going[0]?.metadata.name} --for delete"`)
   }
 
   async #follow(store: Store, going: Machine[], flags: { timeout: number }): Promise<void> {
-    using waiting = startWaiting(flags.timeout, (message) => this.warning(message))
+    using waiting = startWaiting(flags.timeout, this.warning)
     const shown = new Map<string, string>()
     const onProgress = (standings: Standing[]): void => {
       for (const { name, state } of standings) {

@@ -1,7 +1,6 @@
-import { Args } from '@oclif/core'
 import { explain } from '../../diagnosis/explain.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags/common.ts'
+import { requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatDiagnosis } from '../../ui/views/diagnosis.ts'
 
@@ -13,9 +12,7 @@ export default class MachineExplain extends BaseCommand {
     '<%= config.bin %> machine explain n1',
     '<%= config.bin %> machine explain 52:54:00:12:34:56 --json',
   ]
-  static override args = {
-    name: Args.string({ description: 'Name of the machine, or any MAC', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the machine, or any MAC') }
   static override flags = stateFlags
 
   async run(): Promise<void> {

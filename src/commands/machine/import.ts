@@ -1,13 +1,12 @@
-import { dirname, resolve } from 'node:path'
-import { Args, Flags } from '@oclif/core'
+import { Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
 import { parseChoices } from '../../inventory/import/columns.ts'
 import { differences } from '../../inventory/import/difference.ts'
-import { type Imported, importMachines } from '../../inventory/import/import.ts'
-import { importManifests } from '../../inventory/import/manifests.ts'
+import type { Imported } from '../../inventory/import/import.ts'
+import { importInventory } from '../../inventory/import/inventory.ts'
 import { readInventory } from '../../inventory/import/read.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { machineFlags, repeatable, settingsOf } from '../../ui/flags/machine.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatOutcomes } from '../../ui/views/outcomes.ts'
@@ -26,9 +25,7 @@ export default class MachineImport extends BaseCommand {
     '<%= config.bin %> machine import rack.csv --netmask 24 --image debian:13 --column "Asset=name"',
     '<%= config.bin %> machine import /etc/dnsmasq.conf',
   ]
-  static override args = {
-    file: Args.string({ description: 'The inventory, or - for standard input', required: true, ignoreStdin: true }),
-  }
+  static override args = { file: requiredArg('The inventory, or - for standard input') }
   static override flags = {
     column: Flags.string({
       ...repeatable,
@@ -47,26 +44,16 @@ export default class MachineImport extends BaseCommand {
     if (args.file === '-' && flags['bmc-password-stdin']) {
       throw new InputError('bad-usage', 'standard input cannot hold both the inventory and the password')
     }
-    const [dryRun, warn] = [flags['dry-run'], (message: string): void => this.warning(message)]
+    const dryRun = flags['dry-run']
     const inventory = await readInventory(args.file, { choices: parseChoices(flags.column), sheet: flags.sheet })
     const given = Object.keys(defaultFlags).find((name) => name in flags)
     if (typeof inventory === 'string' && given) {
       throw new InputError('bad-usage', `--${given} does not apply to manifests`, { hint: 'put it in the file' })
     }
-    const defaults = await settingsOf(flags, warn)
+    const defaults = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
-    let imported: Imported[]
-    if (typeof inventory === 'string') {
-      imported = await importManifests(store, args.file, inventory, {
-        dryRun,
-        warn,
-        baseDir: resolve(dirname(args.file)),
-      })
-    } else {
-      inventory.notes.forEach(warn)
-      const options = { defaults, netmask: flags.netmask, dryRun, warn, baseDir: process.cwd() }
-      imported = await importMachines(store, inventory.entries, options)
-    }
+    const options = { defaults, netmask: flags.netmask, dryRun, warn: this.warning }
+    const imported = await importInventory(store, args.file, inventory, options)
 
     const changesOf = ({ before, resource }: Imported): ReturnType<typeof differences> | undefined =>
       before || dryRun ? differences(before, resource) : undefined

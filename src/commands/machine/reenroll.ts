@@ -1,10 +1,9 @@
-import { Args } from '@oclif/core'
 import { readFingerprint } from '../../install/tpm/keys.ts'
 import { pinnedKey, reenroll } from '../../install/tpm/policy.ts'
 import { requireMachine } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { machineFlags } from '../../ui/flags/machine.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
@@ -15,9 +14,7 @@ export default class MachineReenroll extends BaseCommand {
     '<%= config.bin %> machine reenroll n1 --tpm-key ek.crt',
     '<%= config.bin %> machine reenroll n1 --yes',
   ]
-  static override args = {
-    name: Args.string({ description: 'Name of the machine', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the machine') }
   static override flags = { 'tpm-key': machineFlags['tpm-key'], ...yesFlag, ...dryRunFlag, ...stateFlags }
 
   async run(): Promise<void> {

@@ -33,13 +33,13 @@ export default class MachineRepave extends InstallCommand {
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(MachineRepave)
     const { site, grace, 'dry-run': dryRun, ...changes } = flags
-    const settings = await settingsOf(changes, (message) => this.warning(message))
+    const settings = await settingsOf(changes, this.warning)
     await using store = await openStoreOf(flags)
     const parameters = grace === undefined ? undefined : { gracePeriod: grace }
     const requested = await repaveMachines(store, { target: targetOf(argv, flags), site, parameters }, settings, {
       baseDir: process.cwd(),
       dryRun,
-      leavingOf: (machines) => leavingOf(store, machines, 'in turn', flags),
+      leaving: leavingOf(flags),
       onPlan: (machines, images) => {
         const action = `wipe ${machinesInWords(machines)} and install ${images.join(', ')}`
         return dryRun ? this.note(`would ${action}`) : confirm(flags, action)

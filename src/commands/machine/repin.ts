@@ -1,4 +1,4 @@
-import { Args, Flags } from '@oclif/core'
+import { Flags } from '@oclif/core'
 import { normalizeFingerprint } from '../../api/bmc-address.ts'
 import { quoted } from '../../api/names.ts'
 import { currentFingerprint, pinnableOrigin } from '../../bmc/open.ts'
@@ -7,7 +7,7 @@ import { InputError } from '../../common/errors.ts'
 import { requireMachine } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
 function parseFingerprint(text: string): string {
@@ -26,9 +26,7 @@ export default class MachineRepin extends BaseCommand {
     '<%= config.bin %> machine repin n1',
     '<%= config.bin %> machine repin n1 --fingerprint "$(openssl x509 -in bmc.pem -noout -fingerprint -sha256)"',
   ]
-  static override args = {
-    name: Args.string({ description: 'Name of the machine', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the machine') }
   static override flags = {
     fingerprint: Flags.string({ description: 'Pin this SHA-256, without asking the BMC or you', helpValue: 'HEX' }),
     ...yesFlag,

@@ -38,7 +38,7 @@ export default class MachineUpdate extends BaseCommand {
       throw new InputError('nothing-to-change', 'no flag says what to change', { hint: 'see --help' })
     }
     const target = targetOf(argv, flags)
-    const settings = await settingsOf(flags, (message) => this.warning(message))
+    const settings = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
     const written = await updateMachines(store, target, settings, { baseDir: process.cwd(), dryRun: flags['dry-run'] })
     const machines = written.map(({ resource }) => resource)

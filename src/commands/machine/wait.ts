@@ -37,7 +37,7 @@ export default class MachineWait extends BaseCommand {
     const target = targetOf(argv, flags)
     const goal = parseGoal(flags.for)
     await using store = await openStoreOf(flags)
-    using waiting = startWaiting(flags.timeout, (message) => this.warning(message))
+    using waiting = startWaiting(flags.timeout, this.warning)
     const onProgress = (all: Standing[]): void => {
       const { length } = thoseMet(all)
       if (length < all.length) waiting.progress.update(`waiting for ${flags.for}: ${length}/${all.length}`)

@@ -1,9 +1,8 @@
-import { Args } from '@oclif/core'
 import { isFinished } from '../../api/operation.ts'
 import { deleteOperations, machinesUnderWay, requireOperation } from '../../operations/records.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { oneOrMany } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
@@ -12,9 +11,7 @@ export default class OperationDelete extends BaseCommand {
   static override description = 'Nothing is undone: a machine whose reboot is cancelled half-way stays off.'
   static override examples = ['<%= config.bin %> operation delete reboot-rack-a --yes']
   static override strict = false
-  static override args = {
-    name: Args.string({ description: 'Names of the operations', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Names of the operations') }
   static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
 
   async run(): Promise<void> {

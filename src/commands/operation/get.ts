@@ -1,17 +1,14 @@
-import { Args } from '@oclif/core'
 import { requireOperation } from '../../operations/records.ts'
 import { operationWarnings } from '../../operations/warnings.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags/common.ts'
+import { requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatOperation } from '../../ui/views/operations.ts'
 
 export default class OperationGet extends BaseCommand {
   static override summary = 'Show how far an operation is with each machine'
   static override examples = ['<%= config.bin %> operation get reboot-rack-a']
-  static override args = {
-    name: Args.string({ description: 'Name of the operation', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the operation') }
   static override flags = stateFlags
 
   async run(): Promise<void> {

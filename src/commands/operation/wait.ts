@@ -1,8 +1,7 @@
-import { Args } from '@oclif/core'
 import { requireOperation } from '../../operations/records.ts'
 import { assertSucceeded } from '../../operations/wait.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags/common.ts'
+import { requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { followOperation, waitTimeoutFlag } from '../../ui/waiting.ts'
 
@@ -10,9 +9,7 @@ export default class OperationWait extends BaseCommand {
   static override summary = 'Wait until an operation has ended'
   static override description = 'Exits 0 if it succeeded, 1 if it failed or was deleted, and 3 if the time ran out.'
   static override examples = ['<%= config.bin %> operation wait reboot-rack-a --timeout 10m']
-  static override args = {
-    name: Args.string({ description: 'Name of the operation', required: true, ignoreStdin: true }),
-  }
+  static override args = { name: requiredArg('Name of the operation') }
   static override flags = { ...waitTimeoutFlag, ...stateFlags }
 
   async run(): Promise<void> {

@@ -1,7 +1,6 @@
-import { Args } from '@oclif/core'
 import { backUp } from '../../inventory/state/backup.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
-import { stateFlags } from '../../ui/flags/common.ts'
+import { requiredArg, stateFlags } from '../../ui/flags/common.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { countsInWords } from '../../ui/views/state-counts.ts'
 
@@ -9,9 +8,7 @@ export default class StateBackup extends BaseCommand {
   static override summary = 'Write all state to a file, as it is at one moment'
   static override description = 'Servers may keep running. The file holds passwords and CA keys, and gets mode 0600.'
   static override examples = ['<%= config.bin %> state backup /backup/metalman.json.gz']
-  static override args = {
-    file: Args.string({ description: 'The file to write', required: true, ignoreStdin: true }),
-  }
+  static override args = { file: requiredArg('The file to write') }
   static override flags = stateFlags
 
   async run(): Promise<void> {

@@ -1,9 +1,8 @@
-import { Args } from '@oclif/core'
 import { readBackup, restore } from '../../inventory/state/backup.ts'
 import { openBackEnd } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { placeOf } from '../../ui/store.ts'
 import { countsInWords } from '../../ui/views/state-counts.ts'
 
@@ -15,9 +14,7 @@ export default class StateRestore extends BaseCommand {
     '<%= config.bin %> state restore /backup/metalman.json.gz',
     '<%= config.bin %> state restore /backup/metalman.json.gz --store kubernetes --yes',
   ]
-  static override args = {
-    file: Args.string({ description: 'The backup, or - for standard input', required: true, ignoreStdin: true }),
-  }
+  static override args = { file: requiredArg('The backup, or - for standard input') }
   static override flags = { ...yesFlag, ...dryRunFlag, ...stateFlags }
 
   async run(): Promise<void> {

@@ -1,5 +1,6 @@
-import { Args, Flags } from '@oclif/core'
+import { Flags } from '@oclif/core'
 import { rollBackStaticPod } from '../../rollouts/static-pods/rollout.ts'
+import { requiredArg } from '../../ui/flags/common.ts'
 import { StaticPodCommand, staticPodFlags } from '../../ui/static-pod-command.ts'
 
 export default class StaticPodRollback extends StaticPodCommand {
@@ -8,7 +9,7 @@ export default class StaticPodRollback extends StaticPodCommand {
     '<%= config.bin %> static-pod rollback kube-vip',
     '<%= config.bin %> static-pod rollback kube-vip --to 3',
   ]
-  static override args = { name: Args.string({ description: 'Name of the pod', required: true, ignoreStdin: true }) }
+  static override args = { name: requiredArg('Name of the pod') }
   static override flags = {
     to: Flags.integer({
       description: 'The revision (default: the last good one before the latest)',

@@ -1,15 +1,14 @@
-import { Args } from '@oclif/core'
 import { deleteToken, parseTokenId, requireToken, summaryOf } from '../../cluster/tokens.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { clusterFlags, openCluster } from '../../ui/flags/cluster.ts'
-import { dryRunFlag, yesFlag } from '../../ui/flags/common.ts'
+import { dryRunFlag, requiredArg, yesFlag } from '../../ui/flags/common.ts'
 
 export default class TokenDelete extends BaseCommand {
   static override summary = 'Revoke bootstrap tokens'
   static override description = 'Nodes that have joined are not affected, so nothing is asked.'
   static override examples = ['<%= config.bin %> token delete abc123 --cluster prod']
   static override strict = false
-  static override args = { id: Args.string({ description: 'IDs of the tokens', required: true, ignoreStdin: true }) }
+  static override args = { id: requiredArg('IDs of the tokens') }
   static override flags = { ...yesFlag, ...dryRunFlag, ...clusterFlags }
 
   async run(): Promise<void> {

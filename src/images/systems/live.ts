@@ -32,10 +32,7 @@ function networkArguments({ mac, ipv4, subnetMask, gateway = '', dns = [] }: Boo
 }
 
 /** How a machine netboots the live media of `system`, whose method is `flatcar` or `fcos`. */
-export function liveBoot(
-  system: PreparedSystem,
-  { serveUrl, lease: nic }: { serveUrl: string; lease: BootNic },
-): LiveBoot {
+export function liveBoot(system: PreparedSystem, { serveUrl, nic }: { serveUrl: string; nic: BootNic }): LiveBoot {
   const base = serveUrl.replace(/\/+$/, '')
   const own =
     system.method === 'flatcar'

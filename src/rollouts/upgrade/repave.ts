@@ -6,17 +6,16 @@ import { diskImageOf } from '../../api/machine.ts'
 import { isFinished } from '../../api/operation.ts'
 import { siteOf } from '../../api/resource.ts'
 import { requireCluster } from '../../cluster/access.ts'
-import { assertDispensable, seatOf } from '../../cluster/quorum.ts'
-import { describeError, hasCode, InputError, OperatorError } from '../../common/errors.ts'
+import { seatOf, whyIndispensable } from '../../cluster/quorum.ts'
+import { describeError, InputError, OperatorError } from '../../common/errors.ts'
 import { showSystemReference } from '../../images/systems/reference.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import type { Kube } from '../../kube/client.ts'
 import { createOperation, planOperation } from '../../operations/create.ts'
 import { refuseSecondInstall } from '../../operations/install.ts'
 import { describeTarget } from '../../operations/progress.ts'
-import { noServerWarning } from '../../operations/warnings.ts'
+import { serverWarnings } from '../../operations/warnings.ts'
 import { modify } from '../../store/modify.ts'
-import { findServer } from '../../store/servers.ts'
 import type { Store } from '../../store/store.ts'
 import { isNodeFailure, type Job, type StepContext } from '../engine.ts'
 import { factsOf, listMembers } from '../facts.ts'
@@ -78,13 +77,7 @@ async function observe(
 async function whyNotRepaved(kube: Kube, cluster: Cluster, machine: Machine | undefined): Promise<string | undefined> {
   if (!machine || clusterNameOf(machine) !== cluster.metadata.name) return 'it is no machine of this cluster'
   if (machine.status?.node?.role !== 'control-plane' || machine.status.phase !== 'Ready') return undefined
-  try {
-    await assertDispensable(kube, cluster, [seatOf(machine)])
-    return undefined
-  } catch (error) {
-    if (!hasCode(error, 'would-break-cluster')) throw error
-    return error.message.replace(/^.*?: /, '')
-  }
+  return whyIndispensable(kube, cluster, [seatOf(machine)])
 }
 
 export async function planRepave(
@@ -179,9 +172,9 @@ export async function repaveCluster(
   const { cluster } = request
   const { image, chosen, ...plan } = await readThroughOutage(options, () => planRepave(store, kube, request, options))
   const machines = machinesOf(cluster.metadata.name, await store.list('Machine'))
-  for (const site of new Set(chosen.flatMap((name) => machines.get(name) ?? []).map(siteOf))) {
-    if (!(await findServer(store, site)).running) throw new OperatorError('no-server', noServerWarning(site))
-  }
+  const sites = chosen.flatMap((name) => machines.get(name) ?? []).map(siteOf)
+  const [unserved] = await serverWarnings(store, sites)
+  if (unserved) throw new OperatorError('no-server', unserved)
   await options.onPlan?.(plan)
   const { nodes } = await upgradeInPlace(kube, controlPlanesOnly(request), { ...options, onPlan: undefined })
   await readThroughOutage(options, () => followVersions(store, kube, cluster))

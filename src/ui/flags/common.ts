@@ -1,6 +1,6 @@
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
-import { Flags, type Interfaces } from '@oclif/core'
+import { Args, Flags, type Interfaces } from '@oclif/core'
 import { quoted } from '../../api/names.ts'
 import { parseDuration } from '../../common/duration.ts'
 import { InputError } from '../../common/errors.ts'
@@ -63,6 +63,11 @@ export const architecturesFlag = {
   }),
 }
 
+/** Without `ignoreStdin`, oclif would take a missing argument from standard input. */
+export function requiredArg(description: string): Interfaces.Arg<string> {
+  return Args.string({ description, required: true, ignoreStdin: true })
+}
+
 export const dryRunFlag = { 'dry-run': Flags.boolean({ description: 'Show what would change, and change nothing' }) }
 
 export const yesFlag = { yes: Flags.boolean({ char: 'y', description: 'Do not ask for confirmation' }) }
@@ -92,13 +97,10 @@ export function timeLimitFlag(description: string, byDefault: string): Interface
 }
 
 export function stateDirOf(flags: { 'state-dir'?: string }): string {
-  return flags['state-dir'] ? resolve(flags['state-dir']) : defaultStateDir()
+  if (flags['state-dir']) return resolve(flags['state-dir'])
+  return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'metalman')
 }
 
 export function cacheDirOf(flags: { 'state-dir'?: string; 'cache-dir'?: string }): string {
   return flags['cache-dir'] ? resolve(flags['cache-dir']) : join(stateDirOf(flags), 'cache')
-}
-
-function defaultStateDir(): string {
-  return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'metalman')
 }

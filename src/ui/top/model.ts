@@ -2,7 +2,9 @@
 import type { Key } from 'ink'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
+import { describeError } from '../../common/errors.ts'
 import type { Explanation } from '../../diagnosis/explain.ts'
+import type { Store } from '../../store/store.ts'
 import { printable } from '../views/table.ts'
 import { type FleetRow, fleetRows, matchesFilter } from './rows.ts'
 import { fleetLines, FRAME_LINES, type Line, machineLines, type Size } from './screen.ts'
@@ -25,6 +27,23 @@ export class TopModel {
 
   constructor(filter: string) {
     this.#filter = filter
+  }
+
+  /** Keeps the model up to date for as long as the store is open. */
+  async follow(store: Store, matches: (labels: Machine['metadata']['labels']) => boolean): Promise<void> {
+    await store.watch('Machine', {
+      onHealth: (error) => void (this.problem = error ? `out of date: ${describeError(error)}` : undefined),
+      onEvent: ({ type, resource }) => {
+        if (type === 'put' && matches(resource.metadata.labels)) this.machines.set(resource.metadata.name, resource)
+        else this.machines.delete(resource.metadata.name)
+      },
+    })
+    await store.watch('MachineOperation', {
+      onEvent: ({ type, resource }) => {
+        if (type === 'put') this.operations.set(resource.metadata.name, resource)
+        else this.operations.delete(resource.metadata.name)
+      },
+    })
   }
 
   rows(power: ReadonlyMap<string, string>): FleetRow[] {

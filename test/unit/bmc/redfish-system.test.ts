@@ -306,7 +306,7 @@ describe('UEFI HTTP boot', () => {
 
   test("the static address goes to the card with the lease's MAC", async () => {
     await using rig = await connect([])
-    expect((await rig.bmc.setBootDevice({ ...HTTP, lease: LEASE })).notes).toEqual([])
+    expect((await rig.bmc.setBootDevice({ ...HTTP, nic: LEASE })).notes).toEqual([])
     expect(Object.fromEntries(rig.state.nics)).toEqual({
       [`${SYSTEMS}/1/EthernetInterfaces/NIC2`]: {
         DHCPv4: { DHCPEnabled: false },
@@ -318,7 +318,7 @@ describe('UEFI HTTP boot', () => {
 
   test('an address that no card takes is noted', async () => {
     await using rig = await connect([])
-    const { notes } = await rig.bmc.setBootDevice({ ...HTTP, lease: { ...LEASE, mac: '52:54:00:00:00:09' } })
+    const { notes } = await rig.bmc.setBootDevice({ ...HTTP, nic: { ...LEASE, mac: '52:54:00:00:00:09' } })
     expect([notes, rig.state.nics.size]).toEqual([[expect.stringContaining('needs DHCP')], 0])
   })
 
@@ -328,7 +328,7 @@ describe('UEFI HTTP boot', () => {
     ['http-uri-dropped'],
   )('UrlBootFile and its address stand in, and go back to DHCP, with %j', async (behaviours) => {
     await using rig = await connect([...behaviours, 'bios-url-boot-file'])
-    const { notes } = await rig.bmc.setBootDevice({ ...HTTP, lease: LEASE })
+    const { notes } = await rig.bmc.setBootDevice({ ...HTTP, nic: LEASE })
     expect([notes, await rig.boot()]).toEqual([[expect.stringContaining('BIOS attributes')], 'UefiHttp'])
     expect(rig.state.bios).toEqual({
       QuietBoot: false,
@@ -339,7 +339,7 @@ describe('UEFI HTTP boot', () => {
       Ipv4Gateway: '192.0.2.254',
       Ipv4PrimaryDNS: '192.0.2.53',
     })
-    await rig.bmc.setBootDevice({ device: 'http', persistent: false, lease: { mac: LEASE.mac } })
+    await rig.bmc.setBootDevice({ device: 'http', persistent: false, nic: { mac: LEASE.mac } })
     await rig.boot()
     expect(rig.state.bios).toMatchObject({ UrlBootFile: '', Dhcpv4: 'Enabled' })
   })
@@ -350,8 +350,8 @@ describe('UEFI HTTP boot', () => {
     ['bios-job-queue'],
   )('HttpDev1Uri is set by a job, which a repeat leaves alone, with %j', async (behaviours) => {
     await using rig = await connect(['http-uri-absent', 'bios-http-dev', ...behaviours])
-    await rig.bmc.setBootDevice({ ...HTTP, lease: LEASE })
-    await rig.bmc.setBootDevice({ ...HTTP, lease: LEASE })
+    await rig.bmc.setBootDevice({ ...HTTP, nic: LEASE })
+    await rig.bmc.setBootDevice({ ...HTTP, nic: LEASE })
     expect(await rig.boot()).toBe('UefiHttp')
     expect(rig.state.bios).toMatchObject({
       HttpDev1EnDis: 'Enabled',
@@ -364,7 +364,7 @@ describe('UEFI HTTP boot', () => {
       HttpDev1Gateway: '192.0.2.254',
       HttpDev1Dns1: '192.0.2.53',
     })
-    expect((await rig.bmc.setBootDevice({ ...HTTP, lease: LEASE })).notes).toEqual([])
+    expect((await rig.bmc.setBootDevice({ ...HTTP, nic: LEASE })).notes).toEqual([])
     expect(rig.state.biosScheduled).toBe(false)
   })
 

@@ -45,7 +45,7 @@ describe.each([
 test('every file that the boot of Fedora CoreOS names is kept', async () => {
   await using mirror = await catalogueMirror(fcosSite('44.20260802.3.1'))
   const system = await prepare(mirror, 'fcos:stable')
-  const boot = liveBoot(system, { serveUrl: 'http://192.0.2.1', lease: { mac: '52:54:00:00:00:01' } })
+  const boot = liveBoot(system, { serveUrl: 'http://192.0.2.1', nic: { mac: '52:54:00:00:00:01' } })
   const names = [
     ...Object.values(boot)
       .join(' ')
