@@ -10,6 +10,10 @@ const entry = z.object({
   level: z.enum(['debug', 'info', 'warn', 'error']),
   message: z.string(),
   mac: z.string().optional(),
+  facts: z
+    .object({ bootMethod: z.enum(['pxe', 'http', 'ipxe']), path: z.string(), isCertificateRefused: z.boolean() })
+    .partial()
+    .optional(),
   /** Of an entry that stands for several alike; `at` is then the time of the last. */
   count: z.number().optional(),
 })

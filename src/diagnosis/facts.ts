@@ -3,7 +3,7 @@ import type { TimelineEntry } from '../api/timeline.ts'
 import type { EventFacts } from '../common/report.ts'
 
 /** An entry that was stored without facts has them in its message. These are the wordings of the first release. */
-export function factsOf({ type, message, facts }: TimelineEntry & { facts?: EventFacts }): EventFacts {
+export function factsOf({ type, message, facts }: TimelineEntry): EventFacts {
   if (facts) return facts
   if (type === 'sent') return { path: /^sent (.*) \(/.exec(message)?.[1] }
   if (type === 'handshake-failed') return { isCertificateRefused: message.includes('clock') }

@@ -18,6 +18,11 @@ const IMAGE_CODES: ErrorCode[] = [
   'not-in-catalogue', 'not-on-mirror', 'pull-secret-missing', 'registry-unauthorized', 'stalled', 'unreachable',
 ]
 const POWER_STAGES: (OperationStage | undefined)[] = ['WaitingOff', 'PoweringOn', 'WaitingOn']
+// prettier-ignore
+const WAITING_STAGES: (OperationStage | undefined)[] = [
+  'WaitingInitializers', 'WaitingOff', 'WaitingOn', 'WaitingInstaller', 'WaitingRepave', 'WaitingFirstBoot',
+  'WaitingJoin',
+]
 const CLOCK_ADVICE = "set its clock in the firmware or by NTP, and check this host's too"
 
 function byComplaint(observed: string): Verdict | undefined {
@@ -165,7 +170,7 @@ export function judge(evidence: Evidence): Verdict {
     if (isBeforeBoot && isOfStage) return byCode(code, message, name) ?? { cause: 'not-prepared', observed: message }
     if (POWER_STAGES.includes(stage) && target?.phase === 'Failed') return bmcVerdict(message, name)
     const hasBooted = entries.some(({ service }) => service === 'dhcp')
-    if (isUnderWay && !stage?.startsWith('Waiting') && (!install || install.stage === 'Done' || !hasBooted)) {
+    if (isUnderWay && !WAITING_STAGES.includes(stage) && (!install || install.stage === 'Done' || !hasBooted)) {
       return {
         cause: 'none',
         observed: `its operation is ${stage || 'waiting for its turn'}${target.message ? `: ${message}` : ''}`,

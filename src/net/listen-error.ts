@@ -41,17 +41,18 @@ function socketsOn(protocol: 'udp' | 'tcp', port: number): Set<string> {
   return sockets
 }
 
-function holdersOf(protocol: 'udp' | 'tcp', port: number): string[] {
+/** The pids that have the port, as far as this user may see. */
+export function holdersOf(protocol: 'udp' | 'tcp', port: number): string[] {
   const sockets = socketsOn(protocol, port)
   if (sockets.size === 0) return []
   const holds = (pid: string): boolean =>
     orElse(() => readdirSync(`/proc/${pid}/fd`), []).some((fd) =>
       sockets.has(orElse(() => readlinkSync(`/proc/${pid}/fd/${fd}`), '')),
     )
-  return orElse(() => readdirSync('/proc'), [])
-    .filter((name) => /^\d+$/.test(name) && holds(name))
-    .map((pid) => `${orElse(() => readFileSync(`/proc/${pid}/comm`, 'utf8').trim(), 'a process')} (pid ${pid})`)
+  return orElse(() => readdirSync('/proc'), []).filter((name) => /^\d+$/.test(name) && holds(name))
 }
+
+const nameOf = (pid: string): string => orElse(() => readFileSync(`/proc/${pid}/comm`, 'utf8').trim(), 'a process')
 
 /** Words a failed bind: what is in the way, and what to do about it. */
 export function listenError({ service, protocol, address, port, flag, cause }: ListenFailure): OperatorError {
@@ -59,7 +60,9 @@ export function listenError({ service, protocol, address, port, flag, cause }: L
   const orMove = flag ? `, or choose another port with ${flag}` : ''
   switch (errorCode(cause)) {
     case 'EADDRINUSE': {
-      const holders = holdersOf(protocol, port).join(', ')
+      const holders = holdersOf(protocol, port)
+        .map((pid) => `${nameOf(pid)} (pid ${pid})`)
+        .join(', ')
       const likely = USUAL_HOLDERS[`${port}/${protocol}`] ?? 'another metalman'
       const find = holders ? '' : `find it with \`sudo ss -lnp --${protocol} sport = :${port}\` and `
       const message = `${failed}: the port is in use${holders ? ` by ${holders}` : `, probably by ${likely}`}`

@@ -67,11 +67,11 @@ export class Recorder implements AsyncDisposable {
   }
 
   /** `machine` is the one of this site that the event is about. */
-  record({ service, type, level, message, mac }: ServerEvent, machine: Machine | undefined): void {
+  record({ service, type, level, message, mac, facts }: ServerEvent, machine: Machine | undefined): void {
     const isKept = machine ? level !== 'debug' || type === 'probe' : this.#isNewUnknownMachine(type, mac)
     if (!isKept || this.#stop.signal.aborted) return
     const at = isoNow()
-    const entry = { at, service, type, level, message: message.slice(0, MAX_MESSAGE_LENGTH), mac }
+    const entry = { at, service, type, level, message: message.slice(0, MAX_MESSAGE_LENGTH), mac, facts }
     this.#queue(machine ? timelineName(machine) : this.#unknownTimeline, [entry])
     this.#writing ??= this.#writeAll()
   }

@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import { closeSync } from 'node:fs'
 import { createServer } from 'node:net'
 import { errorCode } from '../../common/errors.ts'
-import { listenError } from '../../net/listen-error.ts'
+import { holdersOf, listenError } from '../../net/listen-error.ts'
 import { PROXY_PORT } from '../../netboot/dhcp/destination.ts'
 import type { ServerSettings } from '../../server/settings.ts'
 import { failure, type Finding } from './finding.ts'
@@ -51,10 +51,11 @@ export async function checkPorts(settings: ServerSettings, serverPid: string | u
       if (errorCode(cause) === 'ENODEV') continue
       const error = listenError({ ...wanted, address: settings.bindAddress, cause })
       const finding = failure(error.code === 'port-not-permitted' ? 'privileges' : 'ports', error, 'see "ss -lntup"')
+      const holders = holdersOf(wanted.protocol, wanted.port)
       const isOwn =
         serverPid !== undefined &&
         error.code === 'port-in-use' &&
-        new RegExp(`\\(pid ${serverPid}\\)|probably by`).test(error.message)
+        (holders.length === 0 || holders.includes(String(serverPid)))
       if (isOwn)
         findings.push({
           check: 'ports',

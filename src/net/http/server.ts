@@ -4,13 +4,13 @@ import type { AddressInfo, Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { describeError, errorCode, errorMessage } from '../../common/errors.ts'
-import type { Level, Report } from '../../common/report.ts'
+import type { EventFacts, Level, Report } from '../../common/report.ts'
 import { ClientSlots } from '../client-slots.ts'
 import { listenError } from '../listen-error.ts'
 import { normaliseRequestPath, quoteForLog } from '../request-path.ts'
 import { clientAddressOf, parseTrustedProxies, plainAddress } from './client-address.ts'
 import { sendText } from './send.ts'
-import { type CertificateFor, createTlsServer, describeHandshakeFailure } from './tls.ts'
+import { type CertificateFor, createTlsServer, describeHandshakeFailure, isCertificateRefusal } from './tls.ts'
 
 const LIMITS = {
   connections: 8192,
@@ -77,8 +77,9 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
   const connections = new Set<Socket>()
   const handling = new Set<Promise<void>>()
 
-  function note(socket: Socket, type: string, level: Level, message: string): void {
+  function note(socket: Socket, type: string, level: Level, message: string, facts?: EventFacts): void {
     report({
+      facts,
       service,
       type,
       level,
@@ -144,7 +145,8 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
   function onClientError(error: Error, socket: Socket): void {
     const code = errorCode(error) ?? ''
     const tlsFailure = describeHandshakeFailure(code)
-    if (tlsFailure) note(socket, 'handshake-failed', 'warn', `TLS with a client failed: ${tlsFailure}`)
+    const facts = { isCertificateRefused: isCertificateRefusal(code) }
+    if (tlsFailure) note(socket, 'handshake-failed', 'warn', `TLS with a client failed: ${tlsFailure}`, facts)
     const status = CLIENT_ERROR_STATUS[code] ?? (code.startsWith('HPE_') ? 400 : undefined)
     if (status !== undefined) {
       note(socket, 'malformed', 'debug', `closed a connection: ${errorMessage(error)}`)

@@ -40,9 +40,12 @@ export function createTlsServer(
 
 const DISTRUST = 'it does not accept our certificate; check its CA, the host in its URL (--tls-san) and its clock'
 
+export const isCertificateRefusal = (code: string): boolean =>
+  /ALERT_(?:BAD_CERTIFICATE|UNKNOWN_CA|CERTIFICATE_)/.test(code)
+
 /** Why a handshake failed, or undefined if the client merely left. */
 export function describeHandshakeFailure(code: string): string | undefined {
   if (code === 'ERR_SSL_HTTP_REQUEST') return 'it spoke plain HTTP; the URL must begin with https://'
-  if (/ALERT_(?:BAD_CERTIFICATE|UNKNOWN_CA|CERTIFICATE_)/.test(code)) return DISTRUST
+  if (isCertificateRefusal(code)) return DISTRUST
   return /^ERR_(?:SSL|TLS)_/.test(code) ? code : undefined
 }
