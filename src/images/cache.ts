@@ -3,14 +3,13 @@
 // <cache>/images/work/<owner>/                          see workspace.ts
 // <cache>/systems/ is laid out alike, for disk images that are ready to install; see systems/prepare.ts.
 // Everything arrives by a rename of something already flushed, so no lock is needed and a kill breaks nothing.
-import { createHash } from 'node:crypto'
-import { lstat, mkdir, readdir, readFile, realpath, rename, rm, writeFile } from 'node:fs/promises'
+import { lstat, mkdir, readFile, realpath, rename, rm, writeFile } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import type { PreparedSystem } from '../api/install-status.ts'
 import type { Architecture } from '../api/machine-schema.ts'
 import { errorCode } from '../common/errors.ts'
 import { type JsonObject, parseObject, textField } from '../common/json.ts'
-import { flush, ifPresent } from './files.ts'
+import { flush, ifPresent, namesIn, sha256 } from './files.ts'
 import { DIGEST } from './reference.ts'
 import { listWorkspaces, readHolds, Workspace } from './workspace.ts'
 
@@ -51,7 +50,7 @@ export async function measure(path: string): Promise<{ files: number; length: nu
   let length = 0
   const visit = async (each: string): Promise<void> => {
     const found = await ifPresent(lstat(each, { bigint: true }))
-    if (found?.isDirectory()) for (const name of (await ifPresent(readdir(each))) ?? []) await visit(join(each, name))
+    if (found?.isDirectory()) for (const name of await namesIn(each)) await visit(join(each, name))
     if (!found?.isFile()) return
     files++
     length += Number(found.size)
@@ -65,7 +64,7 @@ export function removeAll(path: string): Promise<void> {
   return rm(path, { recursive: true, force: true })
 }
 
-async function readObject(path: string): Promise<JsonObject | undefined> {
+export async function readObject(path: string): Promise<JsonObject | undefined> {
   return parseObject((await ifPresent(readFile(path, 'utf8'))) ?? '')
 }
 
@@ -80,6 +79,27 @@ export async function moveDurably(from: string, to: string): Promise<void> {
   if (await mkdir(dirname(to), { recursive: true, mode: 0o700 })) await flush(dirname(dirname(to)))
   await rename(from, to)
   await flush(dirname(to))
+}
+
+export async function writeObject(workspace: Workspace, path: string, record: object): Promise<void> {
+  const scratch = await workspace.scratchPath()
+  await writeFile(scratch, JSON.stringify(record))
+  await moveDurably(scratch, path)
+}
+
+type Step = () => Promise<unknown>
+
+export async function moveFolder(from: string, to: string, findWhole: Step, discard: Step): Promise<void> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await moveDurably(from, to)
+    } catch (error) {
+      if (attempt === 3 || !['ENOTEMPTY', 'EEXIST'].includes(errorCode(error) ?? '')) throw error
+    }
+    // Either another process was quicker, or a damaged copy is in the way.
+    if (await findWhole()) return
+    await discard()
+  }
 }
 
 /** Unpacked images by digest, safe for several processes at once. Reading writes nothing. */
@@ -103,7 +123,7 @@ export class ImageCache implements AsyncDisposable {
   }
 
   #recordPath(reference: string, architecture: Architecture): string {
-    return join(this.path, 'refs', `${createHash('sha256').update(`${architecture} ${reference}`).digest('hex')}.json`)
+    return join(this.path, 'refs', `${sha256(`${architecture} ${reference}`)}.json`)
   }
 
   /** Undefined if it is absent, or has lost files or bytes since it was unpacked. */
@@ -121,16 +141,8 @@ export class ImageCache implements AsyncDisposable {
   async add(digest: string, folder: string, notes: ImageNotes): Promise<void> {
     const { files, length } = await measure(join(folder, 'disk'))
     await writeFile(join(folder, 'image.json'), JSON.stringify({ ...notes, files, length }), { flush: true })
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await moveDurably(folder, this.#treePath(digest))
-      } catch (error) {
-        if (attempt === 3 || !['ENOTEMPTY', 'EEXIST'].includes(errorCode(error) ?? '')) throw error
-      }
-      // Either another process was quicker, or a damaged copy is in the way.
-      if (await this.find(digest)) return
-      await this.remove(digest, () => Promise.resolve(false))
-    }
+    const discard = (): Promise<boolean> => this.remove(digest, () => Promise.resolve(false))
+    await moveFolder(folder, this.#treePath(digest), () => this.find(digest), discard)
   }
 
   /** Takes the image away in one step, and puts it back if it turns out that someone began to use it just then. */
@@ -151,17 +163,15 @@ export class ImageCache implements AsyncDisposable {
   }
 
   async #treeNames(): Promise<string[]> {
-    return ((await ifPresent(readdir(join(this.path, 'trees')))) ?? []).sort()
+    return (await namesIn(join(this.path, 'trees'))).sort()
   }
 
   recall(reference: string, architecture: Architecture): Promise<ReferenceRecord | undefined> {
     return readRecord(this.#recordPath(reference, architecture))
   }
 
-  async remember(record: ReferenceRecord): Promise<void> {
-    const scratch = await this.workspace.scratchPath()
-    await writeFile(scratch, JSON.stringify(record))
-    await moveDurably(scratch, this.#recordPath(record.reference, record.architecture))
+  remember(record: ReferenceRecord): Promise<void> {
+    return writeObject(this.workspace, this.#recordPath(record.reference, record.architecture), record)
   }
 
   forget({ reference, architecture }: ReferenceRecord): Promise<void> {
@@ -171,7 +181,7 @@ export class ImageCache implements AsyncDisposable {
   async records(): Promise<ReferenceRecord[]> {
     const folder = join(this.path, 'refs')
     const records: (ReferenceRecord | undefined)[] = []
-    for (const name of (await ifPresent(readdir(folder))) ?? []) records.push(await readRecord(join(folder, name)))
+    for (const name of await namesIn(folder)) records.push(await readRecord(join(folder, name)))
     return records.filter((record) => record !== undefined)
   }
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto'
 import { createReadStream } from 'node:fs'
-import { type FileHandle, open, readFile, stat } from 'node:fs/promises'
+import { type FileHandle, open, readdir, readFile, stat } from 'node:fs/promises'
 import { errorCode, OperatorError } from '../common/errors.ts'
 
 /** Turns "there is no such file" into undefined. */
@@ -11,6 +11,11 @@ export async function ifPresent<T>(attempt: Promise<T>): Promise<T | undefined> 
     if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return undefined
     throw error
   }
+}
+
+/** Empty if the folder is absent. */
+export async function namesIn(folder: string): Promise<string[]> {
+  return (await ifPresent(readdir(folder))) ?? []
 }
 
 /** Fails for anything but a regular file, since opening a pipe would block. */
@@ -29,12 +34,8 @@ export async function readSmallFile(path: string, maxBytes: number): Promise<Buf
 
 /** Flushes a file's content, or a folder's list of names, to the disk. */
 export async function flush(path: string): Promise<void> {
-  const handle = await open(path, 'r')
-  try {
-    await handle.sync()
-  } finally {
-    await handle.close()
-  }
+  await using handle = await open(path, 'r')
+  await handle.sync()
 }
 
 /** Padded with zeros past the end of the file. */
@@ -51,4 +52,8 @@ export async function hashFile(path: string, algorithm = 'sha256', onBytes?: (by
     hash.update(chunk as Buffer)
   }
   return hash.digest('hex')
+}
+
+export function sha256(content: Buffer | string): string {
+  return createHash('sha256').update(content).digest('hex')
 }

@@ -2,6 +2,7 @@ import { dirname } from 'node:path'
 import type { Architecture, Machine } from '../api/machine-schema.ts'
 import { netbootOf } from '../api/machine.ts'
 import { type ImageCache, type ImageKind, measure, type ReferenceRecord, removeAll } from './cache.ts'
+import { totalSize } from './manifest.ts'
 import { formatSystemReference, parseSystemReference, showSystemReference } from './systems/reference.ts'
 
 export interface ListedImage {
@@ -114,7 +115,7 @@ export async function planPrune(cache: ImageCache, machines: Machine[], keep: st
 }
 
 function sizeOf(rows: ListedImage[]): number {
-  return [...new Map(rows.map(({ digest, size }) => [digest, size])).values()].reduce((sum, size) => sum + size, 0)
+  return totalSize([...new Map(rows.map((row) => [row.digest, row])).values()])
 }
 
 /** Carries a plan out, but spares whatever has come into use since it was made. */

@@ -64,7 +64,7 @@ export class LayerTree {
     const last = segments.pop()
     // The folders .wh..wh.* are AUFS's own bookkeeping.
     if (last === undefined || segments.some((segment) => segment.startsWith(WHITEOUT))) return undefined
-    const { node: parent, path = [] } = this.#walk(segments, layer) ?? {}
+    const { node: parent, path = [] } = this.resolve(segments, layer) ?? {}
     if (parent?.kind !== 'folder') throw invalidImage(`${quote(name)} lies under something that is not a folder`)
     if (last.startsWith(WHITEOUT)) {
       hideLower(parent, last === OPAQUE ? parent.children.keys() : [last.slice(WHITEOUT.length)], layer)
@@ -78,7 +78,7 @@ export class LayerTree {
 
   addHardLink(name: string, layer: number, target: string): void {
     const segments = entryPath(target)
-    const parent = this.#walk(segments.slice(0, -1))?.node
+    const parent = this.resolve(segments.slice(0, -1))?.node
     const node = parent?.kind === 'folder' ? parent.children.get(segments.at(-1) ?? '') : undefined
     if (!node || node.kind === 'folder') {
       throw invalidImage(`${quote(name)} is a hard link to ${quote(target)}, which is not a file in the image`)
@@ -86,13 +86,11 @@ export class LayerTree {
     this.add(name, layer, node)
   }
 
-  /** Follows links as a process confined to the image would. */
-  resolve(path: string[]): Place | undefined {
-    return this.#walk(path)
-  }
-
-  /** With `layer`, the walk is on behalf of an entry of that layer, and makes the folders that are missing. */
-  #walk(segments: string[], layer?: number): Place | undefined {
+  /**
+   * Follows links as a process confined to the image would.
+   * With `layer`, the walk is on behalf of an entry of that layer, and makes the folders that are missing.
+   */
+  resolve(segments: string[], layer?: number): Place | undefined {
     const pending = segments.toReversed()
     const path: string[] = []
     const trail: Node[] = []

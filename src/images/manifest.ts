@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto'
 import type { Architecture } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
 import { isObject, type JsonObject, parseObject, textField } from '../common/json.ts'
-import { hashFile } from './files.ts'
+import { hashFile, sha256 } from './files.ts'
 import { invalidImage, LIMITS } from './limits.ts'
 import { DIGEST } from './reference.ts'
 
@@ -44,7 +44,7 @@ export interface ImageSource extends AsyncDisposable {
 type Expected = Pick<Descriptor, 'digest' | 'size'>
 
 export function digestOf(bytes: Buffer | string): string {
-  return `sha256:${createHash('sha256').update(bytes).digest('hex')}`
+  return `sha256:${sha256(bytes)}`
 }
 
 function check({ digest, size }: Expected, actualHex: string, actualSize: number): void {

@@ -1,10 +1,10 @@
-import { createHash, randomUUID } from 'node:crypto'
-import { mkdir, readdir, readFile, readlink, rename, rm, stat, utimes, writeFile } from 'node:fs/promises'
+import { randomUUID } from 'node:crypto'
+import { mkdir, readFile, readlink, rename, rm, stat, utimes, writeFile } from 'node:fs/promises'
 import { hostname } from 'node:os'
 import { join } from 'node:path'
 import pLimit from 'p-limit'
 import { errorCode } from '../common/errors.ts'
-import { ifPresent } from './files.ts'
+import { ifPresent, namesIn, sha256 } from './files.ts'
 
 const HEARTBEAT_MS = 30_000
 const ABANDONED_MS = 10 * 60_000
@@ -14,10 +14,7 @@ const HOLDS = 'holds'
 async function processScope(): Promise<string> {
   const marks = [readFile('/proc/sys/kernel/random/boot_id', 'utf8'), readlink('/proc/self/ns/pid')]
   const found = await Promise.all(marks.map((mark) => mark.catch(() => '')))
-  return createHash('sha256')
-    .update([hostname(), ...found].join())
-    .digest('hex')
-    .slice(0, 16)
+  return sha256([hostname(), ...found].join()).slice(0, 16)
 }
 
 /** Tells a process from an earlier one with the same id, as after a container's restart. Empty without /proc. */
@@ -49,7 +46,7 @@ async function isAlive(parent: string, name: string): Promise<boolean> {
 /** The folders under `parent`, by whether their owners still run. */
 export async function listWorkspaces(parent: string): Promise<{ live: string[]; abandoned: string[] }> {
   const found = { live: [] as string[], abandoned: [] as string[] }
-  for (const name of (await ifPresent(readdir(parent))) ?? []) {
+  for (const name of await namesIn(parent)) {
     found[(await isAlive(parent, name)) ? 'live' : 'abandoned'].push(join(parent, name))
   }
   return found

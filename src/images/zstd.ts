@@ -69,7 +69,8 @@ async function* verified(content: AsyncIterable<Uint8Array>, checksum: Buffer): 
   }
 }
 
-async function* findFrames(file: FileHandle): AsyncGenerator<{ start: number; end: number; hasChecksum: boolean }> {
+async function findFrames(file: FileHandle): Promise<{ start: number; end: number; hasChecksum: boolean }[]> {
+  const frames = []
   const { size } = await file.stat()
   for (let start = 0; start < size;) {
     const head = await readAt(file, start, 8)
@@ -79,15 +80,15 @@ async function* findFrames(file: FileHandle): AsyncGenerator<{ start: number; en
     }
     if (head.readUInt32LE(0) !== ZSTD_MAGIC) throw invalidImage('its zstd data is followed by something else')
     const end = await frameEnd(file, start, size)
-    yield { start, end, hasChecksum: (head.readUInt8(4) & 4) !== 0 }
+    frames.push({ start, end, hasChecksum: (head.readUInt8(4) & 4) !== 0 })
     start = end
   }
+  return frames
 }
 
 /** Frame by frame, because node:zlib stops after the first without a word, and zstd:chunked layers have many. */
 export async function* inflateZstd(path: string, file: FileHandle): AsyncGenerator<Uint8Array> {
-  const frames = []
-  for await (const frame of findFrames(file)) frames.push(frame)
+  const frames = await findFrames(file)
   if (!nativeZstd && (yield* inflateByProgram('zstd', path))) return
   for (const { start, end, hasChecksum } of frames) {
     const checksum = hasChecksum && !nativeZstd && (await readAt(file, end - 4, 4))

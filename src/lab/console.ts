@@ -51,7 +51,7 @@ export async function serveConsole(files: MachineFiles): Promise<ConsoleServer> 
 }
 
 export async function connectConsole(files: MachineFiles): Promise<Socket> {
-  const folder = await open(files.dir)
+  await using folder = await open(files.dir)
   try {
     const socket = connect(socketIn(folder))
     await once(socket, 'connect')
@@ -61,8 +61,6 @@ export async function connectConsole(files: MachineFiles): Promise<Socket> {
       hint: 'run "metalman lab down", then "metalman lab up"',
       cause,
     })
-  } finally {
-    await folder.close()
   }
 }
 
@@ -83,21 +81,17 @@ export function plainText(output: string): string {
 
 /** The log as plain text. At its end, waits for more for as long as `follow` says so. */
 export async function* readConsoleLog(files: MachineFiles, follow = (): boolean => false): AsyncGenerator<string> {
-  const log = await open(files.consoleLog)
+  await using log = await open(files.consoleLog)
   const buffer = Buffer.alloc(READ_BYTES)
   const decoder = new TextDecoder()
   let held = ''
-  try {
-    for (;;) {
-      const isLast = !follow()
-      const { bytesRead } = await log.read(buffer, 0, READ_BYTES, null)
-      if (bytesRead === 0 && isLast) return
-      if (bytesRead === 0) await sleep(POLL_MS)
-      const text = held + decoder.decode(buffer.subarray(0, bytesRead), { stream: true })
-      held = UNFINISHED_SEQUENCE.exec(text)?.[0] ?? ''
-      yield plainText(text.slice(0, text.length - held.length))
-    }
-  } finally {
-    await log.close()
+  for (;;) {
+    const isLast = !follow()
+    const { bytesRead } = await log.read(buffer, 0, READ_BYTES, null)
+    if (bytesRead === 0 && isLast) return
+    if (bytesRead === 0) await sleep(POLL_MS)
+    const text = held + decoder.decode(buffer.subarray(0, bytesRead), { stream: true })
+    held = UNFINISHED_SEQUENCE.exec(text)?.[0] ?? ''
+    yield plainText(text.slice(0, text.length - held.length))
   }
 }

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs'
 import { endianness, networkInterfaces } from 'node:os'
 import { InputError, OperatorError } from '../common/errors.ts'
 import { ipv4ToNumber, numberToIpv4, sameSubnet } from '../common/ipv4.ts'
+import { orElse } from './or-else.ts'
 
 export interface LocalAddress {
   interfaceName: string
@@ -36,13 +37,7 @@ const CACHE_MS = 1000
 const NEIGHBOUR_RETRY_MS = 50
 
 /** Empty where the system has no such file. */
-function readKernelFile(path: string): string {
-  try {
-    return readFileSync(path, 'utf8')
-  } catch {
-    return ''
-  }
-}
+const readKernelFile = (path: string): string => orElse(() => readFileSync(path, 'utf8'), '')
 
 function tableRows(path: string): string[][] {
   const lines = readKernelFile(path).trim().split('\n')

@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs'
 import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
+import { orElse } from './or-else.ts'
 
 export interface ListenFailure {
   /** As the operator knows it, such as `DHCP`. */
@@ -18,15 +19,6 @@ const USUAL_HOLDERS: Record<string, string> = {
   '4011/udp': 'dnsmasq or another PXE server',
 }
 const TCP_LISTEN = '0A'
-
-/** For /proc, where entries vanish, belong to other users, or do not exist on this system. */
-function orElse<T>(read: () => T, fallback: T): T {
-  try {
-    return read()
-  } catch {
-    return fallback
-  }
-}
 
 /** Sockets on the port, spelt as the links under /proc/PID/fd are. */
 function socketsOn(protocol: 'udp' | 'tcp', port: number): Set<string> {

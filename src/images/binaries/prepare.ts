@@ -1,6 +1,5 @@
 // Gets the binaries of a node into the cache, verified and named by their digest.
-import { createHash } from 'node:crypto'
-import { copyFile, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises'
+import { copyFile, mkdir, readdir, readFile, stat } from 'node:fs/promises'
 import { basename, join } from 'node:path'
 import type { NodeBinary } from '../../api/binaries-schema.ts'
 import { isWebUrl } from '../../api/cluster.ts'
@@ -8,6 +7,8 @@ import type { Architecture } from '../../api/machine-schema.ts'
 import { writeAtomically } from '../../common/atomic-write.ts'
 import { errorCode, hasCode, InputError } from '../../common/errors.ts'
 import { unreadable } from '../../common/read-text.ts'
+import { moveDurably, removeAll } from '../cache.ts'
+import { sha256 as hashText } from '../files.ts'
 import { checksumOf, type Watcher } from '../systems/checksum.ts'
 import { fetchUrl } from '../systems/fetch-url.ts'
 import { listWorkspaces, Workspace } from '../workspace.ts'
@@ -78,16 +79,14 @@ async function admit(
     })
   }
   await checkProgram(job, name, path, origin)
-  const file = await open(path, 'r')
-  await file.sync().finally(() => file.close())
-  await rename(path, binaryPath(job.cacheDir, sha256))
+  await moveDurably(path, binaryPath(job.cacheDir, sha256))
   return { name, sha256, bytes }
 }
 
 async function fromWeb(job: Job, { name, origin: upstream, path, sha256 }: Release): Promise<NodeBinary> {
   const url = `${(job.source ?? upstream).replace(/\/+$/, '')}/${path}`
   // A release never changes, so what was fetched once needs no network again.
-  const memo = binaryPath(job.cacheDir, `url-${createHash('sha256').update(url).digest('hex')}`)
+  const memo = binaryPath(job.cacheDir, `url-${hashText(url)}`)
   const known = await cached(job, name, sha256 ?? (await readFile(memo, 'utf8').catch(() => undefined)))
   if (known) return known
   const origin = shownUrl(url)
@@ -141,7 +140,7 @@ export async function prepareBinaries(
   const { version, architecture, source } = request
   const scratch = binaryPath(options.cacheDir, 'work')
   await mkdir(scratch, { recursive: true, mode: 0o700 })
-  for (const path of (await listWorkspaces(scratch)).abandoned) await rm(path, { recursive: true, force: true })
+  for (const path of (await listWorkspaces(scratch)).abandoned) await removeAll(path)
   await using workspace = new Workspace(scratch)
   const job = { ...request, ...options, workspace }
   const fetch = source === undefined || isWebUrl(source) ? fromWeb : fromFolder

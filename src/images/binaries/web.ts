@@ -1,6 +1,6 @@
 import { InputError } from '../../common/errors.ts'
 import { HttpClient } from '../../net/http/client.ts'
-import { readBody, statusError, withRetries } from '../../net/http/download.ts'
+import { fetchBody, statusError } from '../../net/http/download.ts'
 
 /** For messages: a URL's login and query may be secrets. */
 export function shownUrl(url: string): string {
@@ -11,12 +11,9 @@ export function shownUrl(url: string): string {
 /** A small document. Fails with `not-published` if the server has none there. */
 export async function fetchDocument(url: string, maxBytes: number, signal: AbortSignal): Promise<Buffer> {
   await using client = new HttpClient({ signal })
-  return await withRetries(client.options, async () => {
-    const response = await client.request(new URL(url))
-    if (response.status === 200) return readBody(response, maxBytes)
-    await response.discard()
-    if (![401, 403, 404, 410].includes(response.status)) throw statusError(response)
-    throw new InputError('not-published', `${shownUrl(url)} answered HTTP ${response.status}`, {
+  return await fetchBody(client, url, maxBytes, (response) => {
+    if (![401, 403, 404, 410].includes(response.status)) return statusError(response)
+    return new InputError('not-published', `${shownUrl(url)} answered HTTP ${response.status}`, {
       hint: 'check the version and the address',
     })
   })

@@ -5,12 +5,12 @@
 // <cache>/netboot/built/<arch>-<version>.json the image for one version of the templates
 // <cache>/netboot/latest/<arch>.json          what the last build used, which is never swept away
 // Everything arrives by a rename of something already flushed, so no lock is needed and a kill breaks nothing.
-import { mkdir, readdir, readFile, rename, stat, utimes, writeFile } from 'node:fs/promises'
+import { mkdir, rename, stat, utimes, writeFile } from 'node:fs/promises'
 import { dirname, join, parse } from 'node:path'
-import { errorCode, OperatorError } from '../../common/errors.ts'
-import { type JsonObject, parseObject } from '../../common/json.ts'
-import { ImageCache, measure, moveDurably, removeAll } from '../cache.ts'
-import { flush, hashFile, ifPresent } from '../files.ts'
+import { OperatorError } from '../../common/errors.ts'
+import { type JsonObject } from '../../common/json.ts'
+import { ImageCache, measure, moveDurably, moveFolder, readObject, removeAll, writeObject } from '../cache.ts'
+import { flush, hashFile, ifPresent, namesIn } from '../files.ts'
 import type { Workspace } from '../workspace.ts'
 import { type Mirror, MIRROR_HINT } from './mirror.ts'
 import type { ArchiveFile } from './package-index.ts'
@@ -59,14 +59,12 @@ export class BuildCache implements AsyncDisposable {
     await moveDurably(scratch, this.downloadPath(file))
   }
 
-  async recall(name: string): Promise<JsonObject | undefined> {
-    return parseObject((await ifPresent(readFile(join(this.path, `${name}.json`), 'utf8'))) ?? '')
+  recall(name: string): Promise<JsonObject | undefined> {
+    return readObject(join(this.path, `${name}.json`))
   }
 
-  async remember(name: string, record: object): Promise<void> {
-    const scratch = await this.workspace.scratchPath()
-    await writeFile(scratch, JSON.stringify(record))
-    await moveDurably(scratch, join(this.path, `${name}.json`))
+  remember(name: string, record: object): Promise<void> {
+    return writeObject(this.workspace, join(this.path, `${name}.json`), record)
   }
 
   folderPath({ id }: StoredFolder): string {
@@ -93,17 +91,10 @@ export class BuildCache implements AsyncDisposable {
       await writeFile(join(scratch, name), content, { flush: true })
       await flush(dirname(join(scratch, name)))
     }
-    for (let attempt = 1; ; attempt++) {
-      try {
-        await moveDurably(scratch, this.folderPath(folder))
-        return folder
-      } catch (error) {
-        if (attempt === 3 || !['ENOTEMPTY', 'EEXIST'].includes(errorCode(error) ?? '')) throw error
-      }
-      // Either another builder was quicker, or a damaged copy is in the way.
-      if (await this.readFolder(folder)) return folder
-      await this.#discard(this.folderPath(folder))
-    }
+    const path = this.folderPath(folder)
+    const findWhole = (): Promise<unknown> => this.readFolder(folder)
+    await moveFolder(scratch, path, findWhole, () => this.#discard(path))
+    return folder
   }
 
   /** Spares a folder from the sweeps of the next 30 days. An image in a read-only cache is still served. */
@@ -114,7 +105,7 @@ export class BuildCache implements AsyncDisposable {
   /** Removes what killed builds left, and the folders and downloads that are old and that no last build used. */
   async sweep(): Promise<void> {
     await this.#pulls.clearLeftovers()
-    const list = async (folder: string): Promise<string[]> => (await ifPresent(readdir(join(this.path, folder)))) ?? []
+    const list = (folder: string): Promise<string[]> => namesIn(join(this.path, folder))
     const records = await Promise.all((await list('latest')).map((name) => this.recall(`latest/${parse(name).name}`)))
     const kept = new Set(records.flatMap((record) => record?.used))
     for (const folder of ['trees', 'downloads']) {

@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises'
 import { extract } from 'tar-stream'
 import { errorMessage, OperatorError } from '../../common/errors.ts'
 import { readDecompressed } from '../decompress.ts'
+import { readAt } from '../files.ts'
 import { checkSize } from '../tar-size.ts'
 
 /** Files by path, without a leading slash. A string is a symbolic link's target. */
@@ -18,22 +19,18 @@ const MAX_KEPT_BYTES = 2 ** 30
 
 /** A package is an ar archive, whose member data.tar.* holds the files. */
 async function findData(path: string): Promise<{ start: number; end: number }> {
-  const file = await open(path)
-  try {
-    const { size } = await file.stat()
-    const textAt = async (position: number, length: number): Promise<string> =>
-      (await file.read(Buffer.alloc(length), 0, length, position)).buffer.toString('latin1')
-    if ((await textAt(0, AR_MAGIC.length)) !== AR_MAGIC) throw new Error('it is not an ar archive')
-    for (let at = AR_MAGIC.length; ;) {
-      const header = await textAt(at, AR_HEADER_BYTES)
-      const length = Number(/^\d+(?= *`\n$)/.exec(header.slice(48))?.[0])
-      const start = at + AR_HEADER_BYTES
-      if (!(length > 0 && start + length <= size)) throw new Error('it is cut short')
-      if (header.startsWith('data.tar')) return { start, end: start + length - 1 }
-      at = start + length + (length % 2)
-    }
-  } finally {
-    await file.close()
+  await using file = await open(path)
+  const { size } = await file.stat()
+  const textAt = async (position: number, length: number): Promise<string> =>
+    (await readAt(file, position, length)).toString('latin1')
+  if ((await textAt(0, AR_MAGIC.length)) !== AR_MAGIC) throw new Error('it is not an ar archive')
+  for (let at = AR_MAGIC.length; ;) {
+    const header = await textAt(at, AR_HEADER_BYTES)
+    const length = Number(/^\d+(?= *`\n$)/.exec(header.slice(48))?.[0])
+    const start = at + AR_HEADER_BYTES
+    if (!(length > 0 && start + length <= size)) throw new Error('it is cut short')
+    if (header.startsWith('data.tar')) return { start, end: start + length - 1 }
+    at = start + length + (length % 2)
   }
 }
 

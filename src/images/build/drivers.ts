@@ -1,5 +1,6 @@
 // Chooses kernel modules and their firmware, and does depmod's work for them.
 import { posix } from 'node:path'
+import { buffer } from 'node:stream/consumers'
 import { missingError, readTreeFile, type Tree } from './deb.ts'
 import { moduleInfo } from './elf.ts'
 
@@ -35,7 +36,7 @@ async function inflate(path: string, content: Buffer): Promise<Buffer> {
   // A CommonJS package, whose exports loaders put in either place.
   const loaded = await import('xz-decompress')
   const xz = loaded.default ?? loaded
-  return Buffer.from(await new Response(new xz.XzReadableStream(new Blob([content]).stream())).arrayBuffer())
+  return buffer(new xz.XzReadableStream(new Blob([content]).stream()))
 }
 
 async function readModule(path: string, content: Buffer): Promise<Module> {

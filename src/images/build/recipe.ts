@@ -1,9 +1,9 @@
 // What goes into the default image: the facts about Debian here, and the lists and scripts under templates/.
-import { createHash } from 'node:crypto'
 import { readdir, readFile, stat } from 'node:fs/promises'
 import { join } from 'node:path'
 import type { Architecture } from '../../api/machine-schema.ts'
 import { OperatorError } from '../../common/errors.ts'
+import { sha256 } from '../files.ts'
 
 export const SUITE = 'trixie'
 export const COMPONENTS = ['main', 'non-free-firmware']
@@ -71,10 +71,6 @@ const PLATFORMS: Record<Architecture, Pick<BaseRecipe, 'triplet' | 'loaders'>> =
 const BUSYBOX: Part = { package: 'busybox', path: '/usr/bin/busybox' }
 const BOOT_TEMPLATES = ['boot.ipxe.tmpl', 'grub/grub.cfg.tmpl']
 const PROGRAM_LIST = 'programs.txt'
-
-export function sha256(content: Buffer | string): string {
-  return createHash('sha256').update(content).digest('hex')
-}
 
 /** A short name for JSON data. */
 export function fingerprint(data: unknown): string {

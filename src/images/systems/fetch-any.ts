@@ -27,16 +27,13 @@ async function fetchSystem(
   options: FetchAnyOptions,
 ): Promise<FetchedImage> {
   const { prepareSystem } = await import('./prepare.ts')
-  const {
-    checksum,
-    secrets: [secret],
-  } = options
+  const [secret] = options.secrets
   await using cache = new ImageCache(options.cacheDir, 'disk')
   const before = await cache.recall(reference, architecture)
   const wasWhole = before && (await cache.find(before.digest))
   const warnings: string[] = []
   const { id, version } = await prepareSystem(
-    { reference, architecture, checksum, pullSecretRef: secret?.metadata },
+    { reference, architecture, checksum: options.checksum, pullSecretRef: secret?.metadata },
     {
       ...options,
       readSecret: () => Promise.resolve(secret),

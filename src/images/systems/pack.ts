@@ -5,6 +5,7 @@ import { type FileHandle, open, readFile, writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { invalidImage, LIMITS } from '../limits.ts'
+import { digestOf } from '../manifest.ts'
 import { lengthOf, type Piece } from './pieces.ts'
 
 const BLOCK = 64 * 2 ** 10
@@ -92,7 +93,7 @@ export async function packDisk(disk: AsyncIterable<Piece>, folder: string): Prom
   await file.sync()
   const layout = `size ${size}\n${writer.lines.join('\n')}\n`
   await writeFile(join(folder, 'layout'), layout, { flush: true })
-  return { id: `sha256:${createHash('sha256').update(layout).digest('hex')}`, size }
+  return { id: digestOf(layout), size }
 }
 
 /** The bytes of a packed disk from `start` to `end`, or to its own end if that comes first. */

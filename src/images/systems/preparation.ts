@@ -5,17 +5,11 @@ import type { PreparedSystem } from '../../api/install-status.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import type { ImageCache } from '../cache.ts'
 import { flush, ifPresent } from '../files.ts'
+import type { CatalogueFile } from './catalogue/entry.ts'
 import { checksumOf, verifyChecksum, type Watcher } from './checksum.ts'
 import { convertDisk } from './convert.ts'
 import { fetchUrl } from './fetch-url.ts'
 import { adoptGzip, isFileName } from './system-file.ts'
-
-export interface UpstreamFile {
-  name: string
-  url: string
-  checksum?: string
-  verify?(path: string): Promise<void>
-}
 
 /** Changes whenever the file is written to or replaced. */
 export async function fingerprintOf(path: string): Promise<string> {
@@ -74,7 +68,7 @@ export class Preparation {
   }
 
   /** Keeps the files under their names, and resolves with the id of the set. */
-  async addFiles(files: UpstreamFile[]): Promise<string> {
+  async addFiles(files: CatalogueFile[]): Promise<string> {
     const folder = await this.#folder('tree', 'disk')
     const id = createHash('sha256')
     const folders = new Set<string>()

@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs'
 import { isAbsolute, resolve } from 'node:path'
 import { InputError } from '../../common/errors.ts'
+import { orElse } from '../../net/or-else.ts'
 import { absoluteImageReference, formatImageReference, type ImageReference, parseImageReference } from '../reference.ts'
 
 /** The systems in the catalogue. Their names never mean Docker Hub's images. */
@@ -57,19 +58,12 @@ export function showSystemReference(text: string): string {
   return /^https?:\/\//i.test(text) ? text.replace(/[?#].*/s, '') : text
 }
 
-function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile()
-  } catch {
-    return false
-  }
-}
-
 /** Checks a reference and makes its path absolute. A file of any name counts, if it is there. */
 export function anchorDiskImage(text: string, baseDir: string): string {
   const path = resolve(baseDir, text)
+  const isFile = orElse(() => statSync(path).isFile(), false)
   const isCatalogueName = CATALOGUE_FAMILIES.some((family) => text.startsWith(`${family}:`))
-  const { kind } = parseSystemReference(!isCatalogueName && isFile(path) ? path : text)
+  const { kind } = parseSystemReference(!isCatalogueName && isFile ? path : text)
   return kind === 'file' ? path : absoluteImageReference(text, baseDir)
 }
 

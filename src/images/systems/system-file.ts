@@ -1,11 +1,11 @@
 import { createWriteStream } from 'node:fs'
-import { readdir, stat } from 'node:fs/promises'
+import { stat } from 'node:fs/promises'
 import { dirname, join } from 'node:path'
 import { pipeline } from 'node:stream/promises'
 import { promisify } from 'node:util'
 import { gzip } from 'node:zlib'
 import { ImageCache, moveDurably, removeAll } from '../cache.ts'
-import { ifPresent } from '../files.ts'
+import { ifPresent, namesIn } from '../files.ts'
 import { DIGEST } from '../reference.ts'
 import { unpackDisk } from './pack.ts'
 import { collect, lengthOf, type Piece, PieceReader } from './pieces.ts'
@@ -26,7 +26,7 @@ function gzipFolder(cache: ImageCache, id: string): string {
 }
 
 async function findGzip(cache: ImageCache, id: string): Promise<string | undefined> {
-  for (const name of (await ifPresent(readdir(gzipFolder(cache, id)))) ?? []) {
+  for (const name of await namesIn(gzipFolder(cache, id))) {
     const path = join(gzipFolder(cache, id), name)
     if ((await ifPresent(stat(path)))?.size === Number(name)) return path
     await removeAll(path)

@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises'
 import { hasCode, OperatorError } from '../../common/errors.ts'
 import { retry } from '../../common/wait.ts'
-import type { HttpOptions, HttpResponse } from './client.ts'
+import type { HttpClient, HttpOptions, HttpResponse } from './client.ts'
 
 const ATTEMPTS = 4
 
@@ -43,6 +43,21 @@ export function withRetries<T>(
   return retry({ backoff: { firstMs: retryMs, longestMs: 4 * retryMs }, when, signal }, attempt)
 }
 
+/** A small document. `refusal` words any status but 200. */
+export function fetchBody(
+  client: HttpClient,
+  url: string,
+  maxBytes: number,
+  refusal: (response: HttpResponse) => Error,
+): Promise<Buffer> {
+  return withRetries(client.options, async () => {
+    const response = await client.request(new URL(url))
+    if (response.status === 200) return readBody(response, maxBytes)
+    await response.discard()
+    throw refusal(response)
+  })
+}
+
 export interface Download {
   /** Asks for the content with these extra headers, and resolves only with status 200 or 206. */
   get(headers: Record<string, string>): Promise<HttpResponse>
@@ -60,7 +75,7 @@ function statedSize(response: HttpResponse): number | undefined {
 
 /** Writes content to a file, and goes on from where a broken transfer stopped. */
 export async function downloadFile(download: Download, options: HttpOptions): Promise<void> {
-  const file = await open(download.path, 'w')
+  await using file = await open(download.path, 'w')
   let done = 0
   const attempt = async (): Promise<void> => {
     if (done === download.size) return
@@ -86,9 +101,5 @@ export async function downloadFile(download: Download, options: HttpOptions): Pr
     }
     if (done < (size ?? 0)) throw new OperatorError('server-busy', `${host} sent ${done} of ${size} bytes`)
   }
-  try {
-    await withRetries(options, attempt, () => done)
-  } finally {
-    await file.close()
-  }
+  await withRetries(options, attempt, () => done)
 }

@@ -76,10 +76,6 @@ export function sendBytes(response: ServerResponse, bytes: Buffer, contentType: 
 
 /** Answers GET or HEAD, with ranges. Rejects, having sent nothing, when the file cannot be opened. */
 export async function sendFile(response: ServerResponse, path: string, contentType: string): Promise<Outcome> {
-  const content = await openContent(path)
-  try {
-    return await sendContent(response, content, contentType, content.version)
-  } finally {
-    await content[Symbol.asyncDispose]()
-  }
+  await using content = await openContent(path)
+  return await sendContent(response, content, contentType, content.version)
 }

@@ -15,7 +15,7 @@ class Sender {
   readonly #thread: Worker
   readonly #watchFd: number
   readonly #waiting = new Map<number, { resolve(sent: number): void; reject(error: Error): void }>()
-  #hasEnded = false
+  hasEnded = false
 
   constructor(calls: SystemCalls, thread: Worker, watchFd: number) {
     this.calls = calls
@@ -27,20 +27,16 @@ class Sender {
       if (this.#waiting.size === 0) thread.unref()
     })
     thread.on('exit', () => {
-      this.#hasEnded = true
+      this.hasEnded = true
       for (const job of this.#waiting.values()) job.reject(new Error('the thread that sends files has ended'))
       this.#waiting.clear()
     })
     thread.unref()
   }
 
-  get hasEnded(): boolean {
-    return this.#hasEnded
-  }
-
   /** Gives how much went out. Both descriptors must stay open until then. */
   send(job: Job): Promise<number> {
-    if (this.#hasEnded || !this.calls.watch(this.#watchFd, job.socketFd, 'room')) return Promise.resolve(0)
+    if (this.hasEnded || !this.calls.watch(this.#watchFd, job.socketFd, 'room')) return Promise.resolve(0)
     this.#thread.ref()
     this.#thread.postMessage(job)
     return new Promise((resolve, reject) => this.#waiting.set(job.socketFd, { resolve, reject }))

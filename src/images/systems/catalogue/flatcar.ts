@@ -1,7 +1,7 @@
-import { createHash } from 'node:crypto'
 import { createReadStream } from 'node:fs'
 import { InputError } from '../../../common/errors.ts'
 import { verifyDetached } from '../../../common/openpgp.ts'
+import { digestOf } from '../../manifest.ts'
 import { LIVE_FILES } from '../live.ts'
 import type { CatalogueFile, Family } from './entry.ts'
 
@@ -20,11 +20,6 @@ function trustedFingerprint(): string {
   throw new InputError('invalid-fingerprint', `${FINGERPRINT_VARIABLE} is not a fingerprint of 40 hexadecimal digits`, {
     hint: "unset it to trust Flatcar's own key",
   })
-}
-
-/** A file that the node gets too must be the very one that was used here. */
-function sameAs(content: Buffer, name: string, url: string): CatalogueFile {
-  return { name, url, checksum: `sha256:${createHash('sha256').update(content).digest('hex')}` }
 }
 
 export const flatcar: Family = {
@@ -55,8 +50,9 @@ export const flatcar: Family = {
     // flatcar-install asks its mirror for VERSION/IMAGE and the signature beside it.
     const image = await signed(`${version}/${IMAGE}`, IMAGE)
     const files = [
-      sameAs(key, 'signing-key.asc', keyUrl),
-      sameAs(image.signature, `${image.file.name}.sig`, `${image.file.url}.sig`),
+      // A file that the node gets too must be the very one that was used here.
+      { name: 'signing-key.asc', url: keyUrl, checksum: digestOf(key) },
+      { name: `${image.file.name}.sig`, url: `${image.file.url}.sig`, checksum: digestOf(image.signature) },
       kernel.file,
       initrd.file,
       image.file,

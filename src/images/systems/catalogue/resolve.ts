@@ -9,8 +9,6 @@ import { flatcar } from './flatcar.ts'
 import { ubuntu } from './ubuntu.ts'
 import { Upstream } from './upstream.ts'
 
-export type { CatalogueEntry, CatalogueFile } from './entry.ts'
-
 const SYSTEMS = new Map(
   Object.entries({ debian, ubuntu, flatcar, fcos }).flatMap(([familyName, family]) =>
     Object.entries(family.releases).map(([alias, release]) => [

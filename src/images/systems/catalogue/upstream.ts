@@ -1,40 +1,31 @@
-import { errorMessage, hasCode, OperatorError } from '../../../common/errors.ts'
+import { OperatorError } from '../../../common/errors.ts'
 import { type JsonObject, parseObject } from '../../../common/json.ts'
 import type { HttpClient } from '../../../net/http/client.ts'
-import { readBody, statusError, withRetries } from '../../../net/http/download.ts'
+import { fetchBody, statusError } from '../../../net/http/download.ts'
 
 const MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 
 /** Reads the small documents that describe one system's builds. */
 export class Upstream {
   readonly #client: HttpClient
-  readonly #subject: string
-  readonly #versionPattern: RegExp
-  readonly #hint: string
+  readonly #about: { subject: string; versionPattern: RegExp; hint: string }
 
   /** `subject` begins every error, and `hint` is the next step where the site's content is at fault. */
   constructor(client: HttpClient, about: { subject: string; versionPattern: RegExp; hint: string }) {
     this.#client = client
-    this.#subject = about.subject
-    this.#versionPattern = about.versionPattern
-    this.#hint = about.hint
+    this.#about = about
   }
 
   fault(reason: string): OperatorError {
-    return new OperatorError('not-in-catalogue', `cannot find ${this.#subject}: ${reason}`, { hint: this.#hint })
+    const { subject, hint } = this.#about
+    return new OperatorError('not-in-catalogue', `cannot find ${subject}: ${reason}`, { hint })
   }
 
-  async bytes(url: string): Promise<Buffer> {
-    try {
-      return await withRetries(this.#client.options, async () => {
-        const response = await this.#client.request(new URL(url))
-        if (response.status === 200) return readBody(response, MAX_DOCUMENT_BYTES)
-        await response.discard()
-        throw statusError(response)
-      })
-    } catch (error) {
-      throw hasCode(error, 'http-error') ? this.fault(`${errorMessage(error)} for ${url}`) : error
-    }
+  bytes(url: string): Promise<Buffer> {
+    return fetchBody(this.#client, url, MAX_DOCUMENT_BYTES, (response) => {
+      const error = statusError(response)
+      return error.code === 'http-error' ? this.fault(`${error.message} for ${url}`) : error
+    })
   }
 
   async json(url: string): Promise<JsonObject> {
@@ -45,7 +36,7 @@ export class Upstream {
 
   /** `text`, which the document at `url` gave, if it is a version. */
   version(text: string | undefined, url: string): string {
-    if (text === undefined || !this.#versionPattern.test(text)) throw this.fault(`${url} names no usable version`)
+    if (text === undefined || !this.#about.versionPattern.test(text)) throw this.fault(`${url} names no usable version`)
     return text
   }
 
