@@ -1,6 +1,7 @@
 // Trust on first use: a BMC's certificate is pinned in the status of its machine.
 import { redfishOrigin } from '../api/bmc-address.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { batched } from '../common/batched.ts'
 import { OperatorError } from '../common/errors.ts'
 import { sleep } from '../common/wait.ts'
 import { modify, retryOnConflict } from '../store/modify.ts'
@@ -19,7 +20,7 @@ export interface Sighting {
 /** `earlier` is the pin that was there; without one, the sighting became the pin. */
 type Verdict = { earlier: string | undefined } | { fault: OperatorError }
 
-const batches = new WeakMap<Store, { sightings: Sighting[]; verdicts: Promise<Verdict[]> }>()
+const writers = new WeakMap<Store, (key: string, sighting: Sighting) => Promise<Map<Sighting, Verdict>>>()
 
 /** A pin that was made for another address says nothing about this one. */
 export function pinnedFingerprint(machine: Machine, origin: string): string | undefined {
@@ -37,18 +38,18 @@ function setPin(machine: Machine, { origin, fingerprint }: Sighting): void {
   machine.status = { ...machine.status, redfish: { certFingerprint: fingerprint, origin } }
 }
 
-async function commitFirstPins(store: Store, sightings: Sighting[]): Promise<Verdict[]> {
+async function commitFirstPins(store: Store, sightings: Sighting[]): Promise<Map<Sighting, Verdict>> {
   const changed = new Map<string, Machine>()
-  const verdicts: Verdict[] = []
+  const verdicts = new Map<Sighting, Verdict>()
   for (const sighting of sightings) {
     const { name, origin } = sighting
     const machine = changed.get(name) ?? (await store.get('Machine', name))
     if (!machine || redfishOrigin(machine) !== origin) {
-      verdicts.push({ fault: changedMeanwhile(name) })
+      verdicts.set(sighting, { fault: changedMeanwhile(name) })
       continue
     }
     const earlier = pinnedFingerprint(machine, origin)
-    verdicts.push({ earlier })
+    verdicts.set(sighting, { earlier })
     if (earlier !== undefined) continue
     setPin(machine, sighting)
     changed.set(name, machine)
@@ -61,18 +62,11 @@ async function commitFirstPins(store: Store, sightings: Sighting[]): Promise<Ver
 
 /** Pins the certificate unless the store has a pin, which is then returned. Of two that race, one wins. */
 async function pinIfFirst(store: Store, sighting: Sighting): Promise<string | undefined> {
-  let batch = batches.get(store)
-  if (!batch) {
-    const sightings: Sighting[] = []
-    const verdicts = sleep(GATHER_MS).then(() => {
-      batches.delete(store)
-      return retryOnConflict(() => commitFirstPins(store, sightings))
-    })
-    batch = { sightings, verdicts }
-    batches.set(store, batch)
-  }
-  const index = batch.sightings.push(sighting) - 1
-  const verdict = (await batch.verdicts)[index] as Verdict
+  const commit = (sightings: Sighting[]): Promise<Map<Sighting, Verdict>> =>
+    retryOnConflict(() => commitFirstPins(store, sightings))
+  const write = writers.get(store) ?? batched(() => sleep(GATHER_MS), commit)
+  writers.set(store, write)
+  const verdict = (await write('pins', sighting)).get(sighting) as Verdict
   if ('fault' in verdict) throw verdict.fault
   return verdict.earlier
 }

@@ -45,11 +45,9 @@ export function isStrayByte(rune: string): boolean {
   return rune.length === 1 && rune >= '\x80'
 }
 
+/** A stray byte gives REPLACEMENT. */
 export function decodeRune(rune: string): number {
-  if (rune.length === 1) return isStrayByte(rune) ? REPLACEMENT : rune.charCodeAt(0)
-  let code = rune.charCodeAt(0) & (0x7f >> rune.length)
-  for (let index = 1; index < rune.length; index++) code = (code << 6) | (rune.charCodeAt(index) & 0x3f)
-  return code
+  return fromBytes(rune).codePointAt(0) ?? 0
 }
 
 export function isValidRune(code: number): boolean {

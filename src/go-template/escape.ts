@@ -1,5 +1,5 @@
 // Text made safe for another language. Everything here takes and gives byte strings.
-import { decodeRune, encodeRune, hex, isPrintable, isStrayByte, REPLACEMENT, RUNE } from './bytes.ts'
+import { decodeRune, encodeRune, fromBytes, hex, isPrintable, isStrayByte, REPLACEMENT, RUNE } from './bytes.ts'
 import { TemplateFault } from './fault.ts'
 
 /** The letters of Go's escapes for the bytes 7 to 13. */
@@ -31,8 +31,7 @@ export function goQuote(bytes: string, mark = '"', asciiOnly = false): string {
 
 /** A piece of a template, or a value, fit for an error message: short, and on one line. */
 export function excerpt(bytes: string): string {
-  const quoted = goQuote(bytes.length > 60 ? `${bytes.slice(0, 60)}...` : bytes)
-  return Buffer.from(quoted, 'latin1').toString()
+  return fromBytes(goQuote(bytes.length > 60 ? `${bytes.slice(0, 60)}...` : bytes))
 }
 
 export function escapeHtml(bytes: string): string {

@@ -1,7 +1,7 @@
 import { excerpt } from './escape.ts'
 import { TemplateFault } from './fault.ts'
 import { display } from './format-value.ts'
-import { checkArgument, FUNCTIONS, parameterAt, type TemplateFunction } from './functions.ts'
+import { checkArgument, FUNCTIONS, type TemplateFunction } from './functions.ts'
 import { Budget, BYTES_PER_STEP, checkTextSize, MAX_DEPTH } from './limits.ts'
 import { suggestName } from './suggest.ts'
 import { type Command, MAIN, type Operand, type Pipeline, type Statement, type Template } from './syntax.ts'
@@ -231,10 +231,10 @@ class Evaluator {
     for (const arg of args) {
       const value = this.operand(arg, dot)
       if (stopsAt === isTrue(value)) return value
-      values.push(checkArgument(name, parameterAt(definition, values.length), value, arg.term.kind === 'literal'))
+      values.push(checkArgument(name, values.length, value, arg.term.kind === 'literal'))
     }
     this.offset = offset
-    for (const value of piped) values.push(checkArgument(name, parameterAt(definition, values.length), value, false))
+    for (const value of piped) values.push(checkArgument(name, values.length, value, false))
 
     this.budget.spend(values.reduce((steps: number, value) => steps + weight(value), 1))
     const result = definition.run(values)

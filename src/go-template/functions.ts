@@ -27,12 +27,9 @@ export interface TemplateFunction {
   run(values: Value[]): Value
 }
 
-export function parameterAt({ parameters }: TemplateFunction, position: number): Parameter {
-  return parameters[position] ?? 'any'
-}
-
 /** The value as the parameter's type. Only a literal such as 2.0 changes type to fit. */
-export function checkArgument(name: string, parameter: Parameter, value: Value, isLiteral: boolean): Value {
+export function checkArgument(name: string, position: number, value: Value, isLiteral: boolean): Value {
+  const parameter = FUNCTIONS.get(name)?.parameters[position] ?? 'any'
   if (parameter === 'any' || typeOf(value) === parameter) return value
   if (parameter === '[]string' && value === undefined) return list(parameter, [])
   if (parameter === 'int' && isLiteral) {

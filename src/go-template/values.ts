@@ -95,21 +95,10 @@ export function integerOf(value: Value): bigint | undefined {
   return is(value, 'byte') ? value.value : undefined
 }
 
+const TYPE_NAMES: Record<string, string> = { undefined: '<nil>', boolean: 'bool', bigint: 'int', number: 'float64' }
+
 export function typeOf(value: Value): string {
-  switch (typeof value) {
-    case 'undefined':
-      return '<nil>'
-    case 'boolean':
-      return 'bool'
-    case 'string':
-      return 'string'
-    case 'bigint':
-      return 'int'
-    case 'number':
-      return 'float64'
-    default:
-      return value.type
-  }
+  return typeof value === 'object' ? value.type : (TYPE_NAMES[typeof value] ?? 'string')
 }
 
 export function isTrue(value: Value): boolean {

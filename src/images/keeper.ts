@@ -4,7 +4,7 @@ import { keyOf } from '../api/resource.ts'
 import { describeError } from '../common/errors.ts'
 import type { Report } from '../common/report.ts'
 import { ImageCache } from './cache.ts'
-import { type ImageState, type KeeperContext, KeptImage, type Timing } from './kept-image.ts'
+import { type ImageState, type KeeperContext, KeptImage, TIMING, type Timing } from './kept-image.ts'
 import type { ReadSecret, SecretRef } from './pull.ts'
 import { formatImageReference, resolveImageReference } from './reference.ts'
 
@@ -24,7 +24,6 @@ export interface ImageKeeperOptions {
   timing?: Partial<Timing>
 }
 
-const TIMING: Timing = { checkMs: 1000, refreshMs: 5 * 60_000, longestRetryMs: 30_000 }
 const PARALLEL_PULLS = 3
 const STOPPED: ImageState = { kind: 'failed', reason: 'the server is shutting down' }
 

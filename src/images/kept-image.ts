@@ -20,13 +20,14 @@ export type ImageState =
   | { kind: 'pulling' }
   | { kind: 'failed'; reason: string }
 
-export interface Timing {
+export const TIMING = {
   /** Between looks at the local disk, and the first pause after a failure. */
-  checkMs: number
+  checkMs: 1000,
   /** Between look-ups of a registry tag. */
-  refreshMs: number
-  longestRetryMs: number
+  refreshMs: 5 * 60_000,
+  longestRetryMs: 30_000,
 }
+export type Timing = typeof TIMING
 
 export interface KeeperContext {
   cache: ImageCache

@@ -6,7 +6,7 @@ import { gunzipSync, gzipSync } from 'node:zlib'
 import { createCleartextMessage, generateKey, sign } from 'openpgp'
 import { packagePath } from '../../src/common/package-files.ts'
 import { ensureDefaultImage } from '../../src/images/build/default-image.ts'
-import { sha256 } from '../../src/images/build/recipe.ts'
+import { sha256 } from '../../src/images/files.ts'
 import { tempDir } from './files.ts'
 import { tarOf } from './oci.ts'
 

@@ -2,7 +2,7 @@
 import { isIPv4 } from 'node:net'
 import type { BootNic } from '../../api/machine-schema.ts'
 import { linkAt, listAt, objectAt } from './body.ts'
-import { getIfThere, isRejected, patchFirstAccepted, readBack, type RedfishSystem, type Resource } from './refusals.ts'
+import { getIfThere, patchFirstAccepted, readBack, type RedfishSystem, rejectionOf, type Resource } from './refusals.ts'
 import type { RedfishBody, RedfishRefusal } from './service.ts'
 
 export interface HttpBootSettings {
@@ -121,11 +121,5 @@ async function queueJob(
   const manager = await getIfThere(system, linkAt(listAt(systemBody, 'Links', 'ManagedBy')[0]))
   const extensions = Object.values(objectAt(manager?.body, 'Links', 'Oem') ?? {})
   const queue = extensions.map((links) => linkAt(links, 'Jobs')).find(Boolean)
-  try {
-    if (queue) await system.service.post(queue, { TargetSettingsURI: staging.path })
-    return undefined
-  } catch (error) {
-    if (isRejected(error)) return error
-    throw error
-  }
+  return queue ? rejectionOf(system.service.post(queue, { TargetSettingsURI: staging.path })) : undefined
 }

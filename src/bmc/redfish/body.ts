@@ -1,4 +1,5 @@
 // Any property of a Redfish body may be absent, null or of another type.
+import { isObject } from '../../common/json.ts'
 import type { RedfishBody } from './service.ts'
 
 export function fieldAt(body: unknown, ...path: string[]): unknown {
@@ -14,7 +15,7 @@ export function textAt(body: unknown, ...path: string[]): string | undefined {
 
 export function objectAt(body: unknown, ...path: string[]): RedfishBody | undefined {
   const value = fieldAt(body, ...path)
-  return typeof value === 'object' && value !== null && !Array.isArray(value) ? (value as RedfishBody) : undefined
+  return isObject(value) ? value : undefined
 }
 
 export function listAt(body: unknown, ...path: string[]): unknown[] {

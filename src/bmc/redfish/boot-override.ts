@@ -1,5 +1,4 @@
 // Writes the three override properties in whichever combination the BMC takes, and reads them back.
-import { OperatorError } from '../../common/errors.ts'
 import { fieldAt, linkAt, listAt, textAt } from './body.ts'
 import { getIfThere, patchFirstAccepted, readBack, type RedfishSystem, type Resource } from './refusals.ts'
 import type { RedfishBody, RedfishRefusal } from './service.ts'
@@ -46,10 +45,6 @@ export function allows(resources: BootResources, property: string, value: string
   return allowed.length === 0 || allowed.includes(value)
 }
 
-function overrideProperties({ target, enabled, mode }: Override): RedfishBody {
-  return { [TARGET]: target, [ENABLED]: enabled, ...(mode && { [MODE]: mode }) }
-}
-
 /** Returns the refusal if the BMC takes the override in no form. */
 export function writeOverride(
   system: RedfishSystem,
@@ -60,10 +55,9 @@ export function writeOverride(
   const optional = [MODE]
   if (textAt(holder.body, 'Boot', ENABLED) === override.enabled) optional.push(ENABLED)
   else if (override.enabled === 'Disabled') optional.push(TARGET)
-  const forms = optional.reduce(
-    (all, property) => [...all, ...all.map(({ [property]: _, ...rest }) => rest)],
-    [overrideProperties(override)],
-  )
+  const { target, enabled, mode } = override
+  const whole: RedfishBody = { [TARGET]: target, [ENABLED]: enabled, ...(mode && { [MODE]: mode }) }
+  const forms = optional.reduce((all, property) => [...all, ...all.map(({ [property]: _, ...rest }) => rest)], [whole])
   return patchFirstAccepted(
     system,
     holder.path,
@@ -71,20 +65,17 @@ export function writeOverride(
   )
 }
 
+export type Shown = Record<'target' | 'enabled', string | undefined>
+
+export function shownIn(body: RedfishBody): Shown {
+  return { target: textAt(body, 'Boot', TARGET), enabled: textAt(body, 'Boot', ENABLED) }
+}
+
 /** The target and its lifetime as the BMC shows them once it has caught up. */
 export async function readOverrideBack(
   system: RedfishSystem,
   holder: Resource,
-  shows: (target: string | undefined, enabled: string | undefined) => boolean,
-): Promise<{ target: string | undefined; enabled: string | undefined }> {
-  const body = await readBack(system, holder.path, (each) =>
-    shows(textAt(each, 'Boot', TARGET), textAt(each, 'Boot', ENABLED)),
-  )
-  return { target: textAt(body, 'Boot', TARGET), enabled: textAt(body, 'Boot', ENABLED) }
-}
-
-export function notApplied({ service }: RedfishSystem, wanted: string, shown: string): OperatorError {
-  return new OperatorError('bmc-refused', `${service.connection.label} accepted ${wanted} but shows ${shown}`, {
-    hint: 'power the machine off and try again',
-  })
+  shows: (shown: Shown) => boolean,
+): Promise<Shown> {
+  return shownIn(await readBack(system, holder.path, (body) => shows(shownIn(body))))
 }

@@ -1,19 +1,20 @@
+import { OperatorError } from '../../common/errors.ts'
 import type { BootOverride, BootRequest } from '../bmc.ts'
-import { textAt } from './body.ts'
 import {
   allowedValues,
   allows,
+  type BootResources,
   bootValue,
   ENABLED,
   holderOf,
   MODE,
-  notApplied,
+  type Override,
   readBootResources,
   readOverrideBack,
+  type Shown,
+  shownIn,
   TARGET,
   writeOverride,
-  type BootResources,
-  type Override,
 } from './boot-override.ts'
 import { clearHttpUri, prepareHttpBoot } from './http-boot.ts'
 import { unsupported, type RedfishSystem, type Resource } from './refusals.ts'
@@ -81,10 +82,13 @@ async function confirmOverride(system: RedfishSystem, holder: Resource, wanted: 
   const { target, enabled } = await readOverrideBack(
     system,
     holder,
-    (shownTarget, shownEnabled) => shownTarget === wanted.target && shownEnabled === wanted.enabled,
+    (shown) => shown.target === wanted.target && shown.enabled === wanted.enabled,
   )
   if (target === wanted.target && (enabled === 'Once' || enabled === 'Continuous')) return enabled === 'Continuous'
-  throw notApplied(system, `the boot target ${wanted.target}`, `${target ?? 'none'} (${enabled ?? 'not enabled'})`)
+  const fault = `accepted the boot target ${wanted.target} but shows ${target ?? 'none'} (${enabled ?? 'not enabled'})`
+  throw new OperatorError('bmc-refused', `${system.service.connection.label} ${fault}`, {
+    hint: 'power the machine off and try again',
+  })
 }
 
 function cannotPersist(system: RedfishSystem, refusal?: RedfishRefusal): Error {
@@ -92,24 +96,19 @@ function cannotPersist(system: RedfishSystem, refusal?: RedfishRefusal): Error {
   return unsupported(system, 'does not keep a boot override beyond the next boot', hint, refusal)
 }
 
-const isClear = (target: string | undefined, enabled: string | undefined): boolean =>
-  enabled === 'Disabled' || target === 'None'
+const isClear = ({ target, enabled }: Shown): boolean => enabled === 'Disabled' || target === 'None'
 
 async function clearOverride(system: RedfishSystem, resources: BootResources): Promise<BootOverride> {
   const cleared: BootOverride = { device: 'none', persistent: false, notes: [] }
   const holder = holderOf(resources, TARGET)
   if (!holder) return cleared
-  const showsNone = ({ body }: Resource): boolean =>
-    isClear(textAt(body, 'Boot', TARGET), textAt(body, 'Boot', ENABLED))
-  if (showsNone(holder) && showsNone(resources.current)) return cleared
+  if (isClear(shownIn(holder.body)) && isClear(shownIn(resources.current.body))) return cleared
 
   if (allows(resources, ENABLED, 'Disabled')) {
     const target = allows(resources, TARGET, 'None') ? 'None' : TARGETS.disk
     const mode = bootValue(resources, MODE)
-    if (!(await writeOverride(system, holder, { target, enabled: 'Disabled', mode }))) {
-      const shown = await readOverrideBack(system, holder, isClear)
-      if (isClear(shown.target, shown.enabled)) return cleared
-    }
+    const refusal = await writeOverride(system, holder, { target, enabled: 'Disabled', mode })
+    if (!refusal && isClear(await readOverrideBack(system, holder, isClear))) return cleared
   }
   const disk = await setOverride(system, resources, { device: 'disk', persistent: 'if-possible' })
   return { ...disk, notes: ['the BMC cannot clear the boot override, so it now points to the disk', ...disk.notes] }

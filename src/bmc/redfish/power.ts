@@ -1,6 +1,6 @@
 import type { PowerRequest } from '../bmc.ts'
 import { listAt, objectAt, textAt } from './body.ts'
-import { getIfThere, isRejected, repeatWhileTooSoon, unsupported, type RedfishSystem } from './refusals.ts'
+import { getIfThere, type RedfishSystem, rejectionOf, repeatWhileTooSoon, unsupported } from './refusals.ts'
 import { RedfishRefusal, type RedfishBody } from './service.ts'
 
 interface Reset {
@@ -39,14 +39,12 @@ export async function requestPower(system: RedfishSystem, request: PowerRequest)
   const advertised = allowed.length > 0
   let refusal: RedfishRefusal | undefined
   for (const type of reset.types.filter((each) => !advertised || allowed.includes(each))) {
-    try {
-      return await repeatWhileTooSoon(system, system.timeouts.tooSoonMs, () => post(system, target, type, reset))
-    } catch (error) {
-      if (!isRejected(error)) throw error
-      // Callers answer "unsupported" by cutting the power, so an advertised type gets the benefit of the doubt.
-      if (advertised && error.status === 400 && !error.messageIds.some((id) => NO_SUCH_TYPE.test(id))) throw error
-      refusal ??= error
-    }
+    const write = repeatWhileTooSoon(system, system.timeouts.tooSoonMs, () => post(system, target, type, reset))
+    const error = await rejectionOf(write)
+    if (!error) return
+    // Callers answer "unsupported" by cutting the power, so an advertised type gets the benefit of the doubt.
+    if (advertised && error.status === 400 && !error.messageIds.some((id) => NO_SUCH_TYPE.test(id))) throw error
+    refusal ??= error
   }
   const offer = advertised && !refusal ? `; it offers ${allowed.join(', ')}` : ''
   throw unsupported(system, `does not take the reset type ${reset.types.join(' or ')}${offer}`, HINT, refusal)

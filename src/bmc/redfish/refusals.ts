@@ -4,13 +4,8 @@ import { poll, retry } from '../../common/wait.ts'
 import { RedfishRefusal, type RedfishBody, type RedfishService } from './service.ts'
 
 /** Upper bounds; the connection's signal may end any wait sooner. */
-export interface Timeouts {
-  tooSoonMs: number
-  selfTestMs: number
-  readBackMs: number
-}
-
-export const DEFAULT_TIMEOUTS: Timeouts = { tooSoonMs: 120_000, selfTestMs: 600_000, readBackMs: 10_000 }
+export const DEFAULT_TIMEOUTS = { tooSoonMs: 120_000, selfTestMs: 600_000, readBackMs: 10_000 }
+export type Timeouts = typeof DEFAULT_TIMEOUTS
 
 /** One computer system of one BMC. */
 export interface RedfishSystem {
@@ -39,7 +34,7 @@ function isTooSoon(error: unknown): error is RedfishRefusal {
 }
 
 /** The BMC will not take this request as it is, so another form of it is worth a try. */
-export function isRejected(error: unknown): error is RedfishRefusal {
+function isRejected(error: unknown): error is RedfishRefusal {
   return error instanceof RedfishRefusal && UNSUPPORTED_STATUSES.has(error.status) && !isTooSoon(error)
 }
 
@@ -60,9 +55,15 @@ export function repeatWhileTooSoon(system: RedfishSystem, limitMs: number, write
   )
 }
 
-/** Waits out the firmware's self-test, during which some BMCs take no settings. */
-function patchSettings(system: RedfishSystem, path: string, body: RedfishBody): Promise<void> {
-  return repeatWhileTooSoon(system, system.timeouts.selfTestMs, () => system.service.patch(path, body))
+/** Resolves with the refusal if the BMC will not take the write as it is. */
+export async function rejectionOf(write: Promise<void>): Promise<RedfishRefusal | undefined> {
+  try {
+    await write
+    return undefined
+  } catch (error) {
+    if (isRejected(error)) return error
+    throw error
+  }
 }
 
 /** Sends each distinct body until one is taken. Otherwise returns the refusal of the first, which is the fullest. */
@@ -73,13 +74,11 @@ export async function patchFirstAccepted(
 ): Promise<RedfishRefusal | undefined> {
   let refusal: RedfishRefusal | undefined
   for (const body of new Map(bodies.map((each) => [JSON.stringify(each), each])).values()) {
-    try {
-      await patchSettings(system, path, body)
-      return undefined
-    } catch (error) {
-      if (!isRejected(error)) throw error
-      refusal ??= error
-    }
+    // Waits out the firmware's self-test, during which some BMCs take no settings.
+    const write = repeatWhileTooSoon(system, system.timeouts.selfTestMs, () => system.service.patch(path, body))
+    const error = await rejectionOf(write)
+    if (!error) return undefined
+    refusal ??= error
   }
   return refusal
 }

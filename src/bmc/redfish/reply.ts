@@ -34,14 +34,6 @@ const HINTS: Record<string, string> = {
   SessionLimitExceeded: 'close idle sessions on the BMC, or wait until they expire',
 }
 
-export function parseBody(text: string): RedfishBody | undefined {
-  try {
-    return objectAt(JSON.parse(text))
-  } catch {
-    return undefined
-  }
-}
-
 export function succeeded(reply: Reply): boolean {
   return reply.status >= 200 && reply.status < 300
 }

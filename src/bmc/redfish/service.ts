@@ -17,8 +17,6 @@ export interface RedfishConnection extends BmcConnection {
   checkFingerprint: (fingerprint: string) => Promise<void>
   /** Allows old protocol versions and ciphers. */
   weakTls?: boolean
-  /** How long one request may go unanswered; 30 s by default. */
-  requestTimeoutMs?: number
 }
 
 /** The BMC said no. The message has its own words. */

@@ -3,9 +3,11 @@ import pLimit from 'p-limit'
 import { Client } from 'undici'
 import { formatDuration } from '../../common/duration.ts'
 import { errorCode, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { parseObject } from '../../common/json.ts'
 import { timeLimit } from '../../common/wait.ts'
+import { REDIRECTS } from '../../net/http/client.ts'
 import type { Limits } from './limits.ts'
-import { parseBody, type RedfishRequest, type Reply, type Wording } from './reply.ts'
+import { type RedfishRequest, type Reply, type Wording } from './reply.ts'
 import type { RedfishConnection } from './service.ts'
 import { connectChecked, networkCause } from './tls.ts'
 
@@ -26,7 +28,6 @@ interface Line {
 
 const CONNECTIONS = 4
 const MOST_REDIRECTS = 5
-const REDIRECTS = new Set([301, 302, 303, 307, 308])
 // Compression alters the ETag on some BMCs.
 const HEADERS = { Accept: 'application/json', 'Accept-Encoding': 'identity', 'OData-Version': '4.0' }
 const MAY_BE_DONE = 'it may have been carried out all the same, so check before repeating it'
@@ -114,8 +115,7 @@ export class Transport {
     signal.throwIfAborted()
     const line = this.#idle.pop() ?? this.#newLine()
     const { client, ender } = line
-    const { connection, limits } = this.#context
-    const timeoutMs = connection.requestTimeoutMs ?? limits.requestMs
+    const timeoutMs = this.#context.limits.requestMs
     using limit = timeLimit(timeoutMs, () => this.#silence(request, timeoutMs), signal)
     const stop = (): void => ender.abort(limit.signal.reason)
     limit.signal.addEventListener('abort', stop)
@@ -129,7 +129,7 @@ export class Transport {
       const text = await body.text()
       if (!ender.signal.aborted) this.#idle.push(line)
       const header = (name: string): string | undefined => [headers[name]].flat()[0]?.trim() || undefined
-      return { request, url, status: statusCode, header, text, body: parseBody(text) }
+      return { request, url, status: statusCode, header, text, body: parseObject(text) }
     } catch (error) {
       ender.abort(this.#failure(request, error))
       throw ender.signal.reason

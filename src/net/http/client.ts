@@ -30,7 +30,7 @@ export interface HttpResponse {
 const STALL_MS = 30_000
 const CONNECT_MS = 10_000
 const MAX_REDIRECTS = 10
-const REDIRECTS = new Set([301, 302, 303, 307, 308])
+export const REDIRECTS = new Set([301, 302, 303, 307, 308])
 
 /** Errors name the host only: the rest of a redirected URL is often a signed secret. */
 function networkError(url: URL, error: unknown, proxied: boolean): OperatorError {

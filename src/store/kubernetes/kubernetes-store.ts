@@ -14,10 +14,6 @@ import type { Api } from './write.ts'
 
 const UNCONDITIONAL_ATTEMPTS = 10
 
-function locationOf({ kube, namespace }: Api): string {
-  return `namespace ${namespace} of ${kube.server}`
-}
-
 export class KubernetesStore implements Store {
   readonly backEnd = 'kubernetes'
   readonly location: string
@@ -26,7 +22,7 @@ export class KubernetesStore implements Store {
 
   private constructor(api: Api) {
     this.#api = api
-    this.location = locationOf(api)
+    this.location = `namespace ${api.namespace} of ${api.kube.server}`
   }
 
   /** Fails with `store-not-installed`, since without the CRDs every resource would merely seem to be missing. */

@@ -11,7 +11,6 @@ export interface Connection {
 
 export interface Statement {
   run(...values: Value[]): unknown
-  get(...values: Value[]): unknown
   all(...values: Value[]): unknown[]
 }
 

@@ -8,7 +8,8 @@ import fc from 'fast-check'
 import { getGlobalDispatcher, ProxyAgent, setGlobalDispatcher } from 'undici'
 import { fetchFingerprint, openRedfishService } from '../../../src/bmc/redfish/client.ts'
 import type { Limits } from '../../../src/bmc/redfish/limits.ts'
-import { parseBody, type Reply, Wording } from '../../../src/bmc/redfish/reply.ts'
+import { type Reply, Wording } from '../../../src/bmc/redfish/reply.ts'
+import { parseObject } from '../../../src/common/json.ts'
 import type { RedfishConnection } from '../../../src/bmc/redfish/service.ts'
 import { BEGINNING_OF_TIME, createAuthority, END_OF_TIME } from '../../../src/common/certificates.ts'
 import { OperatorError } from '../../../src/common/errors.ts'
@@ -170,7 +171,7 @@ describe('TLS', () => {
       createTcpServer((socket) => socket.resume()),
       'https',
     )
-    await using service = open(bmc, { requestTimeoutMs: 100 })
+    await using service = open(bmc, {}, { requestMs: 100 })
     await expect(service.root()).rejects.toMatchObject({ code: 'bmc-timeout', exitCode: 3 })
     const stop = new AbortController()
     const fetching = fetchFingerprint({ origin: bmc.url, signal: stop.signal })
@@ -238,7 +239,7 @@ describe('authentication', () => {
 
   test('a login that timed out is not repeated', async () => {
     await using bmc = await scripted({ 'POST /s': ['hang'] })
-    await using service = open(bmc, { requestTimeoutMs: 500 })
+    await using service = open(bmc, {}, { requestMs: 500 })
     await expect(service.get('/a')).rejects.toMatchObject({ code: 'bmc-timeout' })
     await expect(service.get('/a')).rejects.toMatchObject({ code: 'bmc-timeout' })
     expect(bmc.count('POST /s')).toBe(1)
@@ -468,7 +469,7 @@ describe('HTTP', () => {
     [[500], 'bmc-refused'],
   ])('a write is not repeated after %j', async (answer, code) => {
     await using bmc = await scripted({ 'POST /a': [answer, [204]] })
-    await using service = open(bmc, { requestTimeoutMs: 500 })
+    await using service = open(bmc, {}, { requestMs: 500 })
     await expect(service.post('/a', {})).rejects.toMatchObject(saying(code, 'POST /a'))
     expect(bmc.count('POST /a')).toBe(1)
   })
@@ -483,7 +484,7 @@ describe('HTTP', () => {
 
   test('a body that stalls times out', async () => {
     await using bmc = await scripted({ [`GET ${ROOT}`]: [[200, '{', { 'Content-Length': '9' }]] })
-    await using service = open(bmc, { requestTimeoutMs: 200 })
+    await using service = open(bmc, {}, { requestMs: 200 })
     await expect(service.root()).rejects.toMatchObject(saying('bmc-timeout', 'within 200ms'))
   })
 
@@ -596,7 +597,7 @@ describe('error bodies', () => {
     const error = fc.record({ message: value, '@Message.ExtendedInfo': fc.oneof(value, info, fc.array(info)) })
     const property = fc.property(fc.oneof(value, fc.record({ error })), (body) => {
       const raw = typeof body === 'string' ? body : JSON.stringify(body)
-      const reply = { request: { method: 'GET', path: '/a' }, status: 400, text: raw, body: parseBody(raw) }
+      const reply = { request: { method: 'GET', path: '/a' }, status: 400, text: raw, body: parseObject(raw) }
       const { message } = wording.refusal(reply as Reply)
       expect(message).toMatch(/^BMC of n1 refused GET \/a: 400 Bad Request\P{Cc}{0,603}$/u)
       expect(message).not.toContain('hun')
