@@ -45,6 +45,6 @@ test('every folder has its place in the order', () => {
   expect(foldersIn('src').sort()).toEqual(ORDER.toSorted())
 })
 
-test('the unit tests mirror the folders', () => {
-  expect(foldersIn('test/unit').filter((folder) => !ORDER.includes(folder))).toEqual([])
+test('the unit tests mirror the folders, but for those of the release promises', () => {
+  expect(foldersIn('test/unit').filter((folder) => !ORDER.includes(folder))).toEqual(['release'])
 })
