@@ -50,6 +50,6 @@ test.each([
   ['Failed', false],
   ['Netbooting', true],
 ])('with no disk image and an install that is %s, netbooting is %s', (stage, expected) => {
-  const status = stage && { install: { stage } }
+  const status = stage && { install: { stage, operation: 'repave', operationUid: 'u1' } }
   expect(bootsFromNetwork({ ...machine('n1', { mac: '52:54:00:00:00:01' }), status })).toBe(expected)
 })

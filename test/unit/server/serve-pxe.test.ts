@@ -96,7 +96,9 @@ test('with JSON logs, every line is JSON', async () => {
   await server.waitFor('unknown-client')
   await server.stop()
   const lines = server.log().trimEnd().split('\n')
-  expect(lines.map((line) => JSON.parse(line).type)).toEqual(['ready', 'unknown-client', 'stopping'])
+  // The server of another test may hold port 4011, which is fixed.
+  const types = lines.map((line) => JSON.parse(line).type).filter((type) => type !== 'proxy-port-unavailable')
+  expect(types).toEqual(['ready', 'unknown-client', 'stopping'])
 })
 
 test('a taken port ends the start, naming the port and its flag', async () => {
