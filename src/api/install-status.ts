@@ -78,6 +78,8 @@ export const installStatus = z.object({
   /** As it was when the install was asked for. */
   diskRule: z.string().optional(),
   disk: z.string().optional(),
+  /** What the BMC gave as its serial. It counts as the machine's once the right server has come up. */
+  bmcSerial: z.string().optional(),
   progress: z.object({ done: z.number(), total: z.number() }).optional(),
   message: z.string().optional(),
   /** What the machine reported, while the operation has yet to act on it. A `final` one is not tried again. */

@@ -42,20 +42,27 @@ export function isOpen(install: InstallStatus | undefined): install is InstallSt
   return install !== undefined && install.stage !== 'Done' && install.stage !== 'Failed'
 }
 
-function phaseOf({ install, conditions = [] }: MachineStatus): string | undefined {
+/** Whether its disk holds a finished install, which no attempt is about to replace. */
+export function isInstalled(status: MachineStatus = {}): boolean {
+  return !isOpen(status.install) && installedSystemOf(status)?.isFinished === true
+}
+
+function phaseOf(status: MachineStatus): string | undefined {
+  const { install, conditions = [] } = status
   const statusOf = (wanted: string): string | undefined => conditions.find(({ type }) => type === wanted)?.status
   if (statusOf('Deleting') === 'True') return 'Deleting'
-  if (!install) return undefined
-  if (install.stage === 'Failed' || install.stage === 'Joining') return install.stage
-  if (install.stage !== 'Done') return 'Provisioning'
+  if (!isInstalled(status)) {
+    return install && (install.stage === 'Failed' || install.stage === 'Joining' ? install.stage : 'Provisioning')
+  }
   const ready = statusOf('Ready')
   return ready === undefined ? 'Provisioned' : ready === 'True' ? 'Ready' : 'NotReady'
 }
 
 /** A Node vouches only for the install that made it, and only once that has ended. */
-function nodeConditions({ install, node }: MachineStatus): Omit<Condition, 'lastTransitionTime'>[] {
-  if (!node && !install?.join) return []
-  const isEarlier = install?.stage !== 'Done' && !install?.join?.clearedAt && (isOpen(install) || !node?.install)
+function nodeConditions(status: MachineStatus): Omit<Condition, 'lastTransitionTime'>[] {
+  const { install, node } = status
+  if (!node && (!install?.join || (install.stage === 'Failed' && isInstalled(status)))) return []
+  const isEarlier = !isInstalled(status) && !install?.join?.clearedAt && (isOpen(install) || !node?.install)
   const isJoined = !isEarlier && node?.uid !== undefined && node.ready?.reason !== 'NodeNotFound'
   const unready = { status: 'False', reason: isOpen(install) ? 'Installing' : 'NodeNotFound' } as const
   return [
@@ -67,19 +74,21 @@ function nodeConditions({ install, node }: MachineStatus): Omit<Condition, 'last
 /** Derives the phase, the message and the conditions from the install, the node and the condition `Deleting`. */
 export function setPhase(status: MachineStatus): void {
   const { install } = status
-  if (!install) return
+  if (!install && !status.installed) return
   const ofNode = nodeConditions(status)
   const kept = status.conditions?.filter(({ type }) => ofNode.length > 0 || (type !== 'Joined' && type !== 'Ready'))
   const provisioned = {
     type: 'Provisioned',
-    status: install.stage === 'Done' ? 'True' : 'False',
-    reason: install.stage === 'Done' || install.stage === 'Failed' ? install.stage : 'Installing',
+    status: isInstalled(status) ? 'True' : 'False',
+    reason: isInstalled(status) ? 'Done' : isOpen(install) ? 'Installing' : 'Failed',
   } as const
   status.conditions = [provisioned, ...ofNode].reduce(withCondition, kept ?? [])
-  status.installedAt = install.writtenAt ?? status.installedAt
+  status.installedAt = installedSystemOf(status)?.writtenAt ?? status.installedAt
   status.phase = phaseOf(status)
   const explanation = status.conditions.find(
     ({ type }) => type === (status.phase === 'NotReady' ? 'Ready' : 'Deleting'),
   )
-  status.message = status.phase === 'Failed' ? install.message : explanation?.message
+  // An attempt that never reached the disk is no fault of the system that runs.
+  const spared = install?.stage === 'Failed' ? `it keeps its system: ${install.message}` : undefined
+  status.message = status.phase === 'Failed' ? install?.message : (explanation?.message ?? spared)
 }

@@ -233,6 +233,10 @@ export const machineStatus = z.object({
   /** How it is to leave its cluster, once it is being deleted. */
   deletion: leaving.optional(),
   hardware: reportedHardware.optional(),
+  /** While it is set, nothing wipes, powers or deletes the machine. */
+  lock: z.object({ at: z.string(), reason: z.string().optional() }).optional(),
+  /** The serial that its BMC had at the last install, and the address that an operator has vouched for. */
+  bmc: z.object({ serial: z.string().optional(), vouchedFor: z.string().optional() }).optional(),
   /** The pinned endorsement key, as PEM. Empty while a machine that had one is being enrolled anew. */
   tpm: z.object({ ekPublicKey: z.string().optional(), pinnedAt: z.string().optional() }).optional(),
   /** The pinned SHA-256 of the BMC's certificate, and the address that showed it. */

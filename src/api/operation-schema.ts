@@ -7,6 +7,7 @@ import { KIND_TRAITS, OPERATION_KINDS, type OperationStage } from './operation.t
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 
 const MAX_EXPRESSIONS = 256
+const MAX_COUNT = 1_000_000
 const MAX_VALUES = 10_000
 const LONGEST_GRACE_MS = 24 * 3_600_000
 const LONGEST_TTL_SECONDS = 2 ** 31 - 1
@@ -49,6 +50,21 @@ export const leaving = z.strictObject({
   skipEvictionAfter: parsedBy(line(64), parseDuration).optional(),
 })
 
+const count = (least: number): z.ZodInt => z.int().min(least).max(MAX_COUNT)
+
+/** How fast a run wipes machines, and when it halts. */
+const pace = z.strictObject({
+  /** So many go first, and the rest only once all of those have succeeded. */
+  canary: count(1).optional(),
+  /** How many may be under way or failed at once: a number, or a share of the run such as `10%`. */
+  maxUnavailable: z.coerce
+    .string()
+    .regex(/^(?:[1-9]\d{0,5}|(?:100|[1-9]\d?)%)$/, 'is not a number or a percentage')
+    .optional(),
+  /** The run halts once more than so many have failed. */
+  maxFailures: count(0).optional(),
+})
+
 const TTL_RULE = `must be a whole number of seconds from 0 to ${LONGEST_TTL_SECONDS}`
 // Not z.coerce, which reads "" and [] as 0, and 0 deletes the record at once.
 const ttlSeconds = z.preprocess(
@@ -71,6 +87,11 @@ export const operationSpec = z
     machineSelector: machineSelector.optional(),
     /** `gracePeriod`: ask the system to shut down, and force it off only after this Go duration. */
     parameters: leaving.extend({ gracePeriod: gracePeriod.optional() }).optional(),
+    /** Write nothing over a finished install that the disk turns out to hold. */
+    firstInstall: boolean.optional(),
+    /** Operations with one `run` are paced and halted together. By default each is a run of its own. */
+    run: name.optional(),
+    pace: pace.optional(),
     ttlSecondsAfterFinished: ttlSeconds.optional(),
   })
   .refine((spec) => (spec.machineRef ?? spec.machineSelector) !== undefined, 'needs machineRef or machineSelector')
@@ -102,10 +123,19 @@ export const condition = z.object({
   lastTransitionTime: z.string(),
 })
 
+const hardwareIdentity = z.object({
+  macs: z.array(z.string()),
+  bmc: z.string().optional(),
+  serial: z.string().optional(),
+  uuid: z.string().optional(),
+})
+
 const target = z.object({
   machineRef: z.string(),
   /** A machine made anew under the same name is not the one that was meant. */
   machineUid: z.string().optional(),
+  /** The server that is to be wiped, as it was when that was asked for. */
+  hardware: hardwareIdentity.optional(),
   phase,
   stage: (z.string() as z.ZodType<OperationStage>).optional(),
   /** Why it failed, as one word. */
@@ -133,6 +163,8 @@ export const operationStatus = z.object({
   targets: z.array(target).optional(),
 })
 
+export type HardwareIdentity = z.infer<typeof hardwareIdentity>
+export type Pace = z.infer<typeof pace>
 export type Leaving = z.infer<typeof leaving>
 export type Condition = z.infer<typeof condition>
 export type OperationStatus = z.infer<typeof operationStatus>

@@ -1,4 +1,5 @@
 // What can be told from a MachineOperation, without zod so that light commands can use it.
+import { identityOf } from './identity.ts'
 import type { Machine } from './machine-schema.ts'
 import type { MachineOperation, OperationStatus, OperationTarget } from './operation-schema.ts'
 import { SITE_LABEL, siteOf } from './resource.ts'
@@ -29,8 +30,8 @@ export function traitsOf({ spec }: Pick<MachineOperation, 'spec'>): KindTraits {
 /** What an operation is doing with one machine, in the order of an install. */
 // prettier-ignore
 export type OperationStage =
-  | 'WaitingInitializers' | 'Preparing' | 'Draining' | 'WaitingOff' | 'PoweringOn' | 'WaitingOn' | 'WaitingInstaller'
-  | 'RemovingNode' | 'WaitingRepave' | 'ClearingOverride' | 'WaitingFirstBoot' | 'WaitingJoin'
+  | 'WaitingInitializers' | 'Preparing' | 'CheckingBmc' | 'Draining' | 'WaitingOff' | 'PoweringOn' | 'WaitingOn' 
+  | 'WaitingInstaller' | 'RemovingNode' | 'WaitingRepave' | 'ClearingOverride' | 'WaitingFirstBoot' | 'WaitingJoin'
 
 /**
  * The site whose server carries the operation out: that of `machine`, which is the one that `machineRef` names if it
@@ -58,6 +59,15 @@ export function selectsMachine(operation: MachineOperation, machine: Machine): b
 
 export function pendingTarget({ metadata }: Machine): OperationTarget {
   return { machineRef: metadata.name, machineUid: metadata.uid, phase: 'Pending', attempts: 0 }
+}
+
+/** A wipe covers the server that the operator saw, and none that gets the machine's name or settings later. */
+export function wipeTarget(machine: Machine): OperationTarget {
+  return { ...pendingTarget(machine), hardware: identityOf(machine) }
+}
+
+export function targetIn({ status }: MachineOperation, { metadata }: Machine): OperationTarget | undefined {
+  return status?.targets?.find(({ machineRef }) => machineRef === metadata.name)
 }
 
 /** The machine's name, or the selector as `-l` takes it. */

@@ -23,6 +23,16 @@ export interface BootOverride {
   notes: string[]
 }
 
+/** What a BMC tells of whose it is. */
+export interface BmcReport {
+  /** Or else the UUID. */
+  serial?: string
+  /** Of the system's NICs. */
+  macs: string[]
+  /** Of the adapters in its chassis, where some BMCs keep the add-in NICs. */
+  adapterMacs: string[]
+}
+
 /** Whatever the BMC tells; filler such as "To be filled by O.E.M." is left out. */
 export interface Hardware {
   /** The Redfish path of the system. */
@@ -60,6 +70,8 @@ export interface Bmc extends AsyncDisposable {
   /** Resolves once the override was read back. */
   setBootDevice(request: BootRequest): Promise<BootOverride>
   inspect(): Promise<Hardware>
+  /** Reads no further than the first list that has one of the `expected` MACs. */
+  identify(expected: string[]): Promise<BmcReport>
 }
 
 /** What a driver needs to reach one BMC. */

@@ -1,4 +1,5 @@
 import { parseBmcAddress, redfishOrigin } from '../api/bmc-address.ts'
+import { requireUnlocked } from '../api/identity.ts'
 import type { BmcSpec, Machine } from '../api/machine-schema.ts'
 import { bmcOf } from '../api/machine.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
@@ -49,13 +50,24 @@ export async function openMachineBmc(
   { signal, warn }: Pick<BmcConnection, 'signal' | 'warn'>,
 ): Promise<Bmc> {
   const spec = bmcSpecOf(machine)
-  return openBmc(spec, {
+  const bmc = await openBmc(spec, {
     label: `BMC of ${machine.metadata.name}`,
     password: await bmcPasswordOf(store, machine),
     signal,
     warn,
     checkFingerprint: pinChecker(store, machine, warn),
   })
+  // Read afresh before each action, so that a lock also stops what is under way.
+  const unlocked = async (): Promise<void> =>
+    requireUnlocked((await store.get('Machine', machine.metadata.name)) ?? machine)
+  return {
+    ...bmc,
+    requestPower: (request) => unlocked().then(() => bmc.requestPower(request)),
+    async setBootDevice(request) {
+      if (request.device !== 'none') await unlocked()
+      return bmc.setBootDevice(request)
+    },
+  }
 }
 
 /** The address of a BMC that is trusted by a pin. Fails with `nothing-to-pin` for any other. */

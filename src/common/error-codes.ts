@@ -68,6 +68,8 @@ export type ErrorCode = (typeof BY_ORIGIN)[Origin][number]
   | 'unexpected-package' | 'unfit' | 'unhealthy' | 'unknown-system' | 'unreachable' | 'unread' | 'unreadable-file'
   | 'unsupported-node' | 'untrusted-certificate' | 'unwritable-file' | 'version-skew' | 'wait-failed'
   | 'would-break-cluster' | 'wrong-binary' | 'wrong-machine' | 'wrong-provisioner'
+  | 'already-installed' | 'bad-pace' | 'cache-lost' | 'cluster-busy' | 'duplicate-bmc' | 'halted' | 'hardware-moved'
+  | 'machine-locked' | 'not-halted' | 'not-installable' | 'powered-on' | 'store-empty' | 'wrong-bmc'
 
 /** Whether a retry can help: a `transient` fault passes by itself, and a `futile` one needs an operator. */
 export type RetryOutlook = 'transient' | 'possible' | 'futile'
@@ -77,7 +79,7 @@ const TRANSIENT: ErrorCode[] = ['kube-unreachable', 'kube-unavailable', 'kube-to
 // prettier-ignore
 const FUTILE: ErrorCode[] = [
   'bmc-missing', 'bmc-unauthorized', 'bmc-forbidden', 'bmc-certificate', 'bmc-redirected', 'bmc-ambiguous-system',
-  'bmc-unsupported', 'bmc-tool-missing', ...BY_ORIGIN.ownership,
+  'bmc-unsupported', 'bmc-tool-missing', 'machine-locked', 'wrong-bmc', ...BY_ORIGIN.ownership,
 ]
 
 export function outlookOf(code: ErrorCode): RetryOutlook {

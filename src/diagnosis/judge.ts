@@ -23,6 +23,7 @@ const WAITING_STAGES: (OperationStage | undefined)[] = [
   'WaitingInitializers', 'WaitingOff', 'WaitingOn', 'WaitingInstaller', 'WaitingRepave', 'WaitingFirstBoot',
   'WaitingJoin',
 ]
+const GUARD_CODES: string[] = ['wrong-bmc', 'machine-locked', 'powered-on', 'machine-changed'] satisfies ErrorCode[]
 const CLOCK_ADVICE = "set its clock in the firmware or by NTP, and check this host's too"
 
 function byComplaint(observed: string): Verdict | undefined {
@@ -43,6 +44,10 @@ function byCode(code: string, observed: string, name: string): Verdict | undefin
     return { cause: 'api-unreachable', observed, advice: 'see what "metalman doctor" says of the cluster' }
   const causes: [ErrorCode[], cause: string, advice: string][] = [
     [DISK_CODES, 'no-disk-matched', `choose a disk with "metalman machine update ${name} --disk RULE"`],
+    [['wrong-bmc'], 'wrong-bmc', `compare the server with what "metalman machine inspect ${name}" shows`],
+    [['machine-locked'], 'locked', `if you mean to install it, run "metalman machine unlock ${name}"`],
+    [['powered-on'], 'powered-on', 'find out what runs on it'],
+    [['machine-changed', 'wrong-machine'], 'hardware-changed', 'check that it is the server that you mean'],
     [['tpm-unsupported'], 'tpm-unsupported', 'change its image or its --tpm'],
     [['template-error', 'bad-template'], 'template-error', 'correct that template'],
     [IMAGE_CODES, 'image-not-pulled', 'try "metalman image pull" on the server\'s host'],
@@ -164,9 +169,12 @@ export function judge(evidence: Evidence): Verdict {
   const isUnderWay = target !== undefined && !isFinished({ status: target })
   const verdict = (): Verdict => {
     const { stage, code = '', message = 'it has not finished' } = target ?? {}
-    const isBeforeBoot = stage === 'Preparing' || stage === 'Draining' || POWER_STAGES.includes(stage)
+    const isBeforeBoot =
+      stage === 'Preparing' || stage === 'CheckingBmc' || stage === 'Draining' || POWER_STAGES.includes(stage)
     // A retry passes through the power stages with the code of a later one.
-    const isOfStage = POWER_STAGES.includes(stage) ? originOf(code) === 'bmc' : code !== ''
+    const isOfStage = POWER_STAGES.includes(stage)
+      ? originOf(code) === 'bmc' || GUARD_CODES.includes(code)
+      : code !== ''
     if (isBeforeBoot && isOfStage) return byCode(code, message, name) ?? { cause: 'not-prepared', observed: message }
     if (POWER_STAGES.includes(stage) && target?.phase === 'Failed') return bmcVerdict(message, name)
     const hasBooted = entries.some(({ service }) => service === 'dhcp')

@@ -1,10 +1,12 @@
 // One token per machine and attempt. It is `MACHINE~SECRET`, so that checking one costs a single look-up.
 import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypto'
+import { changeSince } from '../api/identity.ts'
 import { isOpen } from '../api/install.ts'
 import type { InstallStatus, NetbootSession } from '../api/install-status.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
-import { isFinished } from '../api/operation.ts'
+import { isFinished, targetIn } from '../api/operation.ts'
+import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
 import { siteOf } from '../api/resource.ts'
 import { secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
@@ -17,6 +19,8 @@ const SECRET_TYPE = 'metalman.dev/install-token'
 export interface Installing {
   machine: Machine
   install: InstallStatus
+  operation: MachineOperation
+  target: OperationTarget
   token: string
 }
 
@@ -82,16 +86,16 @@ export async function revokeToken(store: Store, machine: Machine, operationUid?:
   })
 }
 
-/** Whether the operation that asked for the install still wants it, and the machine is still in that site. */
-export async function isStillWanted(
+/** Its target, if the operation that asked for the session still wants it and the machine is still in that site. */
+export async function wantedTarget(
   store: Store,
   machine: Machine,
   asked: Pick<NetbootSession, 'operation' | 'operationUid'>,
-): Promise<boolean> {
+): Promise<{ operation: MachineOperation; target: OperationTarget } | undefined> {
   const operation = await store.get('MachineOperation', asked.operation)
-  if (operation?.status?.site !== siteOf(machine)) return false
-  const target = operation.status.targets?.find(({ machineRef }) => machineRef === machine.metadata.name)
-  return operation.metadata.uid === asked.operationUid && target !== undefined && !isFinished({ status: target })
+  if (operation?.status?.site !== siteOf(machine) || operation.metadata.uid !== asked.operationUid) return undefined
+  const target = targetIn(operation, machine)
+  return target && !isFinished({ status: target }) ? { operation, target } : undefined
 }
 
 /** From the store and never from memory: what follows may wipe a disk. */
@@ -99,10 +103,16 @@ export async function findInstalling(store: Store, name: string): Promise<Instal
   const machine = await store.get('Machine', name)
   const install = machine?.status?.install
   if (!machine || machine.metadata.deletionTimestamp) return undefined
-  if (!isOpen(install) || !(await isStillWanted(store, machine, install))) return undefined
-  if (!install.writtenAt && (await findNewMac(store, machine))) return undefined
+  const wanted = isOpen(install) && (await wantedTarget(store, machine, install))
+  if (!wanted) return undefined
+  const { hardware } = wanted.target
+  const isChanged =
+    !install.writtenAt && ((hardware && changeSince(hardware, machine)) || (await findNewMac(store, machine)))
+  if (isChanged || (machine.status?.lock && !install.writtenAt && install.stage !== 'Writing')) return undefined
   const { token, expiration = '' } = (await store.get('Secret', secretName(machine)))?.data ?? {}
-  return token && Date.parse(atob(expiration)) > Date.now() ? { machine, install, token: atob(token) } : undefined
+  return token && Date.parse(atob(expiration)) > Date.now()
+    ? { ...wanted, machine, install, token: atob(token) }
+    : undefined
 }
 
 /** Good for reporting the first boot and for nothing else, since cloud-init's webhook can only use plain HTTP here. */

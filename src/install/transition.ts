@@ -3,7 +3,7 @@ import { installedSystemOf, isOpen, type MachineStatus, sessionOf, takesInstalle
 import type { BootProtocol, InstallFault, InstallStatus, NetbootSession } from '../api/install-status.ts'
 
 /** The attempt under way, the netboot session that serves it, and the system on the disk. */
-export type InstallState = Pick<MachineStatus, 'install' | 'netboot' | 'installed'>
+export type InstallState = Pick<MachineStatus, 'install' | 'netboot' | 'installed' | 'bmc'>
 
 export type InstallPlan = Omit<InstallStatus, 'stage' | 'operationUid' | 'startedAt' | 'updatedAt'>
 
@@ -20,6 +20,7 @@ export type InstallEvent =
   | { type: 'prepared'; plan: InstallPlan }
   /** Stored before the BMC is asked, so that no kill leaves a boot override that nobody knows to clear. */
   | { type: 'armed'; delivery: BootProtocol | undefined }
+  | { type: 'identified'; bmcSerial: string | undefined }
   | { type: 'retried' | 'disarmed' | 'configured' | 'joined' }
   | { type: 'failed'; cause: string }
 
@@ -62,6 +63,8 @@ function onMachineEvent(install: InstallStatus, event: MachineEvent, at: string)
 function onEvent(install: InstallStatus, event: Exclude<InstallEvent, { type: 'prepared' }>, at: string): Changes {
   const { stage, writtenAt, join } = install
   switch (event.type) {
+    case 'identified':
+      return { bmcSerial: event.bmcSerial }
     case 'armed':
       return stage === 'Prepared' ? { stage: 'Netbooting' } : undefined
     case 'retried':
@@ -91,6 +94,10 @@ function stateWith(state: InstallState, install: InstallStatus, delivery: BootPr
     install,
     netboot: isOpen(install) || delivery ? session : undefined,
     installed: installedSystemOf({ ...state, install }),
+    bmc:
+      install.writtenAt && install.bmcSerial && isOpen(install)
+        ? { ...state.bmc, serial: install.bmcSerial }
+        : state.bmc,
   }
 }
 
@@ -106,7 +113,7 @@ export function next(
   if (event.type === 'prepared') {
     if (isOwn || session) return undefined
     const begun = { ...event.plan, operationUid, stage: 'Prepared', startedAt: at, updatedAt: at } as const
-    return stateWith({ installed: installedSystemOf(state) }, begun, undefined)
+    return stateWith({ ...state, installed: installedSystemOf(state) }, begun, undefined)
   }
   if (!isOwn || !session || (!isOpen(install) && event.type !== 'disarmed')) return undefined
   const changes = onEvent(install, event, at)

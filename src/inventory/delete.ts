@@ -1,4 +1,5 @@
 import { withCondition } from '../api/conditions.ts'
+import { requireUnlocked } from '../api/identity.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import type { Leaving } from '../api/operation-schema.ts'
 import { OperatorError } from '../common/errors.ts'
@@ -61,6 +62,7 @@ export async function deleteMachines(
           `machine "${metadata.name}" was created anew meanwhile; nothing was deleted`,
         )
       }
+      if (current) requireUnlocked(current)
       if (current) present.push(current)
     }
     const going = leaving ? present.filter(mustLeaveFirst) : []

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util'
 import type { Resource } from '../api/resource.ts'
 import { asJson } from '../common/json.ts'
 import type { Change, Store } from '../store/store.ts'
+import { type MachineEdit, refuseHardwareMixUps } from './hardware-edits.ts'
 import { orphanedSecrets } from './owned-secrets.ts'
 
 export type Outcome = 'created' | 'configured' | 'unchanged'
@@ -43,6 +44,8 @@ function changeFor(put: Put): Change {
 
 /** Writes all or nothing, and answers in the order asked. Meant to run inside `retryOnConflict`. */
 export async function putAll(store: Store, puts: Put[], options: { dryRun?: boolean }): Promise<Written[]> {
+  const edits = puts.filter((put): put is Put & MachineEdit => put.wanted.kind === 'Machine')
+  await refuseHardwareMixUps(store, edits)
   const before = puts.flatMap(({ current }) => (current?.kind === 'Machine' ? [current] : []))
   const after = puts.map(({ wanted }) => wanted)
   const stored = await store.commit([...puts.map(changeFor), ...(await orphanedSecrets(store, before, after))], options)

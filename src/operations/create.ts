@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto'
+import { requireUnlocked } from '../api/identity.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
 import { traitsOf } from '../api/operation.ts'
@@ -68,6 +69,7 @@ export async function planOperation(store: Store, request: OperationRequest): Pr
   const { kind, target, parameters, ttlMs } = request
   if (target.names.length > 1) throw new InputError('bad-target', 'name one machine, or give -l SELECTOR for several')
   const [machines, site] = await machinesOfOneSite(store, request)
+  machines.forEach(requireUnlocked)
   const [machineRef] = target.names
   const spec: Spec = {
     operationKind: kind,

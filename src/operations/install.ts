@@ -1,6 +1,8 @@
+import { requireUnlocked } from '../api/identity.ts'
+import { isInstalled } from '../api/install.ts'
 import { diskImageOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
-import { isFinished, pendingTarget } from '../api/operation.ts'
+import { isFinished, wipeTarget } from '../api/operation.ts'
 import type { MachineOperation, OperationStatus } from '../api/operation-schema.ts'
 import { API_VERSION, siteOf } from '../api/resource.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
@@ -16,7 +18,7 @@ export function requireImage(machine: Pick<Machine, 'metadata' | 'spec'>): void 
 
 /** An install covers the machines that the operator saw, and none that gets their name or label before it starts. */
 export function fixedTargets(machines: Machine[], site: string): OperationStatus {
-  return { phase: 'Pending', site, targets: machines.map(pendingTarget) }
+  return { phase: 'Pending', site, targets: machines.map(wipeTarget) }
 }
 
 function refuseIfDeleted({ metadata }: Machine): void {
@@ -29,6 +31,7 @@ function refuseIfDeleted({ metadata }: Machine): void {
 /** Two installs in a row would wipe the first one's work. */
 export async function refuseSecondInstall(store: Store, machines: Machine[]): Promise<void> {
   machines.forEach(refuseIfDeleted)
+  machines.forEach(requireUnlocked)
   for (const [name, { metadata }] of await installsUnderWay(store, machines)) {
     throw new OperatorError(
       'install-under-way',
@@ -50,9 +53,10 @@ export function provisionOnce(store: Store, name: string): Promise<MachineOperat
     if (!machine) throw new InputError('no-such-machine', `machine "${name}" was deleted meanwhile`)
     refuseIfDeleted(machine)
     const running = (await installsUnderWay(store, [machine])).get(name)
-    const { install, installedAt } = (await store.get('Machine', name))?.status ?? {}
+    const { status: latest = {} } = (await store.get('Machine', name)) ?? {}
+    const { install, installedAt } = latest
     if (running) return running
-    if (install?.stage === 'Done') return undefined
+    if (isInstalled(latest)) return undefined
     if (installedAt !== undefined) {
       throw new OperatorError(
         'install-failed',
@@ -62,6 +66,7 @@ export function provisionOnce(store: Store, name: string): Promise<MachineOperat
         },
       )
     }
+    requireUnlocked(machine)
     // One name per machine, so that two commands that race make one operation.
     const metadata = {
       name: `provision-${name.slice(0, 30).replace(/[.-]+$/, '')}-${machine.metadata.uid?.slice(0, 8)}`,
@@ -69,7 +74,7 @@ export function provisionOnce(store: Store, name: string): Promise<MachineOperat
     const failed = await store.get('MachineOperation', metadata.name)
     if (failed && !isFinished(failed)) return failed
     if (failed) await store.commit([{ action: 'delete', resource: failed }])
-    const spec = { operationKind: 'HostReplace', machineRef: name } as const
+    const spec = { operationKind: 'HostReplace', machineRef: name, firstInstall: true } as const
     const status = fixedTargets([machine], siteOf(machine))
     const resource: MachineOperation = { apiVersion: API_VERSION, kind: 'MachineOperation', metadata, spec, status }
     return (await store.commit([{ action: 'create', resource }]))[0] as MachineOperation

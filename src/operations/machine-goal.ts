@@ -1,6 +1,6 @@
 // What `machine wait --for` can ask, and how a machine stands towards it. No I/O.
 import { withCondition } from '../api/conditions.ts'
-import { isOpen } from '../api/install.ts'
+import { isInstalled, isOpen } from '../api/install.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
 import { isFinished, selectsMachine, traitsOf } from '../api/operation.ts'
@@ -63,6 +63,7 @@ interface Involvement {
   operation: string
   uid: string | undefined
   phase: string
+  isCancelled?: boolean
   detail: string
   at: number
 }
@@ -86,6 +87,7 @@ function involvementIn(operation: MachineOperation): (machine: Machine) => Invol
     const target = targets.get(name)
     if (target && (target.machineUid ?? uid) === uid) {
       const own = part(target.phase, describeTarget(target), target.completedAt)
+      own.isCancelled = target.reason === 'Cancelled'
       return isFinished({ status: target }) && own.at < Date.parse(creationTimestamp) ? undefined : own
     }
     if (targets.size > 0) return undefined
@@ -106,14 +108,25 @@ function judgeIdle(parts: Involvement[]): Verdict {
  * The machine's status, corrected by its installs. Its own record begins only when an install's images are ready, and
  * until then, or if they never are, tells of the install before.
  */
-function withInstalls({ status }: Machine, installs: Involvement[]): Pick<Machine, 'status'> {
+function withInstalls(
+  { status }: Machine,
+  installs: Involvement[],
+  before: Machine,
+  startedAt: number,
+): Pick<Machine, 'status'> {
   const own = status?.install
   const busy = installs.find((part) => !isFinished({ status: part }))
   if (busy && busy.uid === own?.operationUid && isOpen(own)) return { status }
-  const unrecorded = installs.filter(
-    ({ uid, at }) => uid !== own?.operationUid && (!own || at > Date.parse(own.startedAt)),
-  )
-  const latest = busy ?? unrecorded.toSorted((one, other) => one.at - other.at).at(-1)
+  // A machine that keeps its old system has not got the one that was waited for. A cancel before the wait is history.
+  const wasAwaited = isOpen(before.status?.install) || own?.operationUid !== before.status?.install?.operationUid
+  const hasFailed = wasAwaited || installs.some((part) => part.uid === own?.operationUid && !part.isCancelled)
+  const unrecorded = installs.filter(({ uid, at, isCancelled }) => {
+    const isHistory = isCancelled && isInstalled(status) && at < startedAt
+    return uid !== own?.operationUid && (!own || at > Date.parse(own.startedAt)) && !isHistory
+  })
+  const spared = own?.stage === 'Failed' && isInstalled(status) && hasFailed
+  const ownFailure = spared ? { operation: own.operation, phase: 'Failed', detail: own.message } : undefined
+  const latest = busy ?? unrecorded.toSorted((one, other) => one.at - other.at).at(-1) ?? ownFailure
   if (!latest || status?.phase === 'Deleting') return { status }
   const [phase, reason] =
     latest.phase === 'Failed' ? (['Failed', 'Failed'] as const) : (['Provisioning', 'Installing'] as const)
@@ -130,6 +143,7 @@ export function judge(
   goal: StoredGoal,
   awaited: Machine[],
   present: { machines: Map<string, Machine>; operations: MachineOperation[] },
+  startedAt: number,
 ): Standing[] {
   // By the machine that they name, or else under undefined: a thousand machines may have an operation each.
   const involvements = new Map<string | undefined, ReturnType<typeof involvementIn>[]>()
@@ -140,19 +154,20 @@ export function judge(
     known.push(involvementIn(operation))
     involvements.set(machineRef, known)
   }
-  const verdict = (machine: Machine | undefined): Verdict => {
+  const verdict = (machine: Machine | undefined, before: Machine): Verdict => {
     if (!machine) return { outcome: goal.kind === 'delete' ? 'met' : 'failed', state: 'deleted' }
     const { deletionTimestamp } = machine.metadata
     if (goal.kind === 'delete')
       return { outcome: 'waiting', state: (deletionTimestamp && machine.status?.message) || 'still exists' }
     const candidates = [machine.metadata.name, undefined].flatMap((key) => involvements.get(key) ?? [])
     const parts = candidates.flatMap((involvement) => involvement(machine) ?? [])
-    if (goal.kind === 'phase') return judgePhase(withInstalls(machine, parts), goal.phase)
-    if (goal.kind === 'condition') return judgeCondition(withInstalls(machine, parts), goal)
+    if (goal.kind === 'phase') return judgePhase(withInstalls(machine, parts, before, startedAt), goal.phase)
+    if (goal.kind === 'condition') return judgeCondition(withInstalls(machine, parts, before, startedAt), goal)
     return judgeIdle(parts)
   }
-  return awaited.map(({ metadata: { name, uid } }) => {
+  return awaited.map((before) => {
+    const { name, uid } = before.metadata
     const current = present.machines.get(name)
-    return { name, ...verdict(current?.metadata.uid === uid ? current : undefined) }
+    return { name, ...verdict(current?.metadata.uid === uid ? current : undefined, before) }
   })
 }

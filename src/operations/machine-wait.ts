@@ -38,10 +38,11 @@ export async function waitInStore(
   options: MachineWaitOptions,
 ): Promise<Standing[]> {
   let standings: Standing[] = []
+  const startedAt = Date.now()
   const servers = new Map<string, AsyncDisposable>()
   const decide = (snapshot: Snapshot<'Machine' | 'MachineOperation'>): Standing[] | undefined => {
     const operations = goal.kind === 'delete' ? [] : [...snapshot.MachineOperation.values()]
-    standings = judge(goal, machines, { machines: snapshot.Machine, operations })
+    standings = judge(goal, machines, { machines: snapshot.Machine, operations }, startedAt)
     options.onProgress?.(standings)
     const waiting = machines.filter((_, index) => standings[index]?.outcome === 'waiting')
     // Whoever waits for idleness goes on to use the machines, and so needs all of them at rest even after a failure.

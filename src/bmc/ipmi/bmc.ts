@@ -30,6 +30,10 @@ export function ipmiBmc(address: IpmiAddress, connection: BmcConnection): Bmc {
       const power = await powerState()
       return { ...(await inspectHardware(tool)), power }
     },
+    async identify() {
+      const { serial, uuid } = await inspectHardware(tool)
+      return { serial: serial ?? uuid, macs: [], adapterMacs: [] }
+    },
     [Symbol.asyncDispose]: () => tool[Symbol.asyncDispose](),
   }
 }

@@ -1,7 +1,7 @@
 import type { Bmc } from '../bmc.ts'
 import { setBootDevice } from './boot.ts'
 import { chooseSystem, type SystemChoice } from './choose-system.ts'
-import { inspectSystem } from './inventory.ts'
+import { identifySystem, inspectSystem } from './inventory.ts'
 import { readPowerState, requestPower } from './power.ts'
 import { DEFAULT_TIMEOUTS, type Timeouts, type RedfishSystem } from './refusals.ts'
 import type { RedfishService } from './service.ts'
@@ -18,6 +18,7 @@ export function redfishBmc(service: RedfishService, choice: SystemChoice, timeou
     requestPower: async (request) => requestPower(await system(), request),
     setBootDevice: async (request) => setBootDevice(await system(), request),
     inspect: async () => inspectSystem(service, (await system()).path),
+    identify: async (expected) => identifySystem(service, (await system()).path, expected),
     [Symbol.asyncDispose]: () => service[Symbol.asyncDispose](),
   }
 }

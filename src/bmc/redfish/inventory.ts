@@ -2,7 +2,7 @@
 import pLimit from 'p-limit'
 import { normalizeMac } from '../../api/names.ts'
 import { hasCode } from '../../common/errors.ts'
-import type { Hardware } from '../bmc.ts'
+import type { BmcReport, Hardware } from '../bmc.ts'
 import { isFiller } from '../filler.ts'
 import { fieldAt, linkAt, listAt, objectAt, textAt } from './body.ts'
 import { allowedTypes } from './power.ts'
@@ -114,6 +114,35 @@ async function readNics(reader: PartReader, system: RedfishBody): Promise<Nic[]>
     if (nic && (!byMac.has(nic.mac) || (nic.linkUp && !byMac.get(nic.mac)?.linkUp))) byMac.set(nic.mac, nic)
   }
   return [...byMac.values()]
+}
+
+/** Each generation of the schema keeps an adapter's MACs in another place. */
+async function readAdapterMacs(reader: PartReader, system: RedfishBody): Promise<string[]> {
+  const under = async (parents: RedfishBody[], ...names: string[]): Promise<RedfishBody[]> => {
+    const collections = parents.flatMap((parent) => names.map((name) => linkAt(parent, name)))
+    return (await Promise.all(collections.map((path) => reader.members('network adapters', path)))).flat()
+  }
+  const chassis = await reader.bodies(
+    'the chassis',
+    listAt(system, 'Links', 'Chassis').map((link) => linkAt(link)),
+  )
+  const ports = await under(await under(chassis, 'NetworkAdapters'), 'NetworkDeviceFunctions', 'NetworkPorts', 'Ports')
+  const written = ports.flatMap((port) => [
+    fieldAt(port, 'Ethernet', 'MACAddress'),
+    fieldAt(port, 'Ethernet', 'PermanentMACAddress'),
+    ...listAt(port, 'Ethernet', 'AssociatedMACAddresses'),
+    ...listAt(port, 'AssociatedNetworkAddresses'),
+  ])
+  const macs = written.flatMap((text) => (typeof text === 'string' && normalizeMac(text)) || [])
+  return [...new Set(macs)].filter((mac) => !NO_MAC.test(mac))
+}
+
+export async function identifySystem(service: RedfishService, path: string, expected: string[]): Promise<BmcReport> {
+  const system = await service.get(path)
+  const reader = new PartReader(service)
+  const macs = (await readNics(reader, system)).map(({ mac }) => mac)
+  const adapterMacs = macs.some((mac) => expected.includes(mac)) ? [] : await readAdapterMacs(reader, system)
+  return { serial: factAt(system, 'SerialNumber') ?? factAt(system, 'UUID')?.toLowerCase(), macs, adapterMacs }
 }
 
 function driveOf(body: unknown): Drive {

@@ -6,7 +6,7 @@ import { TimeoutError } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
 import { timeLimit } from '../../common/wait.ts'
 import { abortInstall } from '../../install/session.ts'
-import { isStillWanted } from '../../install/tokens.ts'
+import { wantedTarget } from '../../install/tokens.ts'
 import type { BootDeliveries } from '../../netboot/delivery.ts'
 import type { Store } from '../../store/store.ts'
 import type { Reconcile } from '../loop.ts'
@@ -19,7 +19,7 @@ export function abandonedSessionReconciler(store: Store, deliveries: BootDeliver
   return async (name, stopped) => {
     const machine = await store.get('Machine', name)
     const session = sessionOf(machine?.status)
-    if (!machine || !session || (await isStillWanted(store, machine, session))) return
+    if (!machine || !session || (await wantedTarget(store, machine, session))) return
     using limit = timeLimit(DISARM_LIMIT_MS, () => new TimeoutError('bmc-timeout', 'the BMC is silent'), stopped)
     const warn = (message: string): void =>
       report({ service: 'operations', type: 'warning', level: 'warn', message, machine: name })

@@ -17,6 +17,7 @@ import { type KubeNode, nodePath } from '../../kube/objects.ts'
 import type { Store } from '../../store/store.ts'
 import type { MachineChanges } from '../machine-changes.ts'
 import { type Stage, type StageContext, uidOf } from '../operations/stages.ts'
+import { requireAsShown } from './guards.ts'
 import { waitForInstall } from './waiting.ts'
 
 export interface JoinSettings {
@@ -135,7 +136,11 @@ export function nodeStages(options: NodeStageOptions): Record<'held' | 'drain' |
       name: 'Draining',
       limitMs: 'own',
       appliesTo: isNode,
-      run: (context) => persevere(context, (machine) => vacate(departure(options, context, machine))),
+      run: (context) =>
+        persevere(context, (machine) => {
+          requireAsShown(context, machine)
+          return vacate(departure(options, context, machine))
+        }),
     },
     replace: {
       name: 'RemovingNode',

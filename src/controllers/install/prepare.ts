@@ -11,6 +11,7 @@ import { issueToken } from '../../install/tokens.ts'
 import { policyFault } from '../../install/tpm/policy.ts'
 import type { MachineChanges } from '../machine-changes.ts'
 import type { StageContext } from '../operations/stages.ts'
+import { requireAsShown } from './guards.ts'
 import { type JoinCheckOptions, prepareJoin } from './join-checks.ts'
 
 export interface PrepareOptions extends Omit<JoinCheckOptions, 'foreignInstaller'> {
@@ -57,6 +58,7 @@ export async function prepareInstall(options: PrepareOptions, context: StageCont
   const operationUid = operation.metadata.uid ?? ''
   if (machine.status?.install?.operationUid === operationUid) return
   refuseIfOvertaken(context)
+  requireAsShown(context, machine)
   const images = await preparer.prepare(machine, { signal, onProgress: progress, onWarning: warn })
   const obstacle = options.obstacle(images)
   if (obstacle) throw new InputError('cannot-install', obstacle)

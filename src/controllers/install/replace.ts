@@ -2,14 +2,15 @@
 import { TURN_LIMIT_MS } from '../../api/install.ts'
 import { bmcOf, netbootOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { describeError, InputError, isFinal, isFrom } from '../../common/errors.ts'
+import { describeError, isFinal, isFrom } from '../../common/errors.ts'
 import { abortInstall, disarm, type Disarming } from '../../install/session.ts'
 import { advance } from '../../install/state.ts'
-import { findNewMac, issueToken, revokeToken } from '../../install/tokens.ts'
+import { issueToken, revokeToken } from '../../install/tokens.ts'
 import type { InstallEvent } from '../../install/transition.ts'
 import type { BootDeliveries } from '../../netboot/delivery.ts'
-import { isStoreFailure, type Store } from '../../store/store.ts'
+import { isStoreFailure } from '../../store/store.ts'
 import { off, on, overrideBoot, type Procedure, type Stage, type StageContext, uidOf } from '../operations/stages.ts'
+import { checkBmc, requireSameInstall } from './guards.ts'
 import { type JoinSettings, nodeStages, type NodeStageOptions } from './node-stages.ts'
 import { prepareInstall, type PrepareOptions } from './prepare.ts'
 import { type InstallWait, waitForInstall } from './waiting.ts'
@@ -21,6 +22,8 @@ export interface InstallSettings extends JoinSettings {
   writeTimeoutMs: number
   /** From the end of the write until the system has configured itself. */
   firstBootTimeoutMs: number
+  /** A first install refuses a server that is on. */
+  refusePoweredOn: boolean
 }
 
 export interface ReplaceOptions extends InstallSettings, PrepareOptions, NodeStageOptions {
@@ -35,15 +38,6 @@ const TOKEN_SLACK_MS = 6 * HOUR_MS
 
 const hasBmc = (machine: Machine): boolean => bmcOf(machine) !== undefined
 
-/** Fails if the install was closed just before a kill, or if the record may now stand for another server. */
-async function requireSameInstall(store: Store, machine: Machine): Promise<Machine> {
-  const { stage, message, writtenAt } = machine.status?.install ?? {}
-  if (stage === 'Failed') throw new InputError('install-failed', message ?? 'the install failed')
-  const mac = writtenAt ? undefined : await findNewMac(store, machine)
-  if (mac) throw new InputError('machine-changed', `it was given the card ${mac} after the install had begun`)
-  return machine
-}
-
 export function replaceProcedure(options: ReplaceOptions): Procedure {
   const { store, changes, deliveries } = options
   const node = nodeStages(options)
@@ -57,12 +51,12 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
   const withBmcOnly = (stage: Stage): Stage => ({
     ...stage,
     async run(context) {
-      if (hasBmc(await requireSameInstall(store, context.machine))) await stage.run(context)
+      if (hasBmc(await requireSameInstall(store, context))) await stage.run(context)
     },
   })
 
   async function arm(context: StageContext): Promise<void> {
-    const machine = await requireSameInstall(store, context.machine)
+    const machine = await requireSameInstall(store, context)
     const { stage, join, writtenAt } = machine.status?.install ?? {}
     const delivery = hasBmc(machine) ? (netbootOf(machine).bootProtocol ?? 'PXE') : undefined
     const url = delivery && (await deliveries[delivery].prepare(machine))
@@ -79,7 +73,7 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
 
   /** A failed attempt is disarmed in the same write that checks for `written`, so a finished disk is never redone. */
   async function waitForInstaller(context: StageContext, wait: InstallWait): Promise<void> {
-    const currentMachine = async (): Promise<Machine> => requireSameInstall(store, await context.currentMachine())
+    const currentMachine = (): Promise<Machine> => requireSameInstall(store, context)
     try {
       await waitForInstall(changes, { ...context, currentMachine }, wait)
     } catch (error) {
@@ -121,8 +115,14 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     stages: [
       node.held,
       { name: 'Preparing', limitMs: PREPARE_LIMIT_MS, run: (context) => prepareInstall(options, context) },
+      // Before a drain, or an etcd member would be lost to a stale password.
+      withBmcOnly({
+        name: 'CheckingBmc',
+        appliesTo: node.drain.appliesTo,
+        run: (context) => checkBmc(options, context),
+      }),
       node.drain,
-      withBmcOnly(off),
+      withBmcOnly({ ...off, run: (context) => checkBmc(options, context).then(() => off.run(context)) }),
       { name: 'PoweringOn', run: arm },
       withBmcOnly(on),
       { name: 'WaitingInstaller', limitMs: 'own', retryFrom: off.name, run: awaitNetboot },

@@ -1,7 +1,7 @@
 // Which machines an operation covers, whose turn it is, and how it ended. No I/O.
 import { bmcKey } from '../../api/bmc-address.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { finish, isFinished, pendingTarget, selectsMachine } from '../../api/operation.ts'
+import { finish, isFinished, pendingTarget, selectsMachine, traitsOf, wipeTarget } from '../../api/operation.ts'
 import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
 
 const MAX_NAMED_FAILURES = 10
@@ -12,7 +12,9 @@ function isTargetFinished(target: OperationTarget): boolean {
 
 /** `candidates` are sorted by name. */
 export function chooseTargets(operation: MachineOperation, candidates: Machine[]): OperationTarget[] {
-  return candidates.filter((machine) => selectsMachine(operation, machine)).map(pendingTarget)
+  return candidates
+    .filter((machine) => selectsMachine(operation, machine))
+    .map(traitsOf(operation).isDestructive ? wipeTarget : pendingTarget)
 }
 
 export interface Schedule {

@@ -3,6 +3,7 @@ import { hasApi } from '../../api/cluster.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { bmcOf } from '../../api/machine.ts'
 import { onEachBmc } from '../../bmc/each.ts'
+import { requireOwnBmc } from '../../bmc/ownership.ts'
 import { connectToCluster } from '../../cluster/access.ts'
 import { errorCode } from '../../common/errors.ts'
 import { someOf } from '../../common/some-of.ts'
@@ -19,9 +20,10 @@ export interface Patience {
 
 /** One finding for each kind of fault, since a rack's BMCs tend to fail alike. */
 export async function checkBmcs(store: Store, machines: Machine[], limits: Patience): Promise<Finding[]> {
+  const all = await store.list('Machine')
   const equipped = machines.filter(bmcOf)
   const options = { ...limits, concurrency: BMCS_AT_ONCE, warn: () => {} }
-  const results = await onEachBmc(store, equipped, options, (bmc) => bmc.powerState())
+  const results = await onEachBmc(store, equipped, options, (bmc, { machine }) => requireOwnBmc(bmc, machine, all))
   const failed = results.filter((result) => 'error' in result)
   const faults = [...new Set(failed.map(({ error }) => errorCode(error)))].map((code) => {
     const [first, ...others] = failed.filter(({ error }) => errorCode(error) === code)

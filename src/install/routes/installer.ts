@@ -2,7 +2,8 @@
 import { posix } from 'node:path'
 import { armedInstall } from '../../api/install.ts'
 import type { ReportedDisk, ReportedHardware } from '../../api/install-status.ts'
-import { macsOf } from '../../api/machine.ts'
+import { bmcOf, macsOf } from '../../api/machine.ts'
+import { isFiller } from '../../bmc/filler.ts'
 import { OperatorError } from '../../common/errors.ts'
 import { firstBootFiles } from '../../first-boot/first-boot.ts'
 import { nodeConfiguration } from '../../first-boot/node/index.ts'
@@ -45,6 +46,19 @@ function requireOwnNic({ machine }: Installing, { nics }: ReportedHardware): voi
       hint: "find out why that server has this machine's address",
     },
   )
+}
+
+/** A NIC can be moved to another server. One of the two may change with a firmware update, but not both. */
+function requireSameBoard({ machine, target }: Installing, found: ReportedHardware): void {
+  const known = (['serial', 'uuid'] as const).filter((field) =>
+    [target.hardware?.[field], found[field]].every((value) => value && !isFiller(value)),
+  )
+  const [field] = known
+  if (!field || known.some((one) => target.hardware?.[one] === found[one])) return
+  const { name } = machine.metadata
+  const message = `the installer runs on a server whose ${field} is ${found[field]}, not ${target.hardware?.[field]}`
+  const way = bmcOf(machine) ? `run "metalman machine vouch ${name}"` : 'delete the machine, register it again'
+  throw new OperatorError('wrong-machine', message, { hint: `if you changed its board, ${way}, and ask again` })
 }
 
 /** Names such as sda change between boots, and a second attempt must not cost a second disk. */
@@ -112,6 +126,7 @@ export const plan: InstallRoute = {
     try {
       if (!hardware) throw new OperatorError('bad-hardware-report', "the installer's list of disks cannot be read")
       requireOwnNic(exchange, hardware)
+      requireSameBoard(exchange, hardware)
       // `install.disk` is a name in the stored list, so once it is set the two change only together.
       if (!install.disk) await tell({ type: 'heard' }, noteHardware)
       const chosen = chooseDisk(hardware.disks, install.diskRule, system.minimumDiskBytes)

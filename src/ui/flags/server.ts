@@ -97,6 +97,7 @@ export const serverFlags = withVariables({
   }),
   'operation-poll-interval': timeLimitFlag('Longest pause between two readings of the power', '5s'),
   'operation-power-action-timeout': timeLimitFlag('Time that one power action may take', '5m'),
+  'refuse-powered-on': Flags.boolean({ description: 'Fail the first install of a server that is on' }),
   'operation-netboot-timeout': timeLimitFlag('Time from power-on until the installer must have started', '20m'),
   'operation-write-timeout': timeLimitFlag('Time that an installer may stay silent', '15m'),
   'operation-first-boot-timeout': timeLimitFlag('Time that a new system may stay silent', '30m'),
@@ -164,6 +165,7 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
     https: { port: flags['https-port'], altNames: altNamesFrom(listFrom(flags['tls-san'])) },
     health: { port: flags['health-port'] },
     install: {
+      refusePoweredOn: flags['refuse-powered-on'],
       netbootTimeoutMs: flags['operation-netboot-timeout'],
       writeTimeoutMs: flags['operation-write-timeout'],
       firstBootTimeoutMs: flags['operation-first-boot-timeout'],
