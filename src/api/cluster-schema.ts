@@ -158,12 +158,14 @@ const clusterInfo = z.object({
   imageRepository: z.string().optional(),
 })
 
-/** Lets one control plane at a time initialize, join or leave. */
+/** Lets one control plane at a time initialize, join, reboot or leave. */
 const controlPlaneLock = z.object({
   machine: z.string(),
   machineUid: z.string(),
   /** Of the install that it is held for. Without one it is held for the machine's deletion. */
   operationUid: z.string().optional(),
+  /** Set where that operation is a reboot, which leaves no record on the machine. */
+  operation: z.string().optional(),
   acquiredAt: z.string(),
 })
 
@@ -172,6 +174,8 @@ export const clusterStatus = z.object({
   endpoint: z.string().optional(),
   /** When `kubeadm init` succeeded. */
   initializedAt: z.string().optional(),
+  /** When its last control plane was replaced by force, so that it began anew. */
+  resetAt: z.string().optional(),
   lock: controlPlaneLock.optional(),
   /** A digest of the choice of pod network that has been applied. */
   cni: z.string().optional(),

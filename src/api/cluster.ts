@@ -11,6 +11,8 @@ export const DEFAULT_SERVICE_SUBNET = '10.96.0.0/12'
 export const DEFAULT_DNS_DOMAIN = 'cluster.local'
 export const DEFAULT_NODE_PORT_RANGE = '30000-32767'
 export const API_SERVER_PORT = 6443
+/** The fields of `controlPlane` that `kubeadm init` reads once. */
+export const FIXED_BY_INIT = ['certSANs', 'podSubnet', 'serviceSubnet', 'dnsDomain', 'nodePortRange'] as const
 
 /** On a Node: the uid of its Machine. */
 export const OWNER_LABEL = 'metalman.dev/owned-by'
@@ -25,6 +27,8 @@ export const CONTROL_PLANE_LABEL = 'node-role.kubernetes.io/control-plane'
 export const HOST_FINALIZER = 'metalman.dev/host'
 /** On a Machine: its Node may exist. */
 export const NODE_FINALIZER = 'metalman.dev/node'
+/** On a Cluster: machines may be running as its nodes. */
+export const CLUSTER_FINALIZER = 'metalman.dev/cluster'
 
 export type Role = 'worker' | 'control-plane'
 
@@ -79,7 +83,6 @@ export function nodeNameOf({ metadata, spec }: Pick<Machine, 'metadata' | 'spec'
   return spec.kubernetes?.nodeRef?.name ?? metadata.name
 }
 
-/** Its fixed addresses, the first being its node's. A machine behind another DHCP server has none. */
 export function initializersOf({ metadata }: Pick<Machine, 'metadata'>): string[] {
   const names = metadata.annotations?.[INITIALIZERS_ANNOTATION]?.split(',') ?? []
   return names.map((name) => name.trim()).filter(Boolean)
@@ -101,6 +104,18 @@ export function endpointOf(cluster: Cluster, machines: Machine[]): string | unde
     controlPlanesOf(cluster, machines).flatMap(nodeAddressesOf)[0]
   const endpoint = text === undefined ? undefined : parseEndpoint(text)
   return endpoint && `${isIPv6(endpoint.host) ? `[${endpoint.host}]` : endpoint.host}:${endpoint.port}`
+}
+
+/** Lower is installed first: the control plane that has the API's address, the other ones, then the workers. */
+export function installRank(machine: Machine, cluster: Cluster | undefined, all: () => Machine[]): number {
+  if (roleOf(machine) === 'worker') return 2
+  const host = cluster && parseEndpoint(endpointOf(cluster, all()) ?? '')?.host
+  return host && nodeAddressesOf(machine).includes(host) ? 0 : 1
+}
+
+/** The cluster of which it has been seen to be a control plane. */
+export function controlPlaneOf({ status }: Machine): string | undefined {
+  return status?.node?.role === 'control-plane' && status.node.uid ? status.node.cluster : undefined
 }
 
 /** With its `v`, and without a vendor's suffix. Undefined for an existing cluster that was never reached. */

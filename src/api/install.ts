@@ -38,6 +38,10 @@ export function installedSystemOf({ installed, install }: MachineStatus = {}): I
   return { image, system, disk, operationUid, writtenAt, isFinished: stage === 'Done' }
 }
 
+export function hasBegunWriting(install: InstallStatus | undefined): boolean {
+  return (install?.disk ?? install?.writtenAt) !== undefined
+}
+
 export function isOpen(install: InstallStatus | undefined): install is InstallStatus {
   return install !== undefined && install.stage !== 'Done' && install.stage !== 'Failed'
 }

@@ -61,7 +61,7 @@ const pace = z.strictObject({
     .string()
     .regex(/^(?:[1-9]\d{0,5}|(?:100|[1-9]\d?)%)$/, 'is not a number or a percentage')
     .optional(),
-  /** The run halts once more than so many have failed. */
+  /** The run halts once so many have failed. */
   maxFailures: count(0).optional(),
 })
 
@@ -142,6 +142,8 @@ const target = z.object({
   reason: z.string().optional(),
   /** Of the error that ended its last attempt. */
   code: storedCode.optional(),
+  /** Of a failed install: it had begun to write the disk. */
+  wiped: z.boolean().optional(),
   message: z.string().optional(),
   attempts: z.number(),
   stageStartedAt: z.string().optional(),
@@ -159,12 +161,17 @@ export const operationStatus = z.object({
   /** Whose server took it on, and when: of two operations on one machine or BMC, the earlier goes first. */
   site: z.string().optional(),
   queuedAt: z.string().optional(),
+  /** While it is set, no further machine is begun. */
+  halt: z.object({ reason: z.string(), message: z.string(), at: z.string() }).optional(),
+  /** Earlier failures no longer count towards a halt. */
+  resumedAt: z.string().optional(),
   /** Frozen when the operation is first seen, and sorted by name. */
   targets: z.array(target).optional(),
 })
 
 export type HardwareIdentity = z.infer<typeof hardwareIdentity>
 export type Pace = z.infer<typeof pace>
+export type Halt = NonNullable<OperationStatus['halt']>
 export type Leaving = z.infer<typeof leaving>
 export type Condition = z.infer<typeof condition>
 export type OperationStatus = z.infer<typeof operationStatus>

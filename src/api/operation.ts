@@ -30,8 +30,34 @@ export function traitsOf({ spec }: Pick<MachineOperation, 'spec'>): KindTraits {
 /** What an operation is doing with one machine, in the order of an install. */
 // prettier-ignore
 export type OperationStage =
-  | 'WaitingInitializers' | 'Preparing' | 'CheckingBmc' | 'Draining' | 'WaitingOff' | 'PoweringOn' | 'WaitingOn' 
-  | 'WaitingInstaller' | 'RemovingNode' | 'WaitingRepave' | 'ClearingOverride' | 'WaitingFirstBoot' | 'WaitingJoin'
+  | 'WaitingInitializers' | 'Preparing' | 'CheckingBmc' | 'Draining' | 'WaitingControlPlane' | 'WaitingOff'
+  | 'PoweringOn' | 'WaitingOn' | 'WaitingInstaller' | 'RemovingNode' | 'WaitingRepave' | 'ClearingOverride'
+  | 'WaitingFirstBoot' | 'WaitingJoin' | 'WaitingNode'
+
+// prettier-ignore
+const BEFORE_POWER_CUT: (OperationStage | undefined)[] = [
+  undefined, 'WaitingInitializers', 'Preparing', 'CheckingBmc', 'Draining', 'WaitingControlPlane', 'WaitingOff',
+]
+
+/** Whether the machine's power is known to have been cut, or its disk written. */
+export function wasStopped({ stage, wiped }: OperationTarget): boolean {
+  return wiped === true || !BEFORE_POWER_CUT.includes(stage)
+}
+
+export function runOf({ metadata, spec }: MachineOperation): string {
+  return spec.run ?? metadata.name
+}
+
+/** It does nothing more until it is resumed. */
+export function isAtHalt({ status }: MachineOperation): boolean {
+  return status?.halt !== undefined && !status.targets?.some(({ phase }) => phase === 'InProgress')
+}
+
+/** A number as it is, or a share of `total` such as `10%`, which is at least 1. */
+export function resolveShare(given: string, total: number): number {
+  const amount = Number.parseInt(given)
+  return given.endsWith('%') ? Math.max(1, Math.floor((total * amount) / 100)) : amount
+}
 
 /**
  * The site whose server carries the operation out: that of `machine`, which is the one that `machineRef` names if it
@@ -85,6 +111,7 @@ export function finish(
   status.phase = succeeded ? 'Complete' : 'Failed'
   status.message = message
   status.completedAt = completedAt
+  status.halt = undefined
   status.conditions = [
     { type: 'Completed', status: succeeded ? 'True' : 'False', reason, message, lastTransitionTime: completedAt },
   ]

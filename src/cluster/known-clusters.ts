@@ -35,7 +35,7 @@ export class KnownClusters {
   }
 }
 
-const PROBE_MS = 5000
+export const PROBE_MS = 5000
 
 /** Whether something answers at the endpoint with a certificate of this cluster's CA. */
 export async function isApiUp(clusters: KnownClusters, name: string): Promise<boolean> {

@@ -1,8 +1,10 @@
 // How a machine leaves its cluster, for a deletion or a new install. Every step is safe to repeat.
-import { hasApi, isCreatedHere } from '../api/cluster.ts'
+import { controlPlaneOf, hasApi, isCreatedHere } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import type { Leaving } from '../api/operation-schema.ts'
+import { isFinished, targetIn } from '../api/operation.ts'
+import { isoNow, steadyNow } from '../common/clock.ts'
 import { formatDuration, parseDuration } from '../common/duration.ts'
 import { errorMessage, isFrom } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
@@ -15,7 +17,7 @@ import { Etcd, isMemberOf } from './etcd.ts'
 import { isApiUp, type KnownClusters } from './known-clusters.ts'
 import { revokeMachineTokens } from './machine-token.ts'
 import { findOwnNode } from './membership.ts'
-import { assertDispensable, seatOf } from './quorum.ts'
+import { assertClusterKnown, assertDispensable, seatOf } from './quorum.ts'
 
 const SKIP_EVICTION_ANNOTATIONS = ['metalman.dev/skip-eviction', 'kubermatic.io/skip-eviction']
 
@@ -62,7 +64,7 @@ async function drain(departure: Departure, kube: Kube, node: KubeNode): Promise<
   const obstacle = await evictPods(kube, node)
   if (!obstacle || (force && (await isOnlyNode(kube, node)))) return undefined
   const limitMs = skipEvictionAfter === undefined ? skipEvictionAfterMs : parseDuration(skipEvictionAfter)
-  if (limitMs === undefined || Date.now() - startedAt < limitMs) return obstacle
+  if (limitMs === undefined || steadyNow() - startedAt < limitMs) return obstacle
   warn(`gave up evicting after ${formatDuration(limitMs)}, while ${obstacle}`)
   return undefined
 }
@@ -79,12 +81,14 @@ async function removeEtcdMember(kube: Kube, machine: Machine): Promise<void> {
  * All that comes before the power goes off. Resolves to what it is waiting for, or to undefined when it is done.
  * Fails with `would-break-cluster`.
  */
-export function vacate(departure: Departure): Promise<string | undefined> {
+export async function vacate(departure: Departure): Promise<string | undefined> {
   const { store, machine, operationUid, force } = departure
+  if (!force) await assertClusterKnown(store, [machine])
   return inCluster(departure, 'draining it or removing its etcd member', async (kube, cluster) => {
     const isControlPlane = machine.status?.node?.role === 'control-plane'
-    const holder = isControlPlane ? await takeLock(store, cluster.metadata.name, machine, operationUid) : undefined
-    if (holder) return `waiting for control plane ${holder}, since they go one at a time`
+    const request = { operationUid, kube: force ? undefined : kube }
+    const holder = isControlPlane ? await takeLock(store, cluster.metadata.name, machine, request) : undefined
+    if (holder) return `waiting for ${holder}`
     const check = async (): Promise<unknown> =>
       isControlPlane && !force && assertDispensable(kube, cluster, [seatOf(machine)])
     const node = await findOwnNode(kube, machine)
@@ -98,19 +102,25 @@ export function vacate(departure: Departure): Promise<string | undefined> {
   })
 }
 
+/** The control planes of its cluster that are not being replaced by force along with it. */
+export async function survivingPeers(store: Store, machine: Machine, cluster: string): Promise<Machine[]> {
+  const forced = (await store.list('MachineOperation')).filter(({ spec }) => spec.parameters?.force)
+  const isDoomed = (other: Machine): boolean => forced.map((one) => targetIn(one, other)).some((status) => status && !isFinished({ status }))
+  return (await store.list('Machine')).filter(
+    (other) => other.metadata.uid !== machine.metadata.uid && controlPlaneOf(other) === cluster && !isDoomed(other),
+  )
+}
+
 /** A cluster that has lost its last control plane starts afresh with the next, under the same CAs. */
 async function resetIfHeadless({ store, clusters, machine }: Departure): Promise<void> {
   const { cluster: name = '', role } = machine.status?.node ?? {}
   const cluster = role === 'control-plane' ? await store.get('Cluster', name) : undefined
-  if (!cluster || !isCreatedHere(cluster) || !hasApi(cluster)) return
-  const isPeer = ({ metadata, status }: Machine): boolean =>
-    metadata.uid !== machine.metadata.uid &&
-    status?.node?.cluster === name &&
-    status.node.role === role &&
-    !!status.node.uid
-  if ((await store.list('Machine')).some(isPeer) || (await isApiUp(clusters, name))) return
+  if (!cluster || !isCreatedHere(cluster)) return
+  if ((await survivingPeers(store, machine, name)).length > 0) return
+  if (hasApi(cluster) && (await isApiUp(clusters, name))) return
   await modify(store, { kind: 'Cluster', key: name, part: 'status' }, (current) => {
-    current.status = { lock: current.status?.lock }
+    if (current.status?.initializedAt !== cluster.status?.initializedAt) return
+    if (hasApi(current) || !current.status?.endpoint) current.status = { lock: current.status?.lock, resetAt: isoNow() }
   })
 }
 

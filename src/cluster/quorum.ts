@@ -1,5 +1,5 @@
 // Whether control planes can go without taking the cluster with them.
-import { CONTROL_PLANE_LABEL, hasApi } from '../api/cluster.ts'
+import { CONTROL_PLANE_LABEL, controlPlaneOf, hasApi } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { describeError, isFrom, OperatorError } from '../common/errors.ts'
@@ -50,8 +50,19 @@ export async function assertDispensable(kube: Kube, cluster: Cluster, leaving: S
   if (fault) throw refusal(leaving, fault)
 }
 
+/** A control plane's own record outlives that of its cluster. Fails with `would-break-cluster`. */
+export async function assertClusterKnown(store: Store, machines: Machine[]): Promise<void> {
+  for (const machine of machines.filter(controlPlaneOf)) {
+    const name = controlPlaneOf(machine) ?? ''
+    const cluster = await store.get('Cluster', name)
+    if (cluster && (hasApi(cluster) || cluster.status?.resetAt)) continue
+    throw refusal([seatOf(machine)], `the record of cluster "${name}" was lost, so its health is unknown`)
+  }
+}
+
 /** For a command, so that it refuses at once. The server checks again when each one's turn has come. */
 export async function assertMayLeave(store: Store, machines: Machine[], how: 'together' | 'in turn'): Promise<void> {
+  await assertClusterKnown(store, machines)
   for (const cluster of (await store.list('Cluster')).filter(hasApi)) {
     const seats = machines
       .filter(({ status }) => status?.node?.cluster === cluster.metadata.name && status.node.role === 'control-plane')

@@ -8,6 +8,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { requireCluster } from '../cluster/access.ts'
 import { otherHolder, takeLock } from '../cluster/control-plane-lock.ts'
 import { isApiUp, type KnownClusters } from '../cluster/known-clusters.ts'
+import { recoverStatus } from '../cluster/lost-status.ts'
 import { modify } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import { installsUnderWay } from './under-way.ts'
@@ -41,14 +42,17 @@ async function controlPlaneTurn(request: TurnRequest, before: Cluster): Promise<
   if (first && first.metadata.uid !== machine.metadata.uid && !isHolder) {
     return { waitingFor: `control plane ${first.metadata.name}, at whose address the API is to be` }
   }
-  const holder = await takeLock(store, join.cluster, machine, machine.status?.install?.operationUid)
-  if (holder) return { waitingFor: `control plane ${holder}, since they go one at a time` }
+  const kube = hasApi(before) ? await clusters.connect(join.cluster) : undefined
+  const holder = await takeLock(store, join.cluster, machine, { kube, operationUid: machine.status?.install?.operationUid })
+  if (holder) return { waitingFor: holder }
   // The holder before us may have initialized it since it was read.
   const cluster = await requireCluster(store, join.cluster)
   if (hasApi(cluster)) return { action: 'join' }
   if (cluster.status?.endpoint && (await isApiUp(clusters, join.cluster))) {
     return { waitingFor: `the API of a failed init to leave ${cluster.status.endpoint}; repave or delete that machine` }
   }
+  const running = await recoverStatus(store, cluster, request.machines, machine)
+  if (running) return { waitingFor: `the cluster that is running already: ${running}` }
   const isGiven = cluster.spec.controlPlane?.endpoint !== undefined
   const endpoint = isGiven ? endpointOf(cluster, []) : `${address}:${API_SERVER_PORT}`
   await modify(store, { kind: 'Cluster', key: join.cluster, part: 'status' }, (current) => {

@@ -10,6 +10,7 @@ import type { MachineOperation, OperationTarget } from '../api/operation-schema.
 import { siteOf } from '../api/resource.ts'
 import { secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
+import { steadyNow } from '../common/clock.ts'
 import { modify, retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 
@@ -48,7 +49,7 @@ export async function issueToken(
 ): Promise<void> {
   const values = {
     token: newToken(machine),
-    expiration: new Date(Date.now() + lifetimeMs).toISOString(),
+    expiration: new Date(lifetimeMs && Math.max(Date.now(), steadyNow()) + lifetimeMs).toISOString(),
     macs: macsOf(machine).join(','),
     operationUid,
   }
@@ -110,7 +111,7 @@ export async function findInstalling(store: Store, name: string): Promise<Instal
     !install.writtenAt && ((hardware && changeSince(hardware, machine)) || (await findNewMac(store, machine)))
   if (isChanged || (machine.status?.lock && !install.writtenAt && install.stage !== 'Writing')) return undefined
   const { token, expiration = '' } = (await store.get('Secret', secretName(machine)))?.data ?? {}
-  return token && Date.parse(atob(expiration)) > Date.now()
+  return token && Date.parse(atob(expiration)) > steadyNow()
     ? { ...wanted, machine, install, token: atob(token) }
     : undefined
 }

@@ -1,8 +1,9 @@
 // Writing and deleting Clusters, with the Secrets that belong to them.
 import { isDeepStrictEqual } from 'node:util'
-import { clusterNameOf, endpointOf, isCreatedHere } from '../api/cluster.ts'
+import { clusterNameOf, endpointOf, FIXED_BY_INIT, isCreatedHere } from '../api/cluster.ts'
 import { type Cluster, clusterManifest } from '../api/cluster-schema.ts'
 import { isOpen } from '../api/install.ts'
+import type { Machine } from '../api/machine-schema.ts'
 import { API_VERSION, keyOf, type Resource } from '../api/resource.ts'
 import { secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
@@ -10,16 +11,14 @@ import { requireCluster } from '../cluster/access.ts'
 import { generatePki, pkiSecretName } from '../cluster/pki.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
 import { formatPath } from '../common/yaml-documents.ts'
-import { retryOnConflict } from '../store/modify.ts'
+import { removalOf, retryOnConflict } from '../store/modify.ts'
 import { getReferenced } from '../store/secrets.ts'
-import type { Change, Store } from '../store/store.ts'
+import type { Store } from '../store/store.ts'
 import { outcomeOf, type Put, putAll, type Written } from './put.ts'
 import { validate } from './validate.ts'
 
 /** Marks a Secret that was made for a cluster, and goes with it. */
 const OWNER = 'metalman.dev/owner-cluster'
-/** `kubeadm init` reads these once. */
-const FIXED_BY_INIT = ['certSANs', 'podSubnet', 'serviceSubnet', 'dnsDomain', 'nodePortRange'] as const
 
 export function clusterSecret(cluster: string, suffix: string, values: Record<string, string>): Secret {
   const metadata = { name: `${cluster}-${suffix}`, annotations: { [OWNER]: cluster } }
@@ -108,14 +107,19 @@ export function createCluster(
   })
 }
 
+/** Its nodes, and those that are being installed for it. */
+export async function machinesIn(store: Store, cluster: string): Promise<Machine[]> {
+  return (await store.list('Machine')).filter((machine) => {
+    const { node, install } = machine.status ?? {}
+    return node?.cluster === cluster || (isOpen(install) && clusterNameOf(machine) === cluster)
+  })
+}
+
 /** Forgets a cluster and the Secrets that were made for it. Nothing in the cluster itself is touched. */
 export function deleteCluster(store: Store, name: string, options: { dryRun?: boolean }): Promise<Cluster> {
   return retryOnConflict(async () => {
     const cluster = await requireCluster(store, name)
-    const members = (await store.list('Machine')).filter((machine) => {
-      const { node, install } = machine.status ?? {}
-      return node?.cluster === name || (isOpen(install) && clusterNameOf(machine) === name)
-    })
+    const members = await machinesIn(store, name)
     if (members.length > 0) {
       const names = members.slice(0, 10).map(({ metadata }) => metadata.name)
       throw new OperatorError('in-use', `cluster "${name}" still has ${members.length} machines: ${names.join(', ')}`, {
@@ -123,10 +127,7 @@ export function deleteCluster(store: Store, name: string, options: { dryRun?: bo
       })
     }
     const secrets = (await store.list('Secret')).filter(({ metadata }) => metadata.annotations?.[OWNER] === name)
-    await store.commit(
-      [cluster, ...secrets].map((resource): Change => ({ action: 'delete', resource })),
-      options,
-    )
+    await store.commit([cluster, ...secrets].flatMap(removalOf), options)
     return cluster
   })
 }

@@ -1,4 +1,8 @@
-import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
+import type { MachineOperation, OperationStatus, OperationTarget } from '../api/operation-schema.ts'
+import { finish } from '../api/operation.ts'
+import { someOf } from '../common/some-of.ts'
+
+const MAX_NAMED_FAILURES = 10
 
 /** Such as `3/5 done, 1 failed`; undefined until a server has fixed the targets. */
 export function describeProgress({ status }: MachineOperation): string | undefined {
@@ -16,4 +20,22 @@ export function describeTarget({ phase, stage, reason, message }: OperationTarge
 /** A heading, and under it a line for each machine. */
 export function listUnder(heading: string, lines: string[]): string {
   return [lines.length > 0 ? `${heading}:` : heading, ...lines].join('\n  ')
+}
+
+/** Brings the operation's own phase and message in line with its targets. */
+export function summarize(status: OperationStatus, waitingFor?: string): void {
+  const { targets = [] } = status
+  const failed = targets.filter(({ phase }) => phase === 'Failed').map(({ machineRef }) => machineRef)
+  const complete = targets.filter(({ phase }) => phase === 'Complete').length
+  const failures = failed.length > 0 ? `, ${failed.length} failed (${someOf(failed, MAX_NAMED_FAILURES)})` : ''
+  const progress = `${complete} of ${targets.length} done${failures}`
+  if (complete + failed.length === targets.length) {
+    return finish(status, failed.length > 0 ? 'TargetFailed' : 'Succeeded', progress)
+  }
+  if (targets.some(({ phase }) => phase !== 'Pending')) {
+    status.phase = 'InProgress'
+    status.startedAt ??= new Date().toISOString()
+  }
+  const obstacle = status.halt ? `halted: ${status.halt.message}` : waitingFor && `waiting for ${waitingFor}`
+  status.message = obstacle ? `${progress}; ${obstacle}` : progress
 }

@@ -43,7 +43,7 @@ export function deleteOperations(
 }
 
 /** The machines that it has begun on and not finished with. */
-export function machinesUnderWay({ status }: MachineOperation): string[] {
+export function machinesUnderWay({ status }: Pick<MachineOperation, 'status'>): string[] {
   const begun = (status?.targets ?? []).filter((target) => target.phase !== 'Pending')
   return begun.filter((target) => !isFinished({ status: target })).map(({ machineRef }) => machineRef)
 }

@@ -1,7 +1,7 @@
 // Which node goes next. No I/O.
 import { OperatorError } from '../common/errors.ts'
 import { someOf } from '../common/some-of.ts'
-import { busyNodes, type Facts, isBusy, type NodeFacts, type Progress } from './progress.ts'
+import { busyNodes, type Facts, isBusy, type NodeFacts, type Progress } from '../cluster/rollout-progress.ts'
 
 export interface Bounds {
   /** Of the chosen workers. Control planes always go alone. */

@@ -1,9 +1,11 @@
 import type { Cluster } from '../api/cluster-schema.ts'
+import { liveHolder } from '../cluster/control-plane-lock.ts'
 import { parseDuration } from '../common/duration.ts'
 import { InputError } from '../common/errors.ts'
 import { isObject } from '../common/json.ts'
 import type { KubePod } from '../kube/objects.ts'
 import { parseKubernetesYaml } from '../kube/parse.ts'
+import type { Store } from '../store/store.ts'
 import { type TaskPodOptions, withPatch } from './task-pod.ts'
 import type { RolloutOptions } from './session.ts'
 
@@ -25,4 +27,11 @@ export function rolloutDefaults(cluster: Cluster | undefined): RolloutOptions {
     ? parsePodPatch(podPatch, `rollouts.podPatch of cluster "${cluster?.metadata.name}"`)
     : undefined
   return { installer: { image, patchPod }, minReadyMs: minReady ? parseDuration(minReady) : undefined, allowOutage }
+}
+
+/** For a cluster of the store, whose control planes serve-pxe changes too. */
+export function managedDefaults(store: Store, cluster: Cluster): RolloutOptions {
+  const lockedBy = async (): Promise<string | undefined> =>
+    (await liveHolder(store, await store.get('Cluster', cluster.metadata.name)))?.metadata.name
+  return { ...rolloutDefaults(cluster), lockedBy }
 }

@@ -3,9 +3,9 @@ import { randomBytes } from 'node:crypto'
 import { formatDuration } from '../common/duration.ts'
 import { describeError, isFinal, isFrom, OperatorError } from '../common/errors.ts'
 import { type Backoff, backoffMs, sleep } from '../common/wait.ts'
-import { type Bounds, decide, pendingNodes } from './decide.ts'
+import { type Bounds, decide, type Decision, pendingNodes } from './decide.ts'
 import { type WaitContext, retryTransient } from './step-wait.ts'
-import { busyNodes, type Facts, type Journal, type NodeProgress } from './progress.ts'
+import { busyNodes, type Facts, type Journal, type NodeProgress } from '../cluster/rollout-progress.ts'
 
 const TICK_MS = 2000
 const BACKOFF: Backoff = { firstMs: 30_000, longestMs: 600_000 }
@@ -46,6 +46,8 @@ export interface Observer {
   onProgress?: (nodes: NodeReport[]) => void
   /** Something that is about no one node. */
   onNote?: (text: string) => void
+  /** The control plane that serve-pxe is joining, rebooting or removing, if there is one. */
+  lockedBy?: () => Promise<string | undefined>
 }
 
 /** Neither a bug nor the loss of the rollout's lock, which stop the whole rollout. */
@@ -65,6 +67,7 @@ class Rollout {
   readonly #details = new Map<string, string>()
   readonly #settling = new Map<string, { since: number; readySince?: number }>()
   #facts: Facts = { nodes: [] }
+  #lockedBy: string | undefined
 
   constructor(job: Job, journal: Journal, policy: Policy, observer: Observer) {
     this.#job = job
@@ -103,12 +106,12 @@ class Rollout {
     let blocked: { since: number; reason: string } | undefined
     for (;;) {
       await this.#settle()
-      const decision = decide(progress, this.#facts, this.#policy, Date.now())
+      let decision = decide(progress, this.#facts, this.#policy, Date.now())
       this.#show()
       if (decision.kind === 'done') return this.#reports()
       if (decision.kind === 'failed') throw this.#failure()
-      if (decision.kind === 'start') await this.#start(decision.node)
-      else await sleep(TICK_MS, this.#signal)
+      if (decision.kind === 'start') decision = await this.#start(decision.node)
+      if (decision.kind !== 'start') await sleep(TICK_MS, this.#signal)
       if (decision.kind === 'blocked' && decision.reason !== blocked?.reason)
         this.#observer.onNote?.(`waiting: ${decision.reason}`)
       blocked = decision.kind === 'blocked' ? { since: blocked?.since ?? Date.now(), ...decision } : undefined
@@ -131,6 +134,8 @@ class Rollout {
     const busy = (): string => busyNodes(this.#journal.progress).join()
     for (let before: string | undefined; before !== busy();) {
       const isIdle = (before = busy()) === ''
+      // First, or the facts could be from before that machine left.
+      this.#lockedBy = await this.#observer.lockedBy?.()
       this.#facts = await this.#retryTransient(() => this.#job.observe(isIdle))
     }
   }
@@ -142,12 +147,25 @@ class Rollout {
     await this.#retryTransient(() => this.#journal.save())
   }
 
-  async #start(node: string): Promise<void> {
-    const { progress } = this.#journal
-    const attempts = (progress.nodes[node]?.attempts ?? 0) + 1
-    delete progress.nodes[node]
+  /** See cluster/control-plane-lock.ts for why a control plane is marked before the lock is looked at again. */
+  async #start(node: string): Promise<Decision> {
+    const { nodes } = this.#journal.progress
+    const isControlPlane = this.#facts.nodes.some((one) => one.name === node && one.isControlPlane)
+    const blocked = (holder: string): Decision => ({ kind: 'blocked', reason: `control plane ${holder} is being changed` })
+    if (isControlPlane && this.#lockedBy) return blocked(this.#lockedBy)
+    const before = nodes[node]
+    delete nodes[node]
+    const attempts = (before?.attempts ?? 0) + 1
     await this.#write(node, { attempts, ticket: randomBytes(4).toString('hex'), startedAt: Date.now() })
-    this.#launch(node)
+    const holder = isControlPlane && (await this.#observer.lockedBy?.())
+    if (!holder) {
+      this.#launch(node)
+      return { kind: 'start', node }
+    }
+    if (before) nodes[node] = before
+    else delete nodes[node]
+    await this.#retryTransient(() => this.#journal.save())
+    return blocked(holder)
   }
 
   #contextFor(node: string): StepContext {

@@ -16,7 +16,7 @@ import {
   NODES,
   readyCondition,
 } from '../kube/objects.ts'
-import type { Facts, NodeFacts } from './progress.ts'
+import type { Facts, NodeFacts } from '../cluster/rollout-progress.ts'
 
 /** Beyond Kubernetes' own limit, the record of a rollout would not fit its ConfigMap. */
 const MAX_NODES = 5000

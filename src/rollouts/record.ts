@@ -4,45 +4,17 @@ import { randomBytes } from 'node:crypto'
 import { hostname } from 'node:os'
 import pLimit from 'p-limit'
 import { hasCode, OperatorError } from '../common/errors.ts'
-import { isObject, parseObject } from '../common/json.ts'
 import { poll } from '../common/wait.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeConfigMap } from '../kube/objects.ts'
 import type { Observer } from './engine.ts'
 import { retryTransient } from './step-wait.ts'
-import { busyNodes, type Journal, type Progress } from './progress.ts'
+import { busyNodes, FORMAT, type Journal, PATH, type Progress, type Read, readRecord, REQUEST, type Stored, WHERE } from '../cluster/rollout-progress.ts'
 
-const FORMAT = 1
-const WHERE = { namespace: 'kube-system', name: 'metalman-rollout' }
-const PATH = apiPath('v1', 'configmaps', WHERE)
 const RENEW_MS = 3000
-const REQUEST = { timeoutMs: 5000 }
 /** A lock that is seen not to change for this long has no holder. No two clocks are compared. */
 const LOCK_EXPIRY_MS = 15_000
 const API_TIMEOUT_MS = 300_000
-
-interface Stored extends Progress {
-  format: number
-  holder?: { id: string; who: string; renewedAt: string }
-  isAborted?: boolean
-}
-
-interface Read {
-  stored: Stored
-  version: string | undefined
-}
-
-async function read(kube: Kube): Promise<Read | undefined> {
-  const map = await kube.get<KubeConfigMap>(PATH, REQUEST)
-  if (!map) return undefined
-  const stored = parseObject(map.data?.rollout ?? '')
-  if (stored?.format !== FORMAT || !isObject(stored.nodes)) {
-    throw new OperatorError('rollout-unreadable', `the ConfigMap ${WHERE.namespace}/${WHERE.name} cannot be read`, {
-      hint: 'finish that rollout with the newer metalman that began it, or delete the ConfigMap',
-    })
-  }
-  return { stored: stored as unknown as Stored, version: map.metadata?.resourceVersion }
-}
 
 /** Resolves to the new version, or to undefined if someone else has written. */
 async function write(kube: Kube, { stored, version }: Read): Promise<string | undefined> {
@@ -63,12 +35,12 @@ function describe({ kind, goal }: Progress): string {
 
 /** The record once nobody holds it. Fails with `rollout-locked` as soon as its holder shows life. */
 async function awaitVacancy(kube: Kube, { signal, onNote }: Observer, isOustable: boolean): Promise<Read | undefined> {
-  const first = await read(kube)
+  const first = await readRecord(kube)
   if (!first?.stored.holder) return first
   onNote?.(`${describe(first.stored)} is held by ${first.stored.holder.who}; waiting to see whether that still runs`)
   let next: Read | undefined
   await poll({ everyMs: 1000, limitMs: LOCK_EXPIRY_MS, signal }, async () => {
-    next = await read(kube)
+    next = await readRecord(kube)
     if (!next?.stored.holder) return true
     if (next.stored.holder.renewedAt !== first.stored.holder?.renewedAt && !isOustable) {
       throw new OperatorError('rollout-locked', `${describe(next.stored)} is being run by ${next.stored.holder.who}`, {
@@ -78,11 +50,6 @@ async function awaitVacancy(kube: Kube, { signal, onNote }: Observer, isOustable
     return false
   })
   return next
-}
-
-/** The rollout that is under way or was left unfinished, if there is one. */
-export async function readProgress(kube: Kube): Promise<Progress | undefined> {
-  return (await read(kube))?.stored
 }
 
 export class RolloutRecord implements Journal, AsyncDisposable {
@@ -134,7 +101,7 @@ export class RolloutRecord implements Journal, AsyncDisposable {
 
   /** Tells the holder to stop, if there is one, and takes the lock from it. */
   static async oust(kube: Kube, observer: Observer): Promise<RolloutRecord> {
-    for (let found = await read(kube); found; found = await read(kube)) {
+    for (let found = await readRecord(kube); found; found = await readRecord(kube)) {
       if (await write(kube, { ...found, stored: { ...found.stored, isAborted: true } })) break
     }
     const none = { format: FORMAT, id: '', kind: 'abort', goal: '', nodes: {} }
@@ -151,7 +118,7 @@ export class RolloutRecord implements Journal, AsyncDisposable {
 
   async #write(isReleasing: boolean): Promise<void> {
     while (!(await this.#tryWrite(isReleasing))) {
-      const found = await read(this.#kube)
+      const found = await readRecord(this.#kube)
       if (found?.stored.holder?.id !== this.#holder.id) {
         throw new OperatorError('rollout-lost', `another command has taken over ${describe(this.progress)}`)
       }
@@ -182,7 +149,7 @@ export class RolloutRecord implements Journal, AsyncDisposable {
   /** The rollout is over, and leaves nothing to resume. */
   async remove(signal: AbortSignal): Promise<void> {
     const erase = async (): Promise<void> => {
-      if (await read(this.#kube)) {
+      if (await readRecord(this.#kube)) {
         await this.#write(false)
         await this.#kube.delete(PATH, { resourceVersion: this.#version })
       }

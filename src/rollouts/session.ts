@@ -8,8 +8,8 @@ import { type Job, type NodeReport, type Observer, type Policy, runRollout, type
 import { NodeShell } from './node-shell.ts'
 import { TASK_NAMESPACE, type TaskPodOptions } from './task-pod.ts'
 import { retryTransient, pollUntilDone } from './step-wait.ts'
-import type { Facts, Progress } from './progress.ts'
-import { readProgress, RolloutRecord } from './record.ts'
+import { type Facts, type Progress, readProgress } from '../cluster/rollout-progress.ts'
+import { RolloutRecord } from './record.ts'
 
 const PURPOSE = 'rollout'
 const TIDY_MS = 120_000
@@ -26,8 +26,9 @@ export function policyOf(options: RolloutOptions, maxUnavailable = 1): Policy {
   return { maxUnavailable, allowOutage, minReadyMs, maxAttempts, stepTimeoutMs }
 }
 
-export function observerOf({ signal = new AbortController().signal, onProgress, onNote }: RolloutOptions): Observer {
-  return { signal, onProgress, onNote }
+export function observerOf(options: RolloutOptions): Observer {
+  const { signal = new AbortController().signal, onProgress, onNote, lockedBy } = options
+  return { signal, onProgress, onNote, lockedBy }
 }
 
 /** For a command's first reads: the rollout that it is to resume may be restarting the API. */

@@ -10,7 +10,8 @@ import { startCopies, startInstallCloser } from '../controllers/install/watches.
 import { LoopMetrics } from '../controllers/loop.ts'
 import { MachineChanges } from '../controllers/machine-changes.ts'
 import { NODE_WORKERS, startNodeControllers } from '../controllers/nodes/watches.ts'
-import { POWER_PROCEDURES, type Procedure } from '../controllers/operations/stages.ts'
+import { controlPlaneRebootStages } from '../controllers/operations/control-plane-reboot.ts'
+import { powerProcedures, type Procedure } from '../controllers/operations/stages.ts'
 import { startOperationController } from '../controllers/operations/watches.ts'
 import { startRolloutController } from '../controllers/rollouts/watches.ts'
 import { ANY_ADDRESS, localAddressFor } from '../net/interfaces.ts'
@@ -70,6 +71,7 @@ function hostReplace(
     apiServerUrl: settings.apiServerUrl,
     machines: () => fleet.everywhere(),
     preparer,
+    cacheDir: settings.cacheDir,
     obstacle({ foreignInstaller }) {
       const off = http.port === 'off' ? '--http-port' : https.port === 'off' && !foreignInstaller ? '--https-port' : ''
       return off ? `this server cannot install anything while its ${off} is off` : undefined
@@ -110,6 +112,6 @@ export async function startControllers(context: ServerContext, netboot: Netboot,
   startClusterController({ ...shared, report }, clusterRefreshMs, nodes)
   await startRolloutController(shared, cacheDir)
 
-  const procedures = { ...POWER_PROCEDURES, HostReplace: hostReplace(context, netboot, lasting.preparer, deliveries) }
+  const procedures = { ...powerProcedures(controlPlaneRebootStages({ ...install, ...shared })), HostReplace: hostReplace(context, netboot, lasting.preparer, deliveries) }
   await startOperationController(shared, { settings: operations, procedures }, checkInstall)
 }

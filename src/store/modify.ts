@@ -1,7 +1,7 @@
-import { describeResource, type Kind, type Resources } from '../api/resource.ts'
+import { describeResource, type Kind, type Resource, type Resources } from '../api/resource.ts'
 import { hasCode, OperatorError } from '../common/errors.ts'
 import { type Backoff, retry } from '../common/wait.ts'
-import type { Store } from './store.ts'
+import type { Change, Store } from './store.ts'
 
 const MAX_ATTEMPTS = 50
 export const RACE_BACKOFF: Backoff = { firstMs: 2, longestMs: 100 }
@@ -29,4 +29,15 @@ export async function modify<K extends Kind>(
   })
   if (!stored) throw new OperatorError('not-found', `there is no ${describeResource(kind, key)}`)
   return stored as Resources[K]
+}
+
+/** The changes that delete a resource whatever its finalizers. */
+export function removalOf(resource: Resource): Change[] {
+  const metadata = { ...resource.metadata, resourceVersion: undefined, finalizers: undefined }
+  const released = { ...resource, metadata }
+  const actions = metadata.deletionTimestamp ? (['update'] as const) : (['update', 'delete'] as const)
+  return (resource.metadata.finalizers?.length ? actions : (['delete'] as const)).map((action) => ({
+    action,
+    resource: released,
+  }))
 }

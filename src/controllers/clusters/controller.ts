@@ -1,13 +1,33 @@
-import { hasApi, isCreatedHere } from '../../api/cluster.ts'
+import { CLUSTER_FINALIZER, controlPlaneOf, hasApi, isCreatedHere } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import { cniChoiceOf, readCni } from '../../cluster/cni.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
+import { recoverStatus } from '../../cluster/lost-status.ts'
 import { noteOnCluster, refreshClusterInfo } from '../../cluster/refresh.ts'
 import { describeError, OperatorError } from '../../common/errors.ts'
-import { ensurePki } from '../../inventory/clusters.ts'
+import { ensurePki, machinesIn } from '../../inventory/clusters.ts'
 import { applyObjects } from '../../kube/apply.ts'
+import { modify } from '../../store/modify.ts'
 import type { ControllerContext } from '../context.ts'
 import type { Reconcile } from '../loop.ts'
+
+const RECHECK_MS = 10_000
+
+/** Only kubectl can delete a Cluster that still has machines. It then stays, with its status, until they have left. */
+async function tendFinalizer({ store }: ControllerContext, cluster: Cluster): Promise<'gone' | 'kept'> {
+  const { name, finalizers = [], deletionTimestamp } = cluster.metadata
+  const isThere = finalizers.includes(CLUSTER_FINALIZER)
+  const isWanted = deletionTimestamp
+    ? isThere && (await machinesIn(store, name)).length > 0
+    : isThere || (store.backEnd === 'kubernetes' && isCreatedHere(cluster) && hasApi(cluster))
+  if (isWanted !== isThere) {
+    await modify(store, { kind: 'Cluster', key: name, part: 'spec' }, ({ metadata }) => {
+      const others = (metadata.finalizers ?? []).filter((one) => one !== CLUSTER_FINALIZER)
+      metadata.finalizers = isWanted ? [...others, CLUSTER_FINALIZER] : others
+    })
+  }
+  return deletionTimestamp && !isWanted ? 'gone' : 'kept'
+}
 
 async function installNetwork(context: ControllerContext, cluster: Cluster, signal: AbortSignal): Promise<void> {
   const { store, clusters, report } = context
@@ -41,8 +61,17 @@ export function clusterReconciler(context: ControllerContext, refreshMs: number)
     if (before?.metadata.invalid) {
       throw new OperatorError('invalid-cluster', `its spec is invalid: ${before.metadata.invalid}`, { retry: 'futile' })
     }
-    if (before && !before.status) await ensurePki(store, before)
-    if (!before || !hasApi(before)) return
+    if (!before || (await tendFinalizer(context, before)) === 'gone') return
+    if (!hasApi(before)) {
+      const machines = context.fleet.everywhere()
+      const hasRun = machines.some((machine) => controlPlaneOf(machine) === name) && !before.status?.resetAt
+      // New CAs would not be those of its nodes.
+      if (!before.status && !hasRun) await ensurePki(store, before)
+      const sign = hasRun && (await recoverStatus(store, before, machines))
+      if (!sign) return before.metadata.deletionTimestamp ? { requeueAfterMs: RECHECK_MS } : undefined
+      report({ service: 'clusters', type: 'status-lost', level: 'warn', message: `cluster "${name}" lost its status: ${sign}` })
+      return { requeueAfterMs: RECHECK_MS }
+    }
     const cluster = await refreshClusterInfo(store, clusters, before)
     const [old, info] = [before.status?.info, cluster.status?.info]
     if (old?.server !== info?.server || old?.ca !== info?.ca) {
@@ -50,7 +79,7 @@ export function clusterReconciler(context: ControllerContext, refreshMs: number)
       report({ service: 'clusters', type: 'info-changed', level: 'info', message })
     }
     if (isCreatedHere(cluster) && hasApi(cluster)) await installNetwork(context, cluster, signal)
-    return { requeueAfterMs: refreshMs }
+    return { requeueAfterMs: before.metadata.deletionTimestamp ? RECHECK_MS : refreshMs }
   }
 }
 

@@ -59,7 +59,7 @@ export function startClusterController(context: ControllerContext, refreshMs: nu
     const refresh = (): void => loop.enqueue(name)
     const cluster = isStopped ? undefined : clusters.named(name)
     // One that kubectl applied has no CAs yet.
-    if (!cluster?.status) refresh()
+    if (!cluster?.status || cluster.metadata.deletionTimestamp) refresh()
     const { uid, generation } = cluster?.metadata ?? {}
     const basis = cluster && hasApi(cluster) ? `${uid} ${generation} ${cluster.status?.initializedAt}` : undefined
     const open = followed.get(name)

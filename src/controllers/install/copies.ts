@@ -20,6 +20,8 @@ export interface CopiesOptions {
   onNetbootImage: (theirs: string, ours: string) => void
 }
 
+const RECHECK_MS = 10_000
+
 function changedMeanwhile({ image }: InstallStatus): OperatorError {
   const message = `${image} is not what it was when this install began, so this server cannot serve it`
   return new OperatorError('image-changed', message, {
@@ -28,22 +30,28 @@ function changedMeanwhile({ image }: InstallStatus): OperatorError {
   })
 }
 
-/** Fetches the files of an install that another server prepared, so that this one can serve them and take over. */
+/** Fetches the files of an install that another server prepared, or that have gone from the cache since. */
 export function copiesReconciler(options: CopiesOptions): Reconcile {
   const { cacheDir, preparer, clusters, machineNamed, onNetbootImage } = options
+  const substitutes = new Map<string, string>()
   return async (name, signal) => {
     const machine = machineNamed(name)
     const install = machine?.status?.install
     if (!machine || !isOpen(install)) return
     const watcher = { signal, onProgress: () => {} }
-    const lacksImage = !existsSync(install.netbootImage.replace(/^dir:/, ''))
+    const served = substitutes.get(install.netbootImage) ?? install.netbootImage
+    const lacksImage = !existsSync(served.replace(/^dir:/, ''))
     if (!install.writtenAt && (lacksImage || !(await hasSystem(cacheDir, install.system.id)))) {
       const { system, netbootImage } = await preparer.prepare(machine, watcher)
       if (system.id !== install.system.id) throw changedMeanwhile(install)
       if (lacksImage) onNetbootImage(install.netbootImage, netbootImage)
+      if (lacksImage) substitutes.set(install.netbootImage, netbootImage)
     }
-    if (!install.join?.binaries.some(({ sha256 }) => !existsSync(binaryPath(cacheDir, sha256)))) return
-    const source = clusters.named(clusterNameOf(machine) ?? '')?.spec.binaries?.source
-    await preparer.binaries({ version: install.join.version, architecture: architectureOf(machine), source }, watcher)
+    if (install.join?.binaries.some(({ sha256 }) => !existsSync(binaryPath(cacheDir, sha256)))) {
+      const source = clusters.named(clusterNameOf(machine) ?? '')?.spec.binaries?.source
+      const request = { version: install.join.version, architecture: architectureOf(machine), source }
+      await preparer.binaries(request, watcher)
+    }
+    return { requeueAfterMs: RECHECK_MS }
   }
 }

@@ -1,5 +1,5 @@
 // All that can be found wrong with a join before the disk is touched.
-import { clusterNameOf, CONTROL_PLANE_LABEL, hasApi, nodeNameOf, OWNER_LABEL } from '../../api/cluster.ts'
+import { clusterNameOf, CONTROL_PLANE_LABEL, hasApi, nodeNameOf, OWNER_LABEL, roleOf } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
 import { architectureOf, nodeAddressesOf } from '../../api/machine.ts'
@@ -7,12 +7,14 @@ import type { Machine, NodeStatus } from '../../api/machine-schema.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { readCni } from '../../cluster/cni.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
+import { survivingPeers } from '../../cluster/leave.ts'
 import { operatorsToken } from '../../cluster/machine-token.ts'
 import { isOwnNode } from '../../cluster/membership.ts'
 import { readPki } from '../../cluster/pki.ts'
 import { refreshClusterInfo } from '../../cluster/refresh.ts'
 import { certificatesIn } from '../../common/certificates.ts'
 import { hasCode, InputError, isFrom } from '../../common/errors.ts'
+import { someOf } from '../../common/some-of.ts'
 import { planJoin, type PlanOptions } from '../../first-boot/node/plan.ts'
 import type { Kube } from '../../kube/client.ts'
 import { isNodeReady, type KubeNode, nodePath } from '../../kube/objects.ts'
@@ -97,6 +99,15 @@ async function planAtAnnouncedVersion(
   return planJoin(machine, cluster, options)
 }
 
+/** With the API down a control plane cannot join, and its disk may hold the last good copy of etcd. */
+async function refuseVainWipe(store: Store, machine: Machine, { metadata: { name } }: Cluster): Promise<void> {
+  const peers = (await survivingPeers(store, machine, name)).map(({ metadata }) => metadata.name)
+  if (peers.length === 0) return
+  throw new InputError('cannot-join', `cluster "${name}" does not answer, so this control plane could not join again`, {
+    hint: `bring ${someOf(peers)} back first, or repave all control planes together to get an empty cluster`,
+  })
+}
+
 /** Undefined for a machine that names no cluster. */
 export async function prepareJoin(
   { store, clusters, preparer, machines, ...planOptions }: JoinCheckOptions,
@@ -110,6 +121,7 @@ export async function prepareJoin(
   }
   const live = hasApi(stored) ? await refreshClusterInfo(store, clusters, stored).catch(forcedOn) : undefined
   const cluster = live ?? stored
+  if (!live && hasApi(stored) && roleOf(machine) === 'control-plane') await refuseVainWipe(store, machine, stored)
   const join = await planAtAnnouncedVersion(store, machine, cluster, planOptions)
   requireOwnName(machine, join, machines())
   const kube = live && (await clusters.connect(name))

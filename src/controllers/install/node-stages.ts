@@ -8,6 +8,7 @@ import { hasOwnCni } from '../../cluster/cni.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { type Departure, removeNode, vacate } from '../../cluster/leave.ts'
 import { recordNode } from '../../cluster/membership.ts'
+import { steadyNow } from '../../common/clock.ts'
 import { formatDuration, parseDuration } from '../../common/duration.ts'
 import { describeError, isTransient, TimeoutError } from '../../common/errors.ts'
 import { sleep } from '../../common/wait.ts'
@@ -38,14 +39,14 @@ const RECHECK_MS = 60_000
 
 /** Repeats `step` while it names something to wait for, and through a restart of the API. */
 async function persevere(context: StageContext, step: (machine: Machine) => Promise<string | void>): Promise<void> {
-  for (let answeredAt = Date.now(); ;) {
+  for (let answeredAt = steadyNow(); ;) {
     try {
       const obstacle = await step(await context.currentMachine())
       if (!obstacle) return
-      answeredAt = Date.now()
+      answeredAt = steadyNow()
       context.progress(obstacle)
     } catch (error) {
-      if (!isTransient(error) || Date.now() - answeredAt > API_OUTAGE_LIMIT_MS) throw error
+      if (!isTransient(error) || steadyNow() - answeredAt > API_OUTAGE_LIMIT_MS) throw error
       context.progress(describeError(error))
     }
     await sleep(ROUND_MS, context.signal)
@@ -102,13 +103,13 @@ async function awaitJoin(options: NodeStageOptions, context: StageContext): Prom
     await wait('the node has not finished joining', 'finishedAt')
   }
   // Not by silence: a Node that keeps changing its excuse must run out of time too.
-  const deadline = Date.now() + timeoutMs
+  const deadline = steadyNow() + timeoutMs
   await changes.until(machine.metadata.name, context.signal, async () => {
     const current = await context.currentMachine()
     const { node, install } = current.status ?? {}
     const awaitsOperatorsCni = node?.ready?.reason === 'NetworkPluginMissing' && !hasOwnCni(cluster)
     if ((node?.ready?.status === 'True' || awaitsOperatorsCni) && !install?.join?.hasToken) return 'done'
-    if (Date.now() < deadline) return deadline - Date.now()
+    if (steadyNow() < deadline) return deadline - steadyNow()
     const unapplied = (await requireCluster(store, name)).status?.conditions?.find(({ status }) => status === 'False')
     const message = `${whyNotReady(current)} after ${formatDuration(timeoutMs)}`
     throw new TimeoutError('timed-out', unapplied ? `${message}; ${unapplied.message}` : message)

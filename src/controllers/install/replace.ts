@@ -2,7 +2,8 @@
 import { TURN_LIMIT_MS } from '../../api/install.ts'
 import { bmcOf, netbootOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { describeError, isFinal, isFrom } from '../../common/errors.ts'
+import { describeError, InputError, isFinal, isFrom } from '../../common/errors.ts'
+import { hasSystem } from '../../images/systems/system-file.ts'
 import { abortInstall, disarm, type Disarming } from '../../install/session.ts'
 import { advance } from '../../install/state.ts'
 import { issueToken, revokeToken } from '../../install/tokens.ts'
@@ -28,6 +29,7 @@ export interface InstallSettings extends JoinSettings {
 
 export interface ReplaceOptions extends InstallSettings, PrepareOptions, NodeStageOptions {
   deliveries: BootDeliveries
+  cacheDir: string
 }
 
 const HOUR_MS = 3_600_000
@@ -78,6 +80,13 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       await waitForInstall(changes, { ...context, currentMachine }, wait)
     } catch (error) {
       if (context.signal.aborted || isFinal(error) || isStoreFailure(error)) throw error
+      const { system, image, writtenAt } = (await context.currentMachine()).status?.install ?? {}
+      // Another power cycle would not bring the image back.
+      if (system && !writtenAt && !(await hasSystem(options.cacheDir, system.id))) {
+        throw new InputError('cache-lost', `${image} has gone from ${options.cacheDir}, and could not be fetched again`, {
+          hint: 'see the log of serve-pxe for why, and ask for the install again',
+        })
+      }
       if (await tell(context, { type: 'retried' })) throw error
       // The disk was written after all, unless the install was closed meanwhile.
       await currentMachine()

@@ -1,5 +1,6 @@
 import type { InstallStatus } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { steadyNow } from '../../common/clock.ts'
 import { formatDuration } from '../../common/duration.ts'
 import { InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
 import type { MachineChanges } from '../machine-changes.ts'
@@ -14,8 +15,8 @@ export interface InstallWait {
 }
 
 /**
- * Throws the fault that the machine reported, or a time-out. The time counts from this process's start of the wait, so
- * that a server that was down does not blame the machine.
+ * Throws the fault that the machine reported, or a time-out. Only the time in which this process has listened counts,
+ * so that a server that was down or paused does not blame the machine.
  */
 export async function waitForInstall(
   changes: MachineChanges,
@@ -34,8 +35,8 @@ export async function waitForInstall(
     if (fault) throw new (fault.final ? InputError : OperatorError)(fault.code, fault.message)
     if (isThere(install, machine)) return 'done'
     if (install.stage === 'Prepared') throw new OperatorError('install-interrupted', 'the attempt was interrupted')
-    if (install.updatedAt !== lastNews) [lastNews, deadline] = [install.updatedAt, Date.now() + silenceMs]
-    if (Date.now() < deadline) return deadline - Date.now()
+    if (install.updatedAt !== lastNews) [lastNews, deadline] = [install.updatedAt, steadyNow() + silenceMs]
+    if (steadyNow() < deadline) return deadline - steadyNow()
     const lastWords = message ? `; its last report was "${message}"` : ''
     throw new TimeoutError('timed-out', `${silence} for ${formatDuration(silenceMs)}${lastWords}`)
   })

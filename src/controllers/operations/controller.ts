@@ -1,34 +1,43 @@
+import pLimit from 'p-limit'
 import type { Machine } from '../../api/machine-schema.ts'
-import { finish, isFinished, operationSite } from '../../api/operation.ts'
-import type { MachineOperation } from '../../api/operation-schema.ts'
+import { finish, isFinished, operationSite, type OperationStage } from '../../api/operation.ts'
+import type { MachineOperation, OperationStatus } from '../../api/operation-schema.ts'
 import { hasCode } from '../../common/errors.ts'
+import { KeyedLock } from '../../common/keyed-lock.ts'
+import { sleep } from '../../common/wait.ts'
+import { summarize } from '../../operations/progress.ts'
+import { machinesUnderWay } from '../../operations/records.ts'
 import type { WatchEvent } from '../../store/store.ts'
 import { type LoopMetrics, ReconcileLoop } from '../loop.ts'
-import { chooseTargets, scheduleTargets, summarize } from './planning.ts'
+import { chooseTargets, type Schedule, scheduleSite, type Site } from './planning.ts'
 import { StatusWriter } from './status-writer.ts'
 import { type TargetContext, TargetRun } from './target.ts'
 
-export interface OperationControllerOptions extends Omit<TargetContext, 'writer'> {
+export interface OperationControllerOptions
+  extends Omit<TargetContext, 'writer' | 'locks'>, Pick<Site, 'machineNamed' | 'rankOf'> {
   metrics: LoopMetrics
-  /** From memory. */
-  machineNamed: (name: string) => Machine | undefined
 }
 
 /** Across all operations; each holds one connection to a BMC. */
 const MAX_ACTIVE_TARGETS = 2000
+const WRITES_AT_ONCE = 16
+/** The key of the pass over all operations. No operation can have this name. */
+const SCHEDULE = '(schedule)'
+/** Changes that come together share a pass. */
+const GATHER_MS = 20
+const UNTOUCHED: (OperationStage | undefined)[] = [undefined, 'WaitingInitializers', 'Preparing']
 
 /** Carries out this site's MachineOperations: one loop decides whose turn it is, another does the machines' work. */
 export class OperationController implements AsyncDisposable {
   readonly #options: OperationControllerOptions
   readonly #writer: StatusWriter
+  readonly #locks = new KeyedLock()
   readonly #operations: ReconcileLoop
   readonly #targets: ReconcileLoop
-  /** May lag behind the store, which can only make an operation wait longer. */
-  readonly #unfinished = new Map<string, MachineOperation>()
-  /** By operation: the keys that were handed to the targets' loop. */
+  /** Has this server's own writes at once. Only what a command wrote may lag, and each write checks for that. */
+  readonly #accepted = new Map<string, MachineOperation>()
+  /** By operation: the machines that were handed to the targets' loop. */
   readonly #launched = new Map<string, Set<string>>()
-  /** Operations that an earlier one holds up. */
-  readonly #waiting = new Set<string>()
   #lastQueuedAt = 0
 
   constructor(options: OperationControllerOptions) {
@@ -41,7 +50,7 @@ export class OperationController implements AsyncDisposable {
       workers: 1,
       report,
       metrics,
-      reconcile: (name) => this.#reconcile(name),
+      reconcile: (key, signal) => (key === SCHEDULE ? this.#schedule(signal) : this.#reconcile(key)),
     })
     this.#targets = new ReconcileLoop({
       name: 'operation-targets',
@@ -53,49 +62,39 @@ export class OperationController implements AsyncDisposable {
   }
 
   onEvent({ type, resource }: WatchEvent<MachineOperation>): void {
-    const { name, uid } = resource.metadata
-    const known = this.#unfinished.get(name)
-    if (type === 'delete' || isFinished(resource) || known?.metadata.uid !== uid) this.#forget(name)
+    const { name, uid, resourceVersion } = resource.metadata
+    const known = this.#accepted.get(name)?.metadata
+    if (type === 'put' && Number(resourceVersion) < Number(known?.resourceVersion)) return
+    if (known?.uid !== uid) this.#follow(name, undefined)
     const { queuedAt, site } = resource.status ?? {}
-    if (type === 'put' && site === this.#options.site && queuedAt !== undefined && !isFinished(resource)) {
-      this.#unfinished.set(name, resource)
-      this.#lastQueuedAt = Math.max(this.#lastQueuedAt, Date.parse(queuedAt))
-    }
-    for (const key of [name, ...this.#waiting]) this.#operations.enqueue(key)
+    const isOurs = type === 'put' && site === this.#options.site && queuedAt !== undefined
+    this.#follow(name, isOurs ? resource : undefined)
+    if (isOurs) this.#lastQueuedAt = Math.max(this.#lastQueuedAt, Date.parse(queuedAt))
+    if (!isOurs || isFinished(resource)) this.#operations.enqueue(name)
+    this.#operations.enqueue(SCHEDULE)
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
     await Promise.all([this.#operations[Symbol.asyncDispose](), this.#targets[Symbol.asyncDispose]()])
   }
 
-  #forget(name: string): void {
-    for (const key of this.#launched.get(name) ?? []) this.#targets.cancel(key)
-    this.#launched.delete(name)
-    this.#unfinished.delete(name)
+  /** Stops the work on machines that the record no longer has under way. */
+  #follow(name: string, operation: MachineOperation | undefined): void {
+    const launched = this.#launched.get(name) ?? new Set()
+    const underWay = new Set(operation ? machinesUnderWay(operation) : [])
+    for (const machine of launched) {
+      if (!underWay.has(machine) && launched.delete(machine)) this.#targets.cancel(`${name}/${machine}`)
+    }
+    if (launched.size === 0) this.#launched.delete(name)
+    if (operation) this.#accepted.set(name, operation)
+    else this.#accepted.delete(name)
   }
 
   async #reconcile(name: string): Promise<{ requeueAfterMs: number } | void> {
-    const { store, site, machineNamed, settings } = this.#options
-    this.#waiting.delete(name)
-    const operation = await store.get('MachineOperation', name)
-    if (!operation) return
-    if (!operation.status) return this.#accept(operation)
-    if (operation.status.site !== site) return
+    const operation = await this.#options.store.get('MachineOperation', name)
+    if (!operation || (operation.status && operation.status.site !== this.#options.site)) return
     if (isFinished(operation)) return this.#expire(operation)
-    if (operation.status.queuedAt === undefined) return this.#accept(operation)
-
-    const { start, waitingFor } = scheduleTargets(
-      operation,
-      this.#unfinished.values(),
-      machineNamed,
-      settings.maxConcurrentMachines,
-    )
-    if (waitingFor) this.#waiting.add(name)
-    const summary = { ...operation.status }
-    summarize(summary, waitingFor)
-    const isCurrent =
-      start.length === 0 && summary.message === operation.status.message && !isFinished({ status: summary })
-    this.#launch(isCurrent ? operation : await this.#start(operation, new Set(start), waitingFor))
+    if (operation.status?.queuedAt === undefined) return this.#accept(operation)
   }
 
   /** Freezes the targets, unless the command did, so that a machine labelled later is never swept in. */
@@ -106,9 +105,10 @@ export class OperationController implements AsyncDisposable {
     if (operationSite(operation, named) !== site) return
     const candidates = machineRef === undefined ? await store.list('Machine') : named ? [named] : []
     const { invalid } = operation.metadata
-    const targets = invalid ? [] : (operation.status?.targets ?? chooseTargets(operation, candidates))
     const queuedAt = new Date(Math.max(Date.now(), this.#lastQueuedAt + 1)).toISOString()
     await this.#writer.write(operation, (status) => {
+      if (isFinished({ status })) return
+      const targets = invalid ? [] : chooseTargets({ ...operation, status }, candidates)
       Object.assign(status, { site, queuedAt, targets })
       if (targets.length > 0) return
       if (invalid) finish(status, 'InvalidSpec', invalid)
@@ -117,24 +117,47 @@ export class OperationController implements AsyncDisposable {
     })
   }
 
-  #start(operation: MachineOperation, machines: Set<string>, waitingFor?: string): Promise<MachineOperation> {
-    const startedAt = new Date().toISOString()
-    return this.#writer.write(operation, (status) => {
-      for (const target of status.targets ?? []) {
-        if (!machines.has(target.machineRef) || target.phase !== 'Pending') continue
-        Object.assign(target, { phase: 'InProgress', attempts: 1, startedAt, lastAttemptAt: startedAt })
-      }
-      summarize(status, waitingFor)
-    })
+  async #schedule(signal: AbortSignal): Promise<void> {
+    await sleep(GATHER_MS, signal)
+    const operations = [...this.#accepted.values()]
+    const schedules = scheduleSite({ ...this.#options, ...this.#options.settings, operations })
+    const faults: unknown[] = []
+    await pLimit(WRITES_AT_ONCE).map(schedules, (schedule) =>
+      this.#carryOut(schedule).catch((error: unknown) => hasCode(error, 'not-found', 'replaced') || faults.push(error)),
+    )
+    if (faults.length > 0) throw faults[0]
   }
 
-  #launch({ metadata: { name }, status }: MachineOperation): void {
+  async #carryOut({ operation, start, halt, waitingFor }: Schedule): Promise<void> {
+    const { name } = operation.metadata
+    const before = operation.status as OperationStatus
+    const summary = { ...before }
+    summarize(summary, waitingFor)
+    const isHalting = halt !== undefined && !before.halt
+    if (start.length > 0 || isHalting || summary.message !== before.message || isFinished({ status: summary })) {
+      const [at, starting] = [new Date().toISOString(), new Set(start)]
+      const { status: stored } = await this.#writer.write(operation, (status) => {
+        if (isFinished({ status }) || status.resumedAt !== before.resumedAt) return
+        if (isHalting) status.halt = { ...halt, at }
+        for (const target of status.targets ?? []) {
+          if (starting.has(target.machineRef) && target.phase === 'Pending') {
+            Object.assign(target, { phase: 'InProgress', attempts: 1, startedAt: at, lastAttemptAt: at })
+          } else if (isHalting && target.phase === 'InProgress' && UNTOUCHED.includes(target.stage)) {
+            Object.assign(target, { phase: 'Pending', attempts: 0, stage: undefined, message: undefined })
+          }
+        }
+        summarize(status, waitingFor)
+      })
+      if (isHalting && stored?.halt) {
+        const message = `operation "${name}" has halted: ${halt.message}`
+        this.#options.report({ service: 'operations', type: 'halted', level: 'error', message })
+      }
+    }
     const launched = this.#launched.get(name) ?? new Set()
-    for (const { machineRef, phase } of status?.targets ?? []) {
-      const key = `${name}/${machineRef}`
-      if (phase !== 'InProgress' || launched.has(key)) continue
-      this.#launched.set(name, launched.add(key))
-      this.#targets.enqueue(key)
+    for (const machine of machinesUnderWay(this.#accepted.get(name) ?? {})) {
+      if (launched.has(machine)) continue
+      this.#launched.set(name, launched.add(machine))
+      this.#targets.enqueue(`${name}/${machine}`)
     }
   }
 
@@ -154,6 +177,7 @@ export class OperationController implements AsyncDisposable {
     const operation = await this.#options.store.get('MachineOperation', name)
     const target = operation?.status?.targets?.find(({ machineRef }) => machineRef === machine)
     if (!operation || target?.phase !== 'InProgress') return
-    return new TargetRun({ ...this.#options, writer: this.#writer }, operation, target).reconcile(signal)
+    const context = { ...this.#options, writer: this.#writer, locks: this.#locks }
+    return new TargetRun(context, operation, target).reconcile(signal)
   }
 }

@@ -29,6 +29,8 @@ export interface Stage {
   retryFrom?: OperationStage
   /** Set where another attempt could only do harm. */
   isTriedOnce?: boolean
+  /** It waits for its turn under `--power-on-interval`. */
+  powersOn?: boolean
   /** For other machines it is passed over, and never shown. */
   appliesTo?: (machine: Machine) => boolean
   run: (context: StageContext) => Promise<void>
@@ -72,11 +74,15 @@ const clearOverride: Stage = {
   run: (context) => overrideBoot(context, (bmc) => bmc.setBootDevice({ device: 'none', persistent: false })),
 }
 
-export const on: Stage = { name: 'WaitingOn', run: async (context) => powerOn(await context.bmc(), context) }
+export const on: Stage = { name: 'WaitingOn', powersOn: true, run: async (context) => powerOn(await context.bmc(), context) }
 
 /** `on` is reached only once Off was seen and that was stored, so no restart can bring a second power cycle. */
-export const POWER_PROCEDURES: Record<Exclude<OperationKind, 'HostReplace'>, Procedure> = {
-  HostPowerOff: { stages: [off] },
-  HostPowerOn: { stages: [clearOverride, on] },
-  HostReboot: { stages: [off, clearOverride, on] },
+export function powerProcedures(
+  controlPlane: Record<'before' | 'after', Stage>,
+): Record<Exclude<OperationKind, 'HostReplace'>, Procedure> {
+  return {
+    HostPowerOff: { stages: [off] },
+    HostPowerOn: { stages: [clearOverride, on] },
+    HostReboot: { stages: [controlPlane.before, off, clearOverride, on, controlPlane.after] },
+  }
 }

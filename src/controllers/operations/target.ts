@@ -1,4 +1,6 @@
 // Takes one machine of one operation through its stages.
+import { bmcKey } from '../../api/bmc-address.ts'
+import { hasBegunWriting } from '../../api/install.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { OperationKind } from '../../api/operation.ts'
 import type { MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
@@ -8,6 +10,7 @@ import { openMachineBmc } from '../../bmc/open.ts'
 import { formatDuration } from '../../common/duration.ts'
 import type { ErrorCode } from '../../common/error-codes.ts'
 import { describeError, isFinal, OperatorError, TimeoutError } from '../../common/errors.ts'
+import type { KeyedLock } from '../../common/keyed-lock.ts'
 import type { Level, Report } from '../../common/report.ts'
 import { isStoreFailure, type Store } from '../../store/store.ts'
 import { gracePeriodOf, type Procedure, type Stage } from './stages.ts'
@@ -16,6 +19,9 @@ import type { StatusWriter } from './status-writer.ts'
 export interface OperationSettings {
   /** Per operation. */
   maxConcurrentMachines: number
+  /** For the whole site. */
+  maxInstalls: number
+  powerOnIntervalMs: number
   maxAttempts: number
   /** The longest pause between two readings of the power, and the first between two attempts. */
   pollIntervalMs: number
@@ -28,6 +34,8 @@ export interface TargetContext {
   settings: OperationSettings
   procedures: Record<OperationKind, Procedure>
   writer: StatusWriter
+  /** One for each BMC, and one for powering on. */
+  locks: KeyedLock
   report: Report
   /** Why a machine is not served, if it is not. */
   refusalOf?: (name: string) => string | undefined
@@ -51,7 +59,7 @@ export class TargetRun {
   readonly #target: OperationTarget
   readonly #procedure: Procedure
   /** A session obeys the signal that it was opened with, so the two are made and dropped together. */
-  #session: { deadline: AbortController; bmc?: Bmc } | undefined
+  #session: { deadline: AbortController; bmc?: Bmc; lock?: Disposable } | undefined
   #progressAt = 0
 
   constructor(context: TargetContext, operation: MachineOperation, target: OperationTarget) {
@@ -98,14 +106,18 @@ export class TargetRun {
     return !machine || appliesTo(machine)
   }
 
-  async #run(stage: Pick<Stage, 'limitMs' | 'run'>, cancelled: AbortSignal): Promise<void> {
+  async #run(stage: Pick<Stage, 'limitMs' | 'run' | 'powersOn'>, cancelled: AbortSignal): Promise<void> {
     const { store, settings } = this.#context
     const operation = this.#operation
     const { limitMs = settings.powerActionTimeoutMs + gracePeriodOf(operation) } = stage
     if (limitMs === 'own' || this.#session?.deadline.signal.aborted) await this.#closeSession()
+    if (stage.powersOn) await this.#awaitPowerOnTurn(cancelled)
     const machine = await this.#ownedMachine()
     cancelled.throwIfAborted()
     const session = (this.#session ??= { deadline: new AbortController() })
+    // Before the timer starts: the other systems behind this BMC must not use up this one's time.
+    const shared = stage.limitMs === undefined && bmcKey(machine)
+    if (shared) session.lock ??= await this.#context.locks.take(`bmc ${shared}`, cancelled)
     const signal = AbortSignal.any([cancelled, session.deadline.signal])
     const warn = (message: string): void => this.#report('warning', 'warn', message)
     const giveUp = (ms: number): void =>
@@ -128,9 +140,18 @@ export class TargetRun {
   }
 
   async #closeSession(): Promise<void> {
-    const bmc = this.#session?.bmc
+    const { bmc, lock } = this.#session ?? {}
     this.#session = undefined
+    using _released = lock
     await bmc?.[Symbol.asyncDispose]()
+  }
+
+  async #awaitPowerOnTurn(cancelled: AbortSignal): Promise<void> {
+    const { locks, settings } = this.#context
+    if (settings.powerOnIntervalMs === 0) return
+    await this.#closeSession()
+    const turn = await locks.take('power-on', cancelled)
+    setTimeout(() => turn[Symbol.dispose](), settings.powerOnIntervalMs).unref()
   }
 
   #showProgress(message: string): void {
@@ -178,14 +199,20 @@ export class TargetRun {
     // Before the record, which lets the next operation on this BMC begin.
     await this.#closeSession()
     const reason = FINAL_REASONS[error.code] ?? (error instanceof TimeoutError ? 'TimedOut' : 'ExecutionFailed')
-    await this.#record({ phase: 'Failed', reason, code: error.code, message, completedAt: now() })
+    const { install } = (await this.#context.store.get('Machine', this.#target.machineRef))?.status ?? {}
+    const wiped = (install?.operationUid === this.#operation.metadata.uid && hasBegunWriting(install)) || undefined
+    await this.#record({ phase: 'Failed', reason, code: error.code, wiped, message, completedAt: now() })
     this.#report('failed', 'error', `failed: ${message}`)
   }
 
   async #record(fields: Partial<OperationTarget>): Promise<void> {
+    let isUnderWay = false
     await this.#context.writer.write(this.#operation, ({ targets = [] }) => {
-      Object.assign(targets.find(({ machineRef }) => machineRef === this.#target.machineRef) ?? {}, fields)
+      const stored = targets.find(({ machineRef }) => machineRef === this.#target.machineRef)
+      isUnderWay = stored?.phase === 'InProgress'
+      if (stored && isUnderWay) Object.assign(stored, fields)
     })
+    if (!isUnderWay) throw new OperatorError('cancelled', 'it was cancelled or halted')
     Object.assign(this.#target, fields)
   }
 

@@ -1,3 +1,4 @@
+import { clusterNameOf, installRank } from '../../api/cluster.ts'
 import type { ControllerContext } from '../context.ts'
 import { OperationController, type OperationControllerOptions } from './controller.ts'
 
@@ -7,12 +8,13 @@ export async function startOperationController(
   options: Pick<OperationControllerOptions, 'settings' | 'procedures'>,
   onEnded: (machine: string) => void,
 ): Promise<void> {
-  const { fleet, resources } = context
+  const { fleet, clusters, resources } = context
   const operations = resources.add(
     new OperationController({
       ...context,
       ...options,
       machineNamed: (name) => fleet.named(name),
+      rankOf: (machine) => installRank(machine, clusters.named(clusterNameOf(machine) ?? ''), () => fleet.everywhere()),
       refusalOf: (name) => fleet.refusalOf(name)?.message,
     }),
   )

@@ -9,7 +9,7 @@ import { EXPIRY_ANNOTATION, RENEWAL, UPGRADE } from '../../api/requests.ts'
 import { siteOf } from '../../api/resource.ts'
 import type { KubeNode } from '../../kube/objects.ts'
 import { renewCertificates } from '../../rollouts/certs/renew.ts'
-import { rolloutDefaults } from '../../rollouts/defaults.ts'
+import { managedDefaults } from '../../rollouts/defaults.ts'
 import { readThroughOutage } from '../../rollouts/session.ts'
 import { upgradeInPlace } from '../../rollouts/upgrade/in-place.ts'
 import { followVersions, machinesOf } from '../../rollouts/upgrade/managed.ts'
@@ -87,7 +87,7 @@ async function perform(
     value,
     subjects: [subject],
   } = request
-  const options = { ...rolloutDefaults(cluster), signal, onProgress: control.onProgress }
+  const options = { ...managedDefaults(store, cluster), signal, onProgress: control.onProgress }
   const isChosen = ({ metadata }: KubeNode): boolean => control.isChosen(metadata?.name ?? '')
   if (topic === RENEWALS) {
     await renewCertificates(kube, { lifetime: value, isChosen }, options)

@@ -75,11 +75,14 @@ function requireSameDisk({ machine, install }: Installing, chosen: ReportedDisk)
   )
 }
 
-export async function sendSystemFile({ response, cacheDir, install }: InstallExchange, name: string): Promise<void> {
+export async function sendSystemFile(exchange: InstallExchange, name: string): Promise<void> {
+  const { response, cacheDir, install, log } = exchange
   const file = await systemFile(cacheDir, install.system.id, name)
-  if (file) await sendFile(response, file, 'application/octet-stream')
-  // A replica may still be fetching it.
-  else sendText(response, (await hasSystem(cacheDir, install.system.id)) ? 404 : 503)
+  if (file) return sendFile(response, file, 'application/octet-stream')
+  if (await hasSystem(cacheDir, install.system.id)) return sendText(response, 404)
+  const message = `${install.image} is not in this server's cache; the installer waits while it is fetched again`
+  log('cache-lost', 'warn', message)
+  sendText(response, 503, `${message}\n`)
 }
 
 /** Once a disk is chosen the token has its holder. An installer that starts over waits for the next attempt. */

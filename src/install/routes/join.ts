@@ -12,6 +12,7 @@ import { bootstrapKubeconfig, kubernetesYaml } from '../../cluster/kubeconfig.ts
 import { joinTokenFor } from '../../cluster/machine-token.ts'
 import { ownAddresses } from '../../cluster/membership.ts'
 import { readPki } from '../../cluster/pki.ts'
+import { steadyNow } from '../../common/clock.ts'
 import { formatDuration } from '../../common/duration.ts'
 import { describeError, InputError, isFrom } from '../../common/errors.ts'
 import { binaryPath } from '../../images/binaries/prepare.ts'
@@ -73,11 +74,11 @@ async function grant(exchange: InstallExchange, join: JoinStatus, action: Action
 async function putOff({ response, install, tell, log }: InstallExchange, cause: string): Promise<void> {
   const message = `waiting for ${cause}`
   const { askedAt } = install.join ?? {}
-  if (Date.now() - Date.parse(askedAt ?? '') > TURN_LIMIT_MS) {
+  if (steadyNow() - Date.parse(askedAt ?? '') > TURN_LIMIT_MS) {
     throw new InputError('no-turn', `gave up after ${formatDuration(TURN_LIMIT_MS)} of ${message}`)
   }
   if (message !== install.message) log('waiting', 'info', message)
-  if (message !== install.message || Date.now() - Date.parse(install.updatedAt) > JOIN_HEARTBEAT_MS) {
+  if (message !== install.message || Math.abs(Date.now() - Date.parse(install.updatedAt)) > JOIN_HEARTBEAT_MS) {
     await tell({ type: 'heard' }, (current) => {
       current.message = message
       if (current.join) current.join.askedAt ??= current.updatedAt

@@ -5,6 +5,7 @@ import { OperatorError } from '../../common/errors.ts'
 import { asJson, unlessEmpty } from '../../common/json.ts'
 import type { Stored } from '../../store/changes.ts'
 import { HANDOVER } from '../../store/handover.ts'
+import { removalOf } from '../../store/modify.ts'
 import { isRunning } from '../../store/servers.ts'
 import { type Change, STATE_KINDS, type Store } from '../../store/store.ts'
 import { listProblems } from '../manifest/read.ts'
@@ -54,16 +55,6 @@ export function compare(wanted: Resource[], present: Resource[]): Difference {
     else if (!isDeepStrictEqual(contentOf(resource), contentOf(other))) changed.push(resource)
   }
   return { missing, changed, extra: [...unmatched.values()] }
-}
-
-function removalOf(resource: Resource): Change[] {
-  const metadata = { ...resource.metadata, resourceVersion: undefined, finalizers: undefined }
-  const released = { ...resource, metadata }
-  const actions = metadata.deletionTimestamp ? (['update'] as const) : (['update', 'delete'] as const)
-  return (resource.metadata.finalizers?.length ? actions : (['delete'] as const)).map((action) => ({
-    action,
-    resource: released,
-  }))
 }
 
 export function changesFor({ missing, changed, extra }: Difference): Change[] {

@@ -24,7 +24,7 @@ import {
 } from '../facts.ts'
 import type { NodeShell, TaskFile } from '../node-shell.ts'
 import { retryTransient, pollUntilDone } from '../step-wait.ts'
-import type { Facts, Progress } from '../progress.ts'
+import type { Facts, Progress } from '../../cluster/rollout-progress.ts'
 import {
   type Goal,
   NodeShells,

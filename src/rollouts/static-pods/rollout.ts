@@ -6,7 +6,7 @@ import { isNodeReady, isPodReady, type KubeObject } from '../../kube/objects.ts'
 import type { Job, Policy, StepContext } from '../engine.ts'
 import { factsOf, listMembers, type Member, requireMember } from '../facts.ts'
 import { retryTransient, pollUntilDone } from '../step-wait.ts'
-import type { Facts } from '../progress.ts'
+import type { Facts } from '../../cluster/rollout-progress.ts'
 import { NodeShells, policyOf, readThroughOutage, rehearse, type RolloutOptions, underLock } from '../session.ts'
 import { digestOf, nameOf, resolveStaticPod, type StaticPod } from './manifest.ts'
 import {

@@ -1,11 +1,12 @@
 // What an upgrade would do, and whether it may. Nothing is downloaded or changed.
 import type { Architecture } from '../../api/machine-schema.ts'
+import { resolveShare } from '../../api/operation.ts'
 import { isMaxUnavailable } from '../../api/pool.ts'
 import { InputError } from '../../common/errors.ts'
 import type { Kube } from '../../kube/client.ts'
 import type { Policy } from '../engine.ts'
 import { factsOf, kubeadmSettings, listMembers, type Member, type NodeChoice, withEtcd } from '../facts.ts'
-import type { Facts } from '../progress.ts'
+import type { Facts } from '../../cluster/rollout-progress.ts'
 import { type Goal, policyOf, rehearse, type RolloutOptions } from '../session.ts'
 import { checkSkew, parseTarget, versionsOn } from './versions.ts'
 
@@ -36,8 +37,7 @@ export function upgradeGoal(version: string): Goal {
 }
 
 export function resolveMaxUnavailable(workers: number, given: number | string = 1): number {
-  const [text, amount] = [String(given), Number.parseInt(String(given))]
-  if (isMaxUnavailable(text)) return text.endsWith('%') ? Math.max(1, Math.floor((workers * amount) / 100)) : amount
+  if (isMaxUnavailable(String(given))) return resolveShare(String(given), workers)
   throw new InputError('bad-usage', `"${given}" is no limit for unavailable workers`, {
     hint: 'give 1 to 9999, or 1% to 100%',
   })

@@ -7,7 +7,7 @@ import { annotate } from '../../inventory/annotate.ts'
 import type { Kube } from '../../kube/client.ts'
 import type { KubeNode } from '../../kube/objects.ts'
 import type { Store } from '../../store/store.ts'
-import { rolloutDefaults } from '../defaults.ts'
+import { managedDefaults, rolloutDefaults } from '../defaults.ts'
 import { readThroughOutage, type RolloutOptions } from '../session.ts'
 import { upgradeInPlace, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
 import { followVersions, nodesOfPool } from './managed.ts'
@@ -79,7 +79,7 @@ export async function upgradeCluster(
   if (!managed) return upgradeInPlace(kube, request, overrides)
   const { store, cluster, pool } = managed
   const source = overrides.source ?? cluster.spec.binaries?.source
-  const options = { ...rolloutDefaults(cluster), ...overrides, source }
+  const options = { ...managedDefaults(store, cluster), ...overrides, source }
   const result = await (image === undefined
     ? upgradeInPlace(kube, request, options)
     : repaveCluster(store, kube, { ...request, image, cluster }, options))

@@ -1,6 +1,7 @@
 // The CustomResourceDefinitions, made from the same schemas that check a manifest.
 import { z } from 'zod'
 import { clusterStatus } from '../../api/cluster-schema.ts'
+import { API_SERVER_PORT, FIXED_BY_INIT } from '../../api/cluster.ts'
 import { machineStatus } from '../../api/machine-schema.ts'
 import { operationStatus } from '../../api/operation-schema.ts'
 import { API_VERSION, type Kind } from '../../api/resource.ts'
@@ -25,7 +26,14 @@ interface Definition {
   status: z.ZodObject
   columns: Record<string, string>
   /** CEL, for what only the API can see: the spec before a change. */
-  rules?: { rule: string; message: string }[]
+  rules?: Rule[]
+  /** Those that need the status too. */
+  wholeRules?: Rule[]
+}
+
+interface Rule {
+  rule: string
+  message: string
 }
 
 export const [GROUP = '', VERSION = ''] = API_VERSION.split('/')
@@ -44,6 +52,25 @@ const KEYWORDS = [
 const SITE = '.metadata.labels.metalman\\.dev/site'
 const isExisting = (spec: string): string =>
   `(has(${spec}.kubeconfigRef) || has(${spec}.inCluster) && ${spec}.inCluster)`
+
+const hasField = (root: string, field: string): string =>
+  `(has(${root}.spec.controlPlane) && has(${root}.spec.controlPlane.${field}))`
+
+/** `orElse` is another way for the rule to hold. */
+function fixedByInit(field: string, orElse = 'false'): Rule {
+  const [now, before] = ['self', 'oldSelf'].map((root) => `${root}.spec.controlPlane.${field}`)
+  const [isSet, wasSet] = ['self', 'oldSelf'].map((root) => hasField(root, field))
+  const isSame = `${isSet} == ${wasSet} && (!${isSet} || ${now} == ${before})`
+  const isFree = `!has(oldSelf.status) || !has(oldSelf.status.initializedAt)`
+  return {
+    rule: `${isFree} || ${isSame} || ${orElse}`,
+    message: `the cluster is initialized, so its controlPlane.${field} cannot be changed`,
+  }
+}
+
+const NAMES_ENDPOINT = ['', ` + ':${API_SERVER_PORT}'`]
+  .map((port) => `self.spec.controlPlane.endpoint${port} == oldSelf.status.endpoint`)
+  .join(' || ')
 
 const DEFINITIONS: Definition[] = [
   {
@@ -79,6 +106,10 @@ const DEFINITIONS: Definition[] = [
         rule: `${isExisting('self')} == ${isExisting('oldSelf')}`,
         message: 'whether metalman creates a cluster cannot be changed',
       },
+    ],
+    wholeRules: [
+      ...FIXED_BY_INIT.map((field) => fixedByInit(field)),
+      fixedByInit('endpoint', `!${hasField('self', 'endpoint')} || ${NAMES_ENDPOINT}`),
     ],
   },
   {
@@ -119,7 +150,7 @@ function schemaOf(type: z.ZodType): Schema {
   return structural(z.toJSONSchema(type, { io: 'output', reused: 'inline' }) as Schema)
 }
 
-function definitionOf({ kind, shortName, status, columns, rules }: Definition): KubeObject & { spec: object } {
+function definitionOf({ kind, shortName, status, columns, rules, wholeRules }: Definition): KubeObject & { spec: object } {
   const { plural } = PLACES[kind]
   const origin = z.object({ uid: z.string(), creationTimestamp: z.string() })
   const properties = {
@@ -135,7 +166,7 @@ function definitionOf({ kind, shortName, status, columns, rules }: Definition): 
       ...Object.entries(columns).map(([name, jsonPath]) => ({ name, type: 'string', jsonPath })),
       { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
     ],
-    schema: { openAPIV3Schema: { type: 'object', required: ['spec'], properties } },
+    schema: { openAPIV3Schema: { type: 'object', required: ['spec'], properties, 'x-kubernetes-validations': wholeRules } },
   }
   return {
     apiVersion: 'apiextensions.k8s.io/v1',

@@ -81,6 +81,15 @@ export const serverFlags = withVariables({
     max: 65_464,
   }),
   'tftp-single-port': Flags.boolean({ description: 'Send all TFTP traffic from the listening port, to pass NAT' }),
+  'max-installs': Flags.integer({
+    description: 'Machines of the site that are installed at once',
+    helpValue: 'N',
+    default: 250,
+    min: 1,
+    max: 100_000,
+  }),
+  'power-on-interval': durationFlag({ description: 'Least time between two power-ons, up to 1m (default: none)' }),
+  'refuse-powered-on': Flags.boolean({ description: 'Fail the first install of a server that is on' }),
   'operation-max-concurrent-machines': Flags.integer({
     description: 'Machines that one operation works on at once',
     helpValue: 'N',
@@ -97,7 +106,6 @@ export const serverFlags = withVariables({
   }),
   'operation-poll-interval': timeLimitFlag('Longest pause between two readings of the power', '5s'),
   'operation-power-action-timeout': timeLimitFlag('Time that one power action may take', '5m'),
-  'refuse-powered-on': Flags.boolean({ description: 'Fail the first install of a server that is on' }),
   'operation-netboot-timeout': timeLimitFlag('Time from power-on until the installer must have started', '20m'),
   'operation-write-timeout': timeLimitFlag('Time that an installer may stay silent', '15m'),
   'operation-first-boot-timeout': timeLimitFlag('Time that a new system may stay silent', '30m'),
@@ -138,6 +146,8 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
   if (flags.discover && mode !== 'authoritative') {
     throw new InputError('bad-flag', `--discover gives out addresses, which --dhcp-mode ${mode} does not`)
   }
+  const { 'power-on-interval': powerOnIntervalMs = 0 } = flags
+  if (powerOnIntervalMs > 60_000) throw new InputError('bad-flag', '--power-on-interval takes at most 1m')
   return {
     site: flags.site ?? '',
     cacheDir: cacheDirOf(flags),
@@ -178,6 +188,8 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
     },
     operations: {
       maxConcurrentMachines: flags['operation-max-concurrent-machines'],
+      maxInstalls: flags['max-installs'],
+      powerOnIntervalMs,
       maxAttempts: flags['operation-max-attempts'],
       pollIntervalMs: flags['operation-poll-interval'],
       powerActionTimeoutMs: flags['operation-power-action-timeout'],

@@ -19,6 +19,9 @@ const STAGE_WORDS: Record<string, string> = {
   Pending: 'waiting for its turn',
   WaitingInitializers: 'waiting for its initializers',
   Preparing: 'preparing images',
+  CheckingBmc: 'checking its BMC',
+  WaitingControlPlane: 'waiting for the other control planes',
+  WaitingNode: 'waiting for its Node',
   Draining: 'leaving its cluster',
   WaitingOff: 'powering off',
   PoweringOn: 'setting the boot device',
@@ -31,15 +34,18 @@ const STAGE_WORDS: Record<string, string> = {
   WaitingJoin: 'joining',
   Complete: 'done',
   Failed: 'failed',
+  Cancelled: 'cancelled',
+  Halted: 'not begun: its run has halted',
 }
 
 export function stageRows(operation: MachineOperation, machines: ReadonlyMap<string, Machine>): StageRow[] {
   return (operation.status?.targets ?? []).map(
-    ({ machineRef, phase, stage, message, attempts, startedAt, completedAt }) => {
+    ({ machineRef, phase, stage, reason, message, attempts, startedAt, completedAt }) => {
       const record = machines.get(machineRef)?.status?.install
       const install = phase === 'InProgress' && record?.operationUid === operation.metadata.uid ? record : undefined
       const { done = 0, total = 0 } = install?.progress ?? {}
-      const word = (phase === 'InProgress' && stage) || phase
+      const resting = reason === 'Cancelled' ? reason : phase === 'Pending' && operation.status?.halt ? 'Halted' : phase
+      const word = (phase === 'InProgress' && stage) || resting
       const amount = total > 0 ? `${formatBytes(done)} of ${formatBytes(total)} to ${install?.disk}` : undefined
       return {
         machine: machineRef,

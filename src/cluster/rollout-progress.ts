@@ -1,4 +1,13 @@
 // What a rollout keeps in the cluster, and what it sees there.
+import { OperatorError } from '../common/errors.ts'
+import { isObject, parseObject } from '../common/json.ts'
+import type { Kube } from '../kube/client.ts'
+import { apiPath, type KubeConfigMap } from '../kube/objects.ts'
+
+export const FORMAT = 1
+export const WHERE = { namespace: 'kube-system', name: 'metalman-rollout' }
+export const PATH: string = apiPath('v1', 'configmaps', WHERE)
+export const REQUEST = { timeoutMs: 5000 }
 
 export interface NodeProgress {
   /** `settling` is the minimum ready time, after the last step. */
@@ -56,4 +65,32 @@ export function isBusy(entry: NodeProgress | undefined): boolean {
 
 export function busyNodes({ nodes }: Pick<Progress, 'nodes'>): string[] {
   return Object.keys(nodes).filter((name) => isBusy(nodes[name]))
+}
+
+export interface Stored extends Progress {
+  format: number
+  holder?: { id: string; who: string; renewedAt: string }
+  isAborted?: boolean
+}
+
+export interface Read {
+  stored: Stored
+  version: string | undefined
+}
+
+export async function readRecord(kube: Kube): Promise<Read | undefined> {
+  const map = await kube.get<KubeConfigMap>(PATH, REQUEST)
+  if (!map) return undefined
+  const stored = parseObject(map.data?.rollout ?? '')
+  if (stored?.format !== FORMAT || !isObject(stored.nodes)) {
+    throw new OperatorError('rollout-unreadable', `the ConfigMap ${WHERE.namespace}/${WHERE.name} cannot be read`, {
+      hint: 'finish that rollout with the newer metalman that began it, or delete the ConfigMap',
+    })
+  }
+  return { stored: stored as unknown as Stored, version: map.metadata?.resourceVersion }
+}
+
+/** The rollout that is under way or was left unfinished, if there is one. */
+export async function readProgress(kube: Kube): Promise<Progress | undefined> {
+  return (await readRecord(kube))?.stored
 }
