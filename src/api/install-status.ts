@@ -77,6 +77,8 @@ export const installStatus = z.object({
   tpmPolicy: tpmPolicy.optional(),
   /** As it was when the install was asked for. */
   diskRule: z.string().optional(),
+  /** Of each part of the spec that goes onto the disk, to tell later what has changed since. */
+  digests: z.record(z.string(), z.string()).optional(),
   disk: z.string().optional(),
   /** What the BMC gave as its serial. It counts as the machine's once the right server has come up. */
   bmcSerial: z.string().optional(),
@@ -95,8 +97,14 @@ export const installStatus = z.object({
 
 /** The system on the disk. An attempt that does not reach the disk leaves it as it is. */
 export const installedSystem = installStatus
-  .pick({ image: true, system: true, disk: true, operationUid: true })
-  .extend({ writtenAt: z.string(), isFinished: z.boolean() })
+  .pick({ image: true, system: true, disk: true, digests: true, operationUid: true })
+  .partial()
+  .extend({
+    writtenAt: z.string(),
+    isFinished: z.boolean(),
+    /** When an operator said that it is installed. Nothing else may be known of it then. */
+    markedAt: z.string().optional(),
+  })
 
 /** Why the machine is to netboot. Its token is kept in a Secret. */
 export const netbootSession = installStatus.pick({ operation: true, operationUid: true }).extend({

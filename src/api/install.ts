@@ -10,6 +10,8 @@ export type MachineStatus = NonNullable<Machine['status']>
 export const TURN_LIMIT_MS: number = 4 * 3_600_000
 export const JOIN_HEARTBEAT_MS = 30_000
 
+export const PHASES: string[] = ['Provisioning', 'Joining', 'Provisioned', 'Ready', 'NotReady', 'Failed', 'Deleting']
+
 const IN_INSTALLER: InstallStage[] = ['Netbooting', 'Inspecting', 'Writing']
 
 /** At all other times the machine boots its disk, whatever else happens. */
@@ -34,15 +36,18 @@ export function armedInstall({ status }: Machine): InstallStatus | undefined {
 /** Undefined once an attempt has begun to write over it. */
 export function installedSystemOf({ installed, install }: MachineStatus = {}): InstalledSystem | undefined {
   if (!install?.writtenAt) return install?.disk ? undefined : installed
-  const { image, system, disk, operationUid, writtenAt, stage } = install
-  return { image, system, disk, operationUid, writtenAt, isFinished: stage === 'Done' }
+  const { image, system, disk, digests, operationUid, writtenAt, stage } = install
+  const markedAt = installed?.operationUid === operationUid ? installed.markedAt : undefined
+  return { image, system, disk, digests, operationUid, writtenAt, markedAt, isFinished: stage === 'Done' }
 }
 
 export function hasBegunWriting(install: InstallStatus | undefined): boolean {
   return (install?.disk ?? install?.writtenAt) !== undefined
 }
 
-export function isOpen(install: InstallStatus | undefined): install is InstallStatus {
+type OpenInstall = InstallStatus & { stage: Exclude<InstallStage, 'Done' | 'Failed'> }
+
+export function isOpen(install: InstallStatus | undefined): install is OpenInstall {
   return install !== undefined && install.stage !== 'Done' && install.stage !== 'Failed'
 }
 

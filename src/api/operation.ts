@@ -92,6 +92,16 @@ export function wipeTarget(machine: Machine): OperationTarget {
   return { ...pendingTarget(machine), hardware: identityOf(machine) }
 }
 
+/** An install covers the machines that the operator saw, and none that gets their name or label before it starts. */
+export function fixedTargets(machines: Machine[], site: string): OperationStatus {
+  return { phase: 'Pending', site, targets: machines.map(wipeTarget) }
+}
+
+/** Whether a later install, whose operation may have been deleted, has taken the place of what this target tells. */
+export function isSuperseded({ completedAt = '9' }: OperationTarget, { status }: Machine): boolean {
+  return [status?.install?.startedAt, status?.installed?.markedAt].some((at = '') => at > completedAt)
+}
+
 export function targetIn({ status }: MachineOperation, { metadata }: Machine): OperationTarget | undefined {
   return status?.targets?.find(({ machineRef }) => machineRef === metadata.name)
 }

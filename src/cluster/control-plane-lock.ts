@@ -28,7 +28,9 @@ export async function liveHolder(store: Store, cluster: Cluster | undefined): Pr
   if (operationUid === undefined) return holder.metadata.deletionTimestamp ? holder : undefined
   if (operation !== undefined) {
     const reboot = await store.get('MachineOperation', operation)
-    return reboot?.metadata.uid === operationUid && targetIn(reboot, holder)?.phase === 'InProgress' ? holder : undefined
+    return reboot?.metadata.uid === operationUid && targetIn(reboot, holder)?.phase === 'InProgress'
+      ? holder
+      : undefined
   }
   const install = holder.status?.install
   return isOpen(install) && install.operationUid === operationUid && !install.join?.joinedAt ? holder : undefined
@@ -41,7 +43,9 @@ export async function otherHolder(store: Store, cluster: Cluster, machine: Machi
 }
 
 function isHeldBy({ status }: Cluster, { metadata }: Machine, operationUid: string | undefined): boolean {
-  return status?.lock !== undefined && status.lock.machineUid === metadata.uid && status.lock.operationUid === operationUid
+  return (
+    status?.lock !== undefined && status.lock.machineUid === metadata.uid && status.lock.operationUid === operationUid
+  )
 }
 
 export async function holdsLock(store: Store, cluster: string, machine: Machine, uid: string): Promise<boolean> {

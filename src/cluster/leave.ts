@@ -105,7 +105,8 @@ export async function vacate(departure: Departure): Promise<string | undefined> 
 /** The control planes of its cluster that are not being replaced by force along with it. */
 export async function survivingPeers(store: Store, machine: Machine, cluster: string): Promise<Machine[]> {
   const forced = (await store.list('MachineOperation')).filter(({ spec }) => spec.parameters?.force)
-  const isDoomed = (other: Machine): boolean => forced.map((one) => targetIn(one, other)).some((status) => status && !isFinished({ status }))
+  const isDoomed = (other: Machine): boolean =>
+    forced.map((one) => targetIn(one, other)).some((status) => status && !isFinished({ status }))
   return (await store.list('Machine')).filter(
     (other) => other.metadata.uid !== machine.metadata.uid && controlPlaneOf(other) === cluster && !isDoomed(other),
   )

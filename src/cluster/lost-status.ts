@@ -22,7 +22,9 @@ export async function recoverStatus(
   const { name, uid } = cluster.metadata
   if (cluster.status?.endpoint) return undefined
   const planes = machines.filter((one) => controlPlaneOf(one) === name && one.metadata.uid !== asking?.metadata.uid)
-  const oldestFirst = planes.toSorted((a, b) => Date.parse(a.status?.node?.since ?? '') - Date.parse(b.status?.node?.since ?? ''))
+  const oldestFirst = planes.toSorted(
+    (a, b) => Date.parse(a.status?.node?.since ?? '') - Date.parse(b.status?.node?.since ?? ''),
+  )
   const atPlanes = oldestFirst.flatMap(ownAddresses).map((address) => `${address}:${API_SERVER_PORT}`)
   const expected = endpointOf(cluster, machines) ?? []
   let sign: string | undefined

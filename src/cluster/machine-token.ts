@@ -65,7 +65,13 @@ async function serviceAccountToken(kube: Kube, account: string): Promise<string>
 /** A token that the operator chose in place of one of ours. It is neither renewed nor revoked. */
 export async function operatorsToken(kube: Kube, { spec }: Machine, cluster: Cluster): Promise<string | undefined> {
   const [named, account] = [spec.kubernetes?.bootstrapTokenRef?.name, cluster.spec.bootstrap?.serviceAccount]
-  if (named !== undefined) return (await requireToken(kube, parseTokenId(named))).token
+  if (named !== undefined) {
+    const { id, token, expiresAt } = await requireToken(kube, parseTokenId(named))
+    if (!expiresAt || Date.parse(expiresAt) > Date.now()) return token
+    throw new InputError('bad-token', `the bootstrap token "${id}" expired at ${expiresAt}`, {
+      hint: 'make another with "metalman token create", or take bootstrapTokenRef out of the machine',
+    })
+  }
   return account === undefined ? undefined : serviceAccountToken(kube, account)
 }
 

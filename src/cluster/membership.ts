@@ -31,6 +31,14 @@ export function ownAddresses(machine: Machine): string[] {
   return [...nodeAddressesOf(machine), ...(reported ? [reported] : [])]
 }
 
+export function isAtAddressOf(machine: Machine, node: KubeNode): boolean {
+  return addressesOf(node).some((address) => nodeAddressesOf(machine).includes(address))
+}
+
+export function addressesOf({ status }: KubeNode): string[] {
+  return status?.addresses?.filter(({ type }) => type.endsWith('IP')).map(({ address }) => address) ?? []
+}
+
 /** Sets or clears the record and the finalizers in one write, in which `edit` may change more of the status. */
 export function recordNode(
   store: Store,

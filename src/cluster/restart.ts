@@ -6,7 +6,10 @@ import { Etcd, isMemberOf } from './etcd.ts'
 import { seatOf } from './quorum.ts'
 
 /** Of etcd's voting members. Undefined if etcd runs elsewhere, or the machine is none of them. */
-async function etcdHealth(kube: Kube, machine: Machine): Promise<Record<'size' | 'healthy' | 'own', number> | undefined> {
+async function etcdHealth(
+  kube: Kube,
+  machine: Machine,
+): Promise<Record<'size' | 'healthy' | 'own', number> | undefined> {
   const seat = seatOf(machine)
   const etcd = await Etcd.find(kube, [seat])
   const voters = (await etcd?.members())?.filter(({ isLearner }) => !isLearner) ?? []

@@ -1,17 +1,13 @@
 import { Flags } from '@oclif/core'
 import { PROVISION_ANNOTATION } from '../api/cluster.ts'
-import { OperatorError } from '../common/errors.ts'
 import { readManifests } from '../inventory/manifest/read.ts'
 import { applyAndProvision } from '../operations/apply.ts'
-import { BaseCommand } from '../ui/base-command.ts'
-import { machinesInWords } from '../ui/confirm.ts'
-import { dryRunFlag, stateFlags } from '../ui/flags/common.ts'
-import { installWaitFlags } from '../ui/install-command.ts'
+import { dryRunFlag, stateFlags, yesFlag } from '../ui/flags/common.ts'
+import { paceOf } from '../ui/flags/pace.ts'
+import { InstallCommand, runFlags } from '../ui/install-command.ts'
 import { openStoreOf } from '../ui/store.ts'
-import { formatOutcomes } from '../ui/views/outcomes.ts'
-import { followOperations } from '../ui/waiting.ts'
 
-export default class Apply extends BaseCommand {
+export default class Apply extends InstallCommand {
   static override summary = 'Create or change Clusters, Machines, operations, Secrets and ConfigMaps from manifests'
   static override description =
     'Everything is applied, or nothing is. Only a new MachineOperation, --provision, or the annotation ' +
@@ -30,7 +26,8 @@ export default class Apply extends BaseCommand {
       required: true,
     }),
     provision: Flags.boolean({ description: 'Wipe and install each machine with an image, unless that has been done' }),
-    ...installWaitFlags,
+    ...runFlags,
+    ...yesFlag,
     ...dryRunFlag,
     ...stateFlags,
   }
@@ -42,22 +39,11 @@ export default class Apply extends BaseCommand {
     await using store = await openStoreOf(flags)
     const dryRun = flags['dry-run']
     const waits = flags.wait && !dryRun
-    const applied = await applyAndProvision(store, manifests, { provision: flags.provision, dryRun, waits })
-    const { written, machines, installs, operations, refusals } = applied
-    for (const warning of applied.warnings) this.warning(warning)
-    // Names only, so that no Secret's values are printed.
-    const summary = written.map(({ outcome, resource: { kind, metadata } }) => {
-      return { kind, namespace: metadata.namespace, name: metadata.name, outcome }
-    })
-    this.result(flags, summary, () => formatOutcomes(written, flags))
-
-    if (dryRun && machines.length > 0)
-      this.note(`would install ${machinesInWords(machines)}, unless that has been done`)
-    if (waits && machines.length + operations.length === 0) {
+    const { provision } = flags
+    const applied = await applyAndProvision(store, manifests, { provision, dryRun, waits, pace: paceOf(flags) })
+    if (waits && applied.asked.length + applied.operations.length === 0) {
       this.warning(`there is nothing to wait for; only --provision or the annotation ${PROVISION_ANNOTATION} installs`)
     }
-    if (waits) await followOperations(store, operations, flags.timeout)
-    else if (installs.length > 0) this.note('installing; run this again with --wait to follow it')
-    if (refusals.length > 0) throw new OperatorError('install-failed', refusals.join('\n  '))
+    await this.finishRun(store, flags, applied)
   }
 }

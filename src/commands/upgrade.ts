@@ -3,6 +3,7 @@ import { Flags, type Interfaces } from '@oclif/core'
 import { isWebUrl } from '../api/cluster.ts'
 import { connectToCluster } from '../cluster/access.ts'
 import { InputError } from '../common/errors.ts'
+import { parseImageMirrors } from '../images/systems/reference.ts'
 import { requirePool } from '../inventory/pools.ts'
 import type { Kube } from '../kube/client.ts'
 import { connectByKubeconfig } from '../kube/kubeconfig.ts'
@@ -11,7 +12,7 @@ import { checkPool, type Managed, planUpgrade, upgradeCluster } from '../rollout
 import { parseTarget } from '../rollouts/upgrade/versions.ts'
 import { confirm } from '../ui/confirm.ts'
 import { chooseCluster } from '../ui/flags/cluster.ts'
-import { cacheDirOf, cacheFlags, timeLimitFlag } from '../ui/flags/common.ts'
+import { cacheDirOf, cacheFlags, imageMirrorFlag, timeLimitFlag } from '../ui/flags/common.ts'
 import { nodeChoiceOf, nodeFlags, outageFlag, RolloutCommand, rolloutFlags } from '../ui/rollout-command.ts'
 import { openStoreOf } from '../ui/store.ts'
 import { formatTable } from '../ui/views/table.ts'
@@ -68,6 +69,7 @@ export default class Upgrade extends RolloutCommand {
       default: 'in-place',
     }),
     image: Flags.string({ description: 'The disk image to repave with', helpValue: 'REF' }),
+    ...imageMirrorFlag,
     'drain-timeout': timeLimitFlag('How long to wait for pods and disruption budgets', '1h'),
     ...outageFlag,
     ...rolloutFlags,
@@ -96,11 +98,12 @@ export default class Upgrade extends RolloutCommand {
   }
 
   private async upgrade(flags: UpgradeFlags, kube: Kube, managed?: Managed): Promise<void> {
-    if (flags.abort) return this.abort(flags, kube)
+    if (flags.abort) return this.abort(flags, { kube, ...managed })
     const { to: version = '', image, binaries, 'dry-run': dryRun } = flags
-    const result = await this.following(flags, managed?.cluster, async (common): Promise<UpgradePlan> => {
+    const result = await this.following(flags, managed ?? {}, async (common): Promise<UpgradePlan> => {
       const isPicked = await nodeChoiceOf(kube, flags, common)
-      const request = { version, managed, image, isPicked, maxUnavailable: flags['max-unavailable'] }
+      const imageSources = { cacheDir: cacheDirOf(flags), mirrors: parseImageMirrors(flags['image-mirror']) }
+      const request = { version, managed, image, imageSources, isPicked, maxUnavailable: flags['max-unavailable'] }
       if (dryRun) return planUpgrade(kube, request, common)
       return upgradeCluster(kube, request, {
         ...common,

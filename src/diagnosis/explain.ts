@@ -2,7 +2,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
 import { normalizeMac } from '../api/names.ts'
 import type { OperationTarget } from '../api/operation-schema.ts'
-import { traitsOf } from '../api/operation.ts'
+import { isSuperseded, targetIn, traitsOf } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
 import { requireMachine } from '../inventory/select.ts'
@@ -10,7 +10,7 @@ import { isRunning } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
 import { unknownTimelineName, timelineName } from '../store/timelines.ts'
 import { judge } from './judge.ts'
-import { isNeighbour, type Verdict } from './verdict.ts'
+import { type Evidence, isNeighbour, type Verdict } from './verdict.ts'
 
 export interface Explanation {
   /** Absent for a MAC that no machine has. */
@@ -32,13 +32,18 @@ async function unknownMachinesOf(store: Store, sites: string[]): Promise<Timelin
   return timelines.flatMap((one) => one?.spec.entries ?? []).sort((one, other) => one.at.localeCompare(other.at))
 }
 
-async function latestTarget(store: Store, { metadata: { name, uid } }: Machine): Promise<OperationTarget | undefined> {
+async function latestTarget(store: Store, machine: Machine): Promise<Pick<Evidence, 'target' | 'halted'>> {
+  const { uid } = machine.metadata
   const operations = (await store.list('MachineOperation')).filter((one) => traitsOf(one).needsNetboot)
   const queuedAt = ({ status, metadata }: (typeof operations)[0]): number =>
     Date.parse(status?.queuedAt ?? metadata.creationTimestamp ?? '')
   operations.sort((one, other) => queuedAt(one) - queuedAt(other))
-  const targets = operations.flatMap(({ status }) => status?.targets ?? [])
-  return targets.findLast(({ machineRef, machineUid }) => machineRef === name && machineUid === uid)
+  const operation = operations.findLast(
+    (one) => targetIn(one, machine) && (targetIn(one, machine)?.machineUid ?? uid) === uid,
+  )
+  const target = operation && targetIn(operation, machine)
+  if (!target || isSuperseded(target, machine)) return {}
+  return { target, halted: target.phase === 'Pending' && operation.status?.halt ? operation : undefined }
 }
 
 /** A retry that has yet to be heard from says less than the attempt before it. */
@@ -59,13 +64,14 @@ function latestBoot(all: TimelineEntry[], target: OperationTarget | undefined): 
 }
 
 export async function explainMachine(store: Store, machine: Machine): Promise<Explanation> {
-  const [servers, target] = [await store.list('Server'), await latestTarget(store, machine)]
+  const [servers, { target, halted }] = [await store.list('Server'), await latestTarget(store, machine)]
   const own = (await store.get('Timeline', timelineName(machine)))?.spec.entries ?? []
   const heard = await unknownMachinesOf(store, servers.map(siteOf))
   const startedAt = Date.parse(target?.startedAt ?? machine.metadata.creationTimestamp ?? '')
   const verdict = judge({
     machine,
     target,
+    halted,
     isServed: servers.some((server) => siteOf(server) === siteOf(machine) && isRunning(server)),
     entries: latestBoot(own, target),
     ofUnknown: heard.filter(({ at }) => Date.parse(at) >= startedAt - UNKNOWN_SLACK_MS),

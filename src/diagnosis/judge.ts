@@ -1,7 +1,8 @@
 // The likely cause of a machine's state. Pure: no store, socket or clock.
 import type { InstallStatus } from '../api/install-status.ts'
+import { isInstalled } from '../api/install.ts'
 import { diskImageOf, recordedRefusal } from '../api/machine.ts'
-import { isFinished, type OperationStage } from '../api/operation.ts'
+import { isFinished, type OperationStage, runOf } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
 import { type ErrorCode, originOf } from '../common/error-codes.ts'
@@ -46,6 +47,9 @@ function byCode(code: string, observed: string, name: string): Verdict | undefin
     [DISK_CODES, 'no-disk-matched', `choose a disk with "metalman machine update ${name} --disk RULE"`],
     [['wrong-bmc'], 'wrong-bmc', `compare the server with what "metalman machine inspect ${name}" shows`],
     [['machine-locked'], 'locked', `if you mean to install it, run "metalman machine unlock ${name}"`],
+    [['already-installed'], 'already-installed', `if it is in service, run "metalman machine mark-installed ${name}"`],
+    [['halted'], 'halted', 'check that nothing on it is needed, and ask again'],
+    [['cache-lost'], 'cache-lost', "see the server's log for why the image could not be fetched again"],
     [['powered-on'], 'powered-on', 'find out what runs on it'],
     [['machine-changed', 'wrong-machine'], 'hardware-changed', 'check that it is the server that you mean'],
     [['tpm-unsupported'], 'tpm-unsupported', 'change its image or its --tpm'],
@@ -96,7 +100,7 @@ function afterWriting(evidence: Evidence, install: InstallStatus): Verdict {
       cause: 'config-not-fetched',
       observed: `its disk was written, but the new system has not reported that ${install.provisioner} ran`,
       guess: `it is still starting, did not boot from ${install.disk}, or lacks a network or ${install.provisioner}`,
-      advice: 'look at its console; check its boot order, and --provisioner',
+      advice: 'look at its console; check its boot order, and --provisioner. If it works, run "machine mark-installed"',
     }
   }
   const observed = (target?.phase === 'Failed' && install.fault?.message) || lastWords?.message || message
@@ -160,6 +164,30 @@ function atRest(evidence: Evidence): Verdict {
   return { cause: 'no-install-requested', observed: 'no install was asked for, so it is sent to its disk', advice }
 }
 
+/** For a machine that an operator or a brake has stopped. What it was last heard to say is then no cause. */
+function stoppedVerdict({ machine: { metadata, status }, target, halted }: Evidence): Verdict | undefined {
+  if (halted) {
+    const observed = `its run has halted, because ${halted.status?.halt?.message}`
+    return {
+      cause: 'halted',
+      observed,
+      advice: `once that is mended, run "metalman operation resume ${runOf(halted)}"`,
+    }
+  }
+  const { stage, fault, writtenAt } = status?.install ?? {}
+  if (target?.code === 'cache-lost' && target.phase === 'Failed')
+    return byCode(target.code, target.message ?? '', metadata.name)
+  const isCancelled = target ? target.reason === 'Cancelled' : stage === 'Failed' && fault?.code === 'cancelled'
+  if (!isCancelled) return undefined
+  if (isInstalled(status))
+    return status?.phase === 'NotReady'
+      ? undefined
+      : { cause: 'none', observed: `it is ${status?.phase}; its last install was cancelled` }
+  const observed = fault?.code === 'cancelled' ? fault.message : 'its install was cancelled'
+  const keep = writtenAt ? `if it works, run "metalman machine mark-installed ${metadata.name}"; otherwise ` : ''
+  return { cause: 'cancelled', observed, advice: `${keep}run "metalman machine repave ${metadata.name}"` }
+}
+
 export function judge(evidence: Evidence): Verdict {
   const { machine, target, isServed, entries } = evidence
   const { name, invalid } = machine.metadata
@@ -184,9 +212,10 @@ export function judge(evidence: Evidence): Verdict {
         observed: `its operation is ${stage || 'waiting for its turn'}${target.message ? `: ${message}` : ''}`,
       }
     }
-    return install && install.stage !== 'Done' ? ofInstall(evidence, install) : atRest(evidence)
+    const isSpared = !isUnderWay && isInstalled(machine.status) && (!target || target.reason === 'Cancelled')
+    return install && install.stage !== 'Done' && !isSpared ? ofInstall(evidence, install) : atRest(evidence)
   }
-  const found = verdict()
+  const found = stoppedVerdict(evidence) ?? verdict()
   if (isServed || !(isUnderWay || (found.cause === 'never-heard' && !target))) return found
   const site = siteOf(machine)
   const advice = `start "metalman serve-pxe${site && ` --site ${site}`}"`

@@ -1,5 +1,5 @@
 import type { Machine } from '../api/machine-schema.ts'
-import type { OperationTarget } from '../api/operation-schema.ts'
+import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
 import type { Discovery, TimelineEntry } from '../api/timeline.ts'
 
 export interface Verdict {
@@ -17,6 +17,8 @@ export interface Evidence {
   machine: Machine
   /** Its part in its latest operation. */
   target?: OperationTarget
+  /** That operation, if the machine waits in it for a resume. */
+  halted?: MachineOperation
   isServed: boolean
   /** Those of its latest try to boot, and after. */
   entries: TimelineEntry[]

@@ -1,4 +1,6 @@
+import { readFileSync } from 'node:fs'
 import { stringify } from 'yaml'
+import { packagePath } from '../common/package-files.ts'
 import { renderPackageTemplate } from '../go-template/package-templates.ts'
 import type { Source } from '../ignition/input.ts'
 import { type Additions, NO_ADDITIONS } from './additions.ts'
@@ -87,7 +89,11 @@ function numbered({ name, headers, body }: UserDataPart, index: number): MimePar
 
 function userData(host: HostSettings, configs: Source[], { reportUrl, additions = NO_ADDITIONS }: SeedOptions): string {
   const theirs = configs.flatMap(readUserData)
-  const hook = renderPackageTemplate('first-boot/cloud-init-reporting.sh', { endpoint: JSON.stringify(reportUrl) })
+  const hook = renderPackageTemplate('first-boot/cloud-init-reporting.sh', {
+    endpoint: JSON.stringify(reportUrl),
+    url: reportUrl.replace(/\s/g, encodeURIComponent),
+    reporter: readFileSync(packagePath('templates', 'first-boot', 'report-first-boot.sh'), 'utf8'),
+  })
   const parts = [
     ownPart('metalman-reporting', BOOTHOOK, hook),
     // What these hold replaces any list that came before it.

@@ -24,7 +24,9 @@ export interface FirstBootOptions {
   externalConfigs?: Source[]
 }
 
-function checkSuited(machine: Machine, configs: Source[], provisioner: Provisioner, system: PreparedSystem): void {
+export type SystemKind = Pick<PreparedSystem, 'method' | 'provisioner'>
+
+function checkSuited(machine: Machine, configs: Source[], provisioner: Provisioner, system: SystemKind): void {
   const { metadata, spec } = machine
   const image = diskImageOf(machine) ?? 'its image'
   if (system.method !== 'image' && provisioner === 'cloud-init') {
@@ -57,7 +59,7 @@ function ignitionConfig(machine: Machine, configs: Source[], additions?: Additio
 export async function chooseProvisioner(
   store: Store,
   machine: Machine,
-  system: PreparedSystem,
+  system: SystemKind,
   externalConfigs: Source[] = [],
 ): Promise<Provisioner> {
   const configs = [...externalConfigs, ...(await readMachineConfigs(store, machine))]

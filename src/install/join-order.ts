@@ -43,7 +43,10 @@ async function controlPlaneTurn(request: TurnRequest, before: Cluster): Promise<
     return { waitingFor: `control plane ${first.metadata.name}, at whose address the API is to be` }
   }
   const kube = hasApi(before) ? await clusters.connect(join.cluster) : undefined
-  const holder = await takeLock(store, join.cluster, machine, { kube, operationUid: machine.status?.install?.operationUid })
+  const holder = await takeLock(store, join.cluster, machine, {
+    kube,
+    operationUid: machine.status?.install?.operationUid,
+  })
   if (holder) return { waitingFor: holder }
   // The holder before us may have initialized it since it was read.
   const cluster = await requireCluster(store, join.cluster)

@@ -36,9 +36,13 @@ export async function disarm(disarming: Disarming, operationUid: string): Promis
 }
 
 /** Safe to repeat. The session goes last, so that after a kill it shows that something is left to do. */
-export async function abortInstall(disarming: Disarming, operationUid: string, cause: string): Promise<void> {
+export async function abortInstall(
+  disarming: Disarming,
+  operationUid: string,
+  why: { cause: string; isCancelled?: boolean },
+): Promise<void> {
   const { store, machine } = disarming
   await revokeToken(store, machine, operationUid)
-  await advance(store, machine, operationUid, { type: 'failed', cause })
+  await advance(store, machine, operationUid, { type: 'failed', ...why })
   await disarm(disarming, operationUid)
 }

@@ -1,5 +1,13 @@
-// The state machine of an install; docs/architecture.md has its diagram. No I/O, and no clock.
-import { installedSystemOf, isOpen, type MachineStatus, sessionOf, takesInstaller } from '../api/install.ts'
+// The state machine of an install, and the only writer of its stage; see docs/architecture.md. No I/O, and no clock.
+import {
+  hasBegunWriting,
+  installedSystemOf,
+  isInstalled,
+  isOpen,
+  type MachineStatus,
+  sessionOf,
+  takesInstaller,
+} from '../api/install.ts'
 import type { BootProtocol, InstallFault, InstallStatus, NetbootSession } from '../api/install-status.ts'
 
 /** The attempt under way, the netboot session that serves it, and the system on the disk. */
@@ -22,7 +30,7 @@ export type InstallEvent =
   | { type: 'armed'; delivery: BootProtocol | undefined }
   | { type: 'identified'; bmcSerial: string | undefined }
   | { type: 'retried' | 'disarmed' | 'configured' | 'joined' }
-  | { type: 'failed'; cause: string }
+  | { type: 'failed'; cause: string; isCancelled?: boolean }
 
 type Changes = Partial<InstallStatus> | undefined
 
@@ -76,8 +84,11 @@ function onEvent(install: InstallStatus, event: Exclude<InstallEvent, { type: 'p
       return { stage: join ? 'Joining' : 'Done', message: join?.askedAt ? install.message : undefined }
     case 'joined':
       return stage === 'Joining' ? { stage: 'Done', message: undefined } : undefined
-    case 'failed':
-      return { stage: 'Failed', message: `${event.cause} (the disk ${fateOfDisk(install)})`, progress: undefined }
+    case 'failed': {
+      const message = `${event.cause} (the disk ${fateOfDisk(install)})`
+      const fault = event.isCancelled ? ({ code: 'cancelled', message, final: true } as const) : install.fault
+      return { stage: 'Failed', message, fault, progress: undefined }
+    }
     default: {
       const changes = onMachineEvent(install, event, at)
       return changes && { ...changes, updatedAt: at }
@@ -101,7 +112,7 @@ function stateWith(state: InstallState, install: InstallStatus, delivery: BootPr
   }
 }
 
-/** The only writer of an install's stage. Undefined if the event does not apply, as when it is another install's. */
+/** Takes an install to its next stage. Undefined if the event does not apply, as when it is another install's. */
 export function next(
   state: InstallState,
   operationUid: string,
@@ -120,4 +131,14 @@ export function next(
   const delivery =
     event.type === 'disarmed' ? undefined : (event.type === 'armed' && event.delivery) || session.delivery
   return changes && stateWith(state, { ...install, ...changes }, delivery)
+}
+
+/** An operator says that the disk holds a working system. Undefined while an install is open, or once it is known. */
+export function markedInstalled(state: InstallState, at: string): InstallState | undefined {
+  const { install: failed } = state
+  if (isOpen(failed) || (isInstalled(state) && failed?.stage !== 'Failed')) return undefined
+  const writtenAt = hasBegunWriting(failed) ? (failed?.writtenAt ?? at) : undefined
+  const install = failed && ({ ...failed, stage: 'Done', fault: undefined, writtenAt, ...CLEARED } as const)
+  const known = installedSystemOf({ ...state, install })
+  return { ...state, install, installed: { writtenAt: at, ...known, isFinished: true, markedAt: at } }
 }

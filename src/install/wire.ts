@@ -2,6 +2,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { ReportedDisk, ReportedHardware } from '../api/install-status.ts'
 import { normalizeMac } from '../api/names.ts'
+import type { FoundInstall } from './marks.ts'
 
 const MAX_BODY_BYTES = 2 ** 20
 const MAX_VALUE_LENGTH = 1024
@@ -84,4 +85,12 @@ export function parseHardware(body: string): ReportedHardware | undefined {
     nics: nics.slice(0, MAX_DEVICES),
     disks,
   }
+}
+
+/** The `install` lines of a hardware report. */
+export function parseInstalls(body: string): FoundInstall[] {
+  const rows = body.split('\n').filter((line) => line.startsWith('install\t'))
+  return rows
+    .map((row) => parseFields(row.split('\t')))
+    .map((one) => ({ disk: one.get('disk') ?? '?', mark: one.get('mark') }))
 }

@@ -1,4 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
+import { requireUnlocked } from '../api/identity.ts'
+import type { Machine } from '../api/machine-schema.ts'
+import { fixedTargets, operationSite, selectsMachine, traitsOf } from '../api/operation.ts'
 import { answersOn } from '../api/requests.ts'
 import { keyOf, type Resource } from '../api/resource.ts'
 import { hasCode, InputError, OperatorError } from '../common/errors.ts'
@@ -8,7 +11,7 @@ import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import { clusterFaults, missingPki } from './clusters.ts'
 import { listProblems, type Manifest } from './manifest/read.ts'
-import { type Put, putAll, type Written } from './put.ts'
+import { machinesAfter, type Put, putAll, type PutOptions, type Written } from './put.ts'
 
 /** The store stops at the first clash and knows nothing of files; this finds them all, each with its place. */
 export function findClashes(stored: Resource[], manifests: Manifest[]): string[] {
@@ -51,12 +54,23 @@ function withAnswers(wanted: Resource, current: Resource | undefined): Resource 
   return Object.keys(annotations).length > 0 ? { ...wanted, metadata: { ...wanted.metadata, annotations } } : wanted
 }
 
+/** A new operation that wipes gets its machines now, as they are about to be: the server might see it much later. */
+async function fixWipes(store: Store, puts: Put[]): Promise<void> {
+  let machines: Map<string, Machine> | undefined
+  for (const put of puts) {
+    const { wanted: operation, current } = put
+    if (current || operation.kind !== 'MachineOperation' || !traitsOf(operation).isDestructive) continue
+    machines ??= new Map(
+      [...(await store.list('Machine')), ...machinesAfter(puts)].map((one) => [one.metadata.name, one]),
+    )
+    const chosen = [...machines.values()].filter((machine) => selectsMachine(operation, machine))
+    chosen.sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1)).forEach(requireUnlocked)
+    put.wanted = { ...operation, status: fixedTargets(chosen, operationSite(operation, chosen[0])) }
+  }
+}
+
 /** Makes each resource what its manifest says, keeping its status: all of them or none. */
-export async function applyManifests(
-  store: Store,
-  manifests: Manifest[],
-  options: { dryRun?: boolean },
-): Promise<Written[]> {
+export async function applyManifests(store: Store, manifests: Manifest[], options: PutOptions): Promise<Written[]> {
   try {
     return await retryOnConflict(async () => {
       const puts: Put[] = []
@@ -68,6 +82,7 @@ export async function applyManifests(
         [operationFault, clusterFault].flatMap((check) => check(manifest, puts[index]?.current)),
       )
       if (faults.length > 0) throw new InputError('invalid-manifest', listProblems(faults))
+      await fixWipes(store, puts)
       return (await putAll(store, [...puts, ...(await missingPki(store, puts))], options)).slice(0, puts.length)
     })
   } catch (error) {

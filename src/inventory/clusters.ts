@@ -103,7 +103,7 @@ export function createCluster(
     }
     const written = await putAll(store, [...puts, ...(await missingPki(store, puts))], options)
     const isRenewed = cluster.current && written.some(({ outcome }) => outcome !== 'unchanged')
-    return { outcome: isRenewed ? 'configured' : outcomeOf(cluster), resource: written[0]?.resource as Cluster }
+    return { outcome: isRenewed ? 'configured' : outcomeOf(cluster), resource: written[0]?.resource as Cluster, puts }
   })
 }
 

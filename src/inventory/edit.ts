@@ -6,15 +6,14 @@ import { formatPath, type Path } from '../common/yaml-documents.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import { bmcPasswordRef, configRef, ownedSecret, type SecretSource } from './owned-secrets.ts'
-import { outcomeOf, type Put, putAll, type Written } from './put.ts'
+import { outcomeOf, type Put, putAll, type PutOptions, type Written } from './put.ts'
 import { selectMachines, type Target } from './select.ts'
 import { type MachineSettings, NETBOOT_FIELDS, withSettings } from './settings.ts'
 import { validate } from './validate.ts'
 
-export interface EditOptions {
+export interface EditOptions extends PutOptions {
   /** Where relative image paths start. */
   baseDir: string
-  dryRun?: boolean
 }
 
 const FLAG_OF_FIELD = new Map<PropertyKey, string>([
@@ -68,10 +67,13 @@ export async function putsFor(
 
 export async function writeMachines(store: Store, groups: Put[][], options: EditOptions): Promise<Written<Machine>[]> {
   const machines: Written<Machine>[] = []
-  for (const { outcome, resource } of await putAll(store, groups.flat(), options)) {
+  for (const { outcome, resource, puts } of await putAll(store, groups.flat(), options)) {
     const owner = machines.at(-1)
-    if (resource.kind === 'Machine') machines.push({ outcome, resource })
-    else if (owner?.outcome === 'unchanged' && outcome !== 'unchanged') owner.outcome = 'configured'
+    if (resource.kind === 'Machine') machines.push({ outcome, resource, puts })
+    else if (owner && outcome !== 'unchanged') {
+      if (owner.outcome === 'unchanged') owner.outcome = 'configured'
+      owner.puts.push(...puts)
+    }
   }
   return machines
 }
@@ -108,7 +110,7 @@ export async function createMachine(
       })
     }
     const [written] = await writeMachines(store, [puts], options)
-    return written ?? { outcome: 'created', resource: wanted }
+    return written ?? { outcome: 'created', resource: wanted, puts }
   })
 }
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util'
+import type { Machine } from '../api/machine-schema.ts'
 import type { Resource } from '../api/resource.ts'
 import { asJson } from '../common/json.ts'
 import type { Change, Store } from '../store/store.ts'
@@ -16,6 +17,14 @@ export interface Put {
 export interface Written<R extends Resource = Resource> {
   outcome: Outcome
   resource: R
+  /** The writes that made it: its own, and for a machine those of its Secrets. */
+  puts: Put[]
+}
+
+export interface PutOptions {
+  dryRun?: boolean
+  /** Sees all that is about to be written, and may refuse it by throwing. */
+  review?: (puts: Put[]) => Promise<void>
 }
 
 /** What a user writes of a resource, without what the store and the controllers add. */
@@ -32,6 +41,16 @@ export function outcomeOf({ wanted, current }: Put): Outcome {
   return isDeepStrictEqual(authored(wanted), authored(current)) ? 'unchanged' : 'configured'
 }
 
+/** The machines among `puts`, each with the uid and the status that it keeps. */
+export function machinesAfter(puts: Put[]): Machine[] {
+  return puts.flatMap(({ wanted, current }) => {
+    if (wanted.kind !== 'Machine') return []
+    if (current?.kind !== 'Machine') return wanted
+    const { uid, deletionTimestamp } = current.metadata
+    return { ...wanted, metadata: { ...wanted.metadata, uid, deletionTimestamp }, status: current.status }
+  })
+}
+
 function changeFor(put: Put): Change {
   const { wanted, current } = put
   if (!current) return { action: 'create', resource: wanted }
@@ -43,11 +62,12 @@ function changeFor(put: Put): Change {
 }
 
 /** Writes all or nothing, and answers in the order asked. Meant to run inside `retryOnConflict`. */
-export async function putAll(store: Store, puts: Put[], options: { dryRun?: boolean }): Promise<Written[]> {
+export async function putAll(store: Store, puts: Put[], options: PutOptions): Promise<Written[]> {
   const edits = puts.filter((put): put is Put & MachineEdit => put.wanted.kind === 'Machine')
   await refuseHardwareMixUps(store, edits)
+  await options.review?.(puts)
   const before = puts.flatMap(({ current }) => (current?.kind === 'Machine' ? [current] : []))
   const after = puts.map(({ wanted }) => wanted)
   const stored = await store.commit([...puts.map(changeFor), ...(await orphanedSecrets(store, before, after))], options)
-  return puts.map((put, index) => ({ outcome: outcomeOf(put), resource: stored[index] ?? put.wanted }))
+  return puts.map((put, index) => ({ outcome: outcomeOf(put), resource: stored[index] ?? put.wanted, puts: [put] }))
 }

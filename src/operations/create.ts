@@ -1,17 +1,18 @@
 import { randomBytes } from 'node:crypto'
+import { isDeepStrictEqual } from 'node:util'
 import { requireUnlocked } from '../api/identity.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
-import { traitsOf } from '../api/operation.ts'
+import { fixedTargets, isFinished, traitsOf } from '../api/operation.ts'
 import { type MachineOperation, operationManifest } from '../api/operation-schema.ts'
 import { API_VERSION, SITE_LABEL, siteOf } from '../api/resource.ts'
 import { type LabelSelector, toLabelSelector } from '../api/selector.ts'
 import { hasCode, InputError } from '../common/errors.ts'
+import { asJson } from '../common/json.ts'
 import { formatPath } from '../common/yaml-documents.ts'
 import { selectMachines, type Target } from '../inventory/select.ts'
 import { validate } from '../inventory/validate.ts'
 import type { Store } from '../store/store.ts'
-import { fixedTargets } from './install.ts'
 import { describeSite } from './warnings.ts'
 
 type Spec = MachineOperation['spec']
@@ -25,6 +26,7 @@ export interface OperationRequest {
   /** Made up from the kind and the machine if left out. */
   name?: string
   parameters?: Spec['parameters']
+  pace?: Spec['pace']
   ttlMs?: number
 }
 
@@ -66,7 +68,7 @@ function pinned(selector: LabelSelector, site: string): LabelSelector {
 
 /** Checks the request and changes nothing, so that the caller can ask for confirmation. */
 export async function planOperation(store: Store, request: OperationRequest): Promise<OperationPlan> {
-  const { kind, target, parameters, ttlMs } = request
+  const { kind, target, parameters, pace, ttlMs } = request
   if (target.names.length > 1) throw new InputError('bad-target', 'name one machine, or give -l SELECTOR for several')
   const [machines, site] = await machinesOfOneSite(store, request)
   machines.forEach(requireUnlocked)
@@ -77,6 +79,7 @@ export async function planOperation(store: Store, request: OperationRequest): Pr
       ? { machineRef }
       : { machineSelector: pinned(toLabelSelector(target.selector), site) }),
     ...(parameters && { parameters }),
+    ...(pace && { pace }),
     ...(ttlMs !== undefined && { ttlSecondsAfterFinished: Math.ceil(ttlMs / 1000) }),
   }
   const metadata = { name: request.name ?? generateName(kind, machineRef) }
@@ -88,6 +91,17 @@ export async function planOperation(store: Store, request: OperationRequest): Pr
     ({ path, message }) => `${FLAG_OF_FIELD[formatPath(path)] ?? formatPath(path)}: ${message}`,
   )
   throw new InputError('invalid-operation', faults.join('\n'))
+}
+
+/** The unfinished operation that the same request made before, which a repeated wait is to follow. */
+export async function findRepeated(
+  store: Store,
+  { spec }: MachineOperation,
+  { name }: Pick<OperationRequest, 'name'>,
+): Promise<MachineOperation | undefined> {
+  const isSame = (other: MachineOperation): boolean =>
+    isDeepStrictEqual(other.spec, asJson(spec)) && (name ?? other.metadata.name) === other.metadata.name
+  return (await store.list('MachineOperation')).find((other) => !isFinished(other) && isSame(other))
 }
 
 /** Stores the operation, for the site's server to carry out. */

@@ -1,9 +1,9 @@
 // What `machine wait --for` can ask, and how a machine stands towards it. No I/O.
 import { withCondition } from '../api/conditions.ts'
-import { isInstalled, isOpen } from '../api/install.ts'
+import { isInstalled, isOpen, PHASES } from '../api/install.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
-import { isFinished, selectsMachine, traitsOf } from '../api/operation.ts'
+import { isFinished, isSuperseded, selectsMachine, traitsOf } from '../api/operation.ts'
 import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
 import type { SettledPower } from '../bmc/bmc.ts'
 import { InputError } from '../common/errors.ts'
@@ -36,7 +36,12 @@ export function parseGoal(text: string): Goal {
   const [, power] = /^power=(on|off)$/i.exec(text) ?? []
   if (power) return { kind: 'power', power: isSameWord(power, 'on') ? 'On' : 'Off' }
   const [, phase] = /^phase=(\w{1,63})$/i.exec(text) ?? []
-  if (phase) return { kind: 'phase', phase }
+  if (phase && PHASES.some((known) => isSameWord(known, phase))) return { kind: 'phase', phase }
+  if (phase) {
+    throw new InputError('bad-condition', `no machine ever has the phase ${quoted(phase)}`, {
+      hint: `the phases are ${PHASES.join(', ')}`,
+    })
+  }
   const [, type, status = 'True'] = /^condition=([\w./-]{1,316})(?:=(true|false|unknown))?$/i.exec(text) ?? []
   if (type) return { kind: 'condition', type, status }
   throw new InputError('bad-condition', `cannot wait for ${quoted(text)}`, {
@@ -81,6 +86,7 @@ function involvementIn(operation: MachineOperation): (machine: Machine) => Invol
       at: Date.parse(completedAt ?? metadata.creationTimestamp ?? ''),
     }
   }
+  const halt = status?.halt
   const whole = part(status?.phase ?? 'Pending', status?.message ?? status?.phase ?? 'Pending', status?.completedAt)
   return (machine) => {
     const { name, uid, creationTimestamp = '' } = machine.metadata
@@ -88,6 +94,9 @@ function involvementIn(operation: MachineOperation): (machine: Machine) => Invol
     if (target && (target.machineUid ?? uid) === uid) {
       const own = part(target.phase, describeTarget(target), target.completedAt)
       own.isCancelled = target.reason === 'Cancelled'
+      if (isSuperseded(target, machine) && machine.status?.installed?.markedAt) return undefined
+      // Nothing but an operator will move it on.
+      if (halt && target.phase === 'Pending') return part('Failed', `halted: ${halt.message}`, new Date().toISOString())
       return isFinished({ status: target }) && own.at < Date.parse(creationTimestamp) ? undefined : own
     }
     if (targets.size > 0) return undefined

@@ -1,7 +1,8 @@
 import type { Machine } from '../api/machine-schema.ts'
-import { isFinished, operationSite } from '../api/operation.ts'
+import { isAtHalt, isFinished, operationSite, runOf } from '../api/operation.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { OperatorError, TimeoutError } from '../common/errors.ts'
+import { someOf } from '../common/some-of.ts'
 import { findServer } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
 import { type Snapshot, type WatchOptions, watchUntil } from '../store/watch-until.ts'
@@ -39,7 +40,7 @@ export function watchServer(store: Store, site: string, warn: WatchOptions['warn
 }
 
 /**
- * Gives the operation once it has finished, well or badly; see `assertSucceeded`. Fails with `cancelled` if it is
+ * Gives the operation once it has finished or halted; see `assertSucceeded`. Fails with `cancelled` if it is
  * deleted first. A signal whose reason is a TimeoutError gives one that names the machines that are not done.
  */
 export async function waitForOperation(
@@ -61,23 +62,38 @@ export async function waitForOperation(
     }
     latest = current
     options.onProgress?.(current, snapshot.Machine)
-    return isFinished(current) ? current : undefined
+    return isFinished(current) || isAtHalt(current) ? current : undefined
   }
   try {
     return await watchUntil(store, ['MachineOperation', 'Machine'], decide, options)
   } catch (error) {
     if (error !== options.signal.reason || !(error instanceof OperatorError)) throw error
-    const hint = `it goes on; follow it with "metalman operation wait ${name}" or cancel it with "operation delete"`
+    const hint = `it goes on; follow it with "metalman operation wait ${name}" or stop it with "operation cancel"`
     if (!(error instanceof TimeoutError)) throw new OperatorError(error.code, error.message, { hint })
     const heading = `${error.message}; operation "${name}" is ${latest.status?.phase ?? 'Pending'}`
     throw new TimeoutError(error.code, listUnder(heading, unsuccessfulTargets(latest)), { hint })
   }
 }
 
-/** Throws `operation-failed`, naming each machine that failed and the cause. */
+/** Throws `halted` if one of them has, naming the machines that have failed. */
+export function assertNotHalted(operations: MachineOperation[]): void {
+  const halted = operations.find(({ status }) => status?.halt)
+  if (!halted) return
+  const targets = operations.flatMap(({ status }) => status?.targets ?? [])
+  const waiting = targets.flatMap(({ phase, machineRef }) => (phase === 'Pending' ? machineRef : []))
+  const lines = targets.flatMap((one) => (one.phase === 'Failed' ? `${one.machineRef}: ${describeTarget(one)}` : []))
+  const run = runOf(halted)
+  const heading = `run "${run}" has halted, because ${halted.status?.halt?.message}`
+  throw new OperatorError('halted', listUnder(heading, [...lines, `not begun: ${someOf(waiting) || 'none'}`]), {
+    hint: `go on with "metalman operation resume ${run}", or end it with "metalman operation cancel ${run}"`,
+  })
+}
+
+/** Throws `halted`, or `operation-failed`, naming each machine that failed and the cause. */
 export function assertSucceeded(operation: MachineOperation): void {
   const { metadata, status } = operation
   if (status?.phase === 'Complete') return
+  assertNotHalted([operation])
   const failures = unsuccessfulTargets(operation)
   const extent = failures.length > 0 ? ` on ${failures.length} of ${status?.targets?.length} machines` : ''
   const lines = failures.length > 0 ? failures : [status?.message ?? 'no cause was recorded']

@@ -1,7 +1,16 @@
+import { controlPlaneOf } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
-import { describeScope, isFinished, operationSite, selectsMachine } from '../api/operation.ts'
+import {
+  describeScope,
+  isFinished,
+  KIND_TRAITS,
+  type OperationKind,
+  operationSite,
+  selectsMachine,
+} from '../api/operation.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { type Resource, SITE_LABEL } from '../api/resource.ts'
+import { someOf } from '../common/some-of.ts'
 import { findServer } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
 
@@ -44,11 +53,18 @@ export async function operationWarnings(
   const known = [...(await store.list('Machine')), ...resources.filter((one) => one.kind === 'Machine')]
   const machines = new Map(known.map((machine) => [machine.metadata.name, machine]))
   const warnings = operations.flatMap((operation) => {
-    const warning = operation.status?.targets ? undefined : scopeWarning(operation, machines)
+    const warning = operation.status?.targets?.length ? undefined : scopeWarning(operation, machines)
     return warning ? `operation "${operation.metadata.name}": ${warning}` : []
   })
   // A wait gives the warning about the server by itself.
   if (waits) return warnings
   const sites = operations.map((one) => operationSite(one, machines.get(one.spec.machineRef ?? '')))
   return [...warnings, ...(await serverWarnings(store, sites))]
+}
+
+export function controlPlaneWarnings(kind: OperationKind, machines: Machine[]): string[] {
+  const planes = someOf(machines.filter(controlPlaneOf).map(({ metadata }) => metadata.name))
+  if (!planes || !KIND_TRAITS[kind].disruptsNode) return []
+  if (kind === 'HostReboot') return [`control planes (${planes}) reboot one at a time, each once the others are well`]
+  return [`this stops control planes (${planes}), all at once; without a majority of them the cluster's API is down`]
 }

@@ -8,6 +8,7 @@ import { parseKubernetesYaml } from '../kube/parse.ts'
 import type { Store } from '../store/store.ts'
 import { type TaskPodOptions, withPatch } from './task-pod.ts'
 import type { RolloutOptions } from './session.ts'
+import { withdrawInstalls } from './upgrade/installs.ts'
 
 export function parsePodPatch(text: string, origin: string): TaskPodOptions['patchPod'] {
   const [patch, ...more] = parseKubernetesYaml(text, origin)
@@ -33,5 +34,5 @@ export function rolloutDefaults(cluster: Cluster | undefined): RolloutOptions {
 export function managedDefaults(store: Store, cluster: Cluster): RolloutOptions {
   const lockedBy = async (): Promise<string | undefined> =>
     (await liveHolder(store, await store.get('Cluster', cluster.metadata.name)))?.metadata.name
-  return { ...rolloutDefaults(cluster), lockedBy }
+  return { ...rolloutDefaults(cluster), lockedBy, withdraw: (note) => withdrawInstalls(store, cluster, note) }
 }

@@ -151,7 +151,10 @@ class Rollout {
   async #start(node: string): Promise<Decision> {
     const { nodes } = this.#journal.progress
     const isControlPlane = this.#facts.nodes.some((one) => one.name === node && one.isControlPlane)
-    const blocked = (holder: string): Decision => ({ kind: 'blocked', reason: `control plane ${holder} is being changed` })
+    const blocked = (holder: string): Decision => ({
+      kind: 'blocked',
+      reason: `control plane ${holder} is being changed`,
+    })
     if (isControlPlane && this.#lockedBy) return blocked(this.#lockedBy)
     const before = nodes[node]
     delete nodes[node]

@@ -9,7 +9,18 @@ import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeConfigMap } from '../kube/objects.ts'
 import type { Observer } from './engine.ts'
 import { retryTransient } from './step-wait.ts'
-import { busyNodes, FORMAT, type Journal, PATH, type Progress, type Read, readRecord, REQUEST, type Stored, WHERE } from '../cluster/rollout-progress.ts'
+import {
+  busyNodes,
+  FORMAT,
+  type Journal,
+  PATH,
+  type Progress,
+  type Read,
+  readRecord,
+  REQUEST,
+  type Stored,
+  WHERE,
+} from '../cluster/rollout-progress.ts'
 
 const RENEW_MS = 3000
 /** A lock that is seen not to change for this long has no holder. No two clocks are compared. */

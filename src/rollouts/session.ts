@@ -17,6 +17,8 @@ const TIDY_MS = 120_000
 export interface RolloutOptions extends Partial<Observer>, Partial<Omit<Policy, 'maxUnavailable'>> {
   /** Of the task pod. */
   installer?: TaskPodOptions
+  /** Cancels the installs that a rollout has asked for, and gives their names. */
+  withdraw?: (note: (text: string) => void) => Promise<string[]>
 }
 
 export type Goal = Pick<Progress, 'kind' | 'goal'>
@@ -91,6 +93,8 @@ export async function underLock(
 
 export interface Aborted extends Partial<Goal> {
   uncordoned: string[]
+  /** Operations that would have wiped a node. */
+  cancelled: string[]
 }
 
 /** Stops any rollout and lifts its cordons. Nothing is undone, and a task that a node has begun runs to its end. */
@@ -98,6 +102,7 @@ export async function abortRollout(kube: Kube, options: RolloutOptions = {}): Pr
   const observer = observerOf(options)
   const before = await readThroughOutage(options, () => readProgress(kube))
   await using record = await readThroughOutage(options, () => RolloutRecord.oust(kube, observer))
+  const cancelled = (await options.withdraw?.((text) => observer.onNote?.(text))) ?? []
   const uncordoned: string[] = []
   await pollUntilDone(observer, TIDY_MS, async () => {
     for (const node of await kube.list<KubeNode>(NODES)) {
@@ -109,5 +114,5 @@ export async function abortRollout(kube: Kube, options: RolloutOptions = {}): Pr
     }
   })
   await record.remove(observer.signal)
-  return { kind: before?.kind, goal: before?.goal, uncordoned }
+  return { kind: before?.kind, goal: before?.goal, uncordoned, cancelled }
 }

@@ -112,6 +112,9 @@ export async function startControllers(context: ServerContext, netboot: Netboot,
   startClusterController({ ...shared, report }, clusterRefreshMs, nodes)
   await startRolloutController(shared, cacheDir)
 
-  const procedures = { ...powerProcedures(controlPlaneRebootStages({ ...install, ...shared })), HostReplace: hostReplace(context, netboot, lasting.preparer, deliveries) }
+  const procedures = {
+    ...powerProcedures(controlPlaneRebootStages({ ...install, ...shared })),
+    HostReplace: hostReplace(context, netboot, lasting.preparer, deliveries),
+  }
   await startOperationController(shared, { settings: operations, procedures }, checkInstall)
 }

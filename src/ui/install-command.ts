@@ -1,16 +1,23 @@
 import { Flags, type Interfaces } from '@oclif/core'
 import type { Machine } from '../api/machine-schema.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
-import { InputError } from '../common/errors.ts'
+import { describeError, InputError, OperatorError } from '../common/errors.ts'
+import type { EditOptions } from '../inventory/edit.ts'
 import type { Written } from '../inventory/put.ts'
-import { provisionOnce } from '../operations/install.ts'
+import type { Applied } from '../operations/apply.ts'
+import { planEntries, type PlanEntry, readPowers, withEndings } from '../operations/plan-entries.ts'
+import { provision } from '../operations/provision.ts'
+import { Review } from '../operations/review.ts'
 import { assertSucceeded } from '../operations/wait.ts'
 import { operationWarnings } from '../operations/warnings.ts'
 import type { Store } from '../store/store.ts'
 import { BaseCommand } from './base-command.ts'
-import { timeLimitFlag } from './flags/common.ts'
+import { timeLimitFlag, yesFlag } from './flags/common.ts'
+import { paceFlags, paceOf } from './flags/pace.ts'
+import { interruptSignal } from './signals.ts'
 import { formatOutcomes } from './views/outcomes.ts'
-import { followOperation } from './waiting.ts'
+import { formatPlan, formatWipes } from './views/plan.ts'
+import { followOperation, followOperations } from './waiting.ts'
 
 export const installWaitFlags = {
   wait: Flags.boolean({ description: 'Show the stages until the install has ended, and fail if it did' }),
@@ -20,6 +27,19 @@ export const installWaitFlags = {
 export const provisionFlags = {
   provision: Flags.boolean({ description: 'Wipe its disk and install --image, unless that has been done' }),
   ...installWaitFlags,
+  ...yesFlag,
+}
+
+/** Of the commands that may wipe many machines. */
+export const runFlags = {
+  ...paceFlags,
+  ...installWaitFlags,
+  power: Flags.boolean({ description: 'Ask the BMCs whether the machines to be wiped are on', dependsOn: ['dry-run'] }),
+}
+
+interface RunFlags extends Interfaces.InferredFlags<typeof runFlags> {
+  json: boolean
+  'dry-run': boolean
 }
 
 interface CreatingFlags extends Interfaces.InferredFlags<typeof provisionFlags> {
@@ -30,25 +50,72 @@ interface CreatingFlags extends Interfaces.InferredFlags<typeof provisionFlags> 
 }
 
 export abstract class InstallCommand extends BaseCommand {
-  protected async checkProvisioning(store: Store, { provision, wait, image, cluster }: CreatingFlags): Promise<void> {
-    if (provision && !image) throw new InputError('no-disk-image', '--provision needs an --image to install')
-    if (wait && !provision) throw new InputError('bad-usage', '--wait needs --provision')
-    if (provision && cluster) await (await import('../cluster/access.ts')).requireCluster(store, cluster)
-  }
-
-  /** Prints the new machine, and installs it if the flags ask for that. */
-  protected async finishCreating(store: Store, written: Written<Machine>, flags: CreatingFlags): Promise<void> {
+  /** Registers a machine by `write`, prints it, and installs it if the flags ask for that. */
+  protected async create(
+    store: Store,
+    flags: CreatingFlags,
+    write: (options: EditOptions) => Promise<Written<Machine>>,
+  ): Promise<void> {
+    const { provision: provisions, wait, image, cluster, 'dry-run': dryRun } = flags
+    if (provisions && !image) throw new InputError('no-disk-image', '--provision needs an --image to install')
+    if (wait && !provisions) throw new InputError('bad-usage', '--wait needs --provision')
+    if (provisions && cluster) await (await import('../cluster/access.ts')).requireCluster(store, cluster)
+    const review = new Review(store, { provisions: () => provisions })
+    const written = await write({ baseDir: process.cwd(), dryRun, review: review.check })
     const { name } = written.resource.metadata
-    if (flags.provision && flags['dry-run']) this.note(`would install ${flags.image}, unless that has been done`)
-    if (!flags.provision || flags['dry-run'])
-      return this.result(flags, written.resource, () => formatOutcomes([written], flags))
+    review.warnings.forEach(this.warning)
+    if (provisions && dryRun) {
+      review.refusals.map(describeError).forEach(this.warning)
+      this.note(review.wiped.length > 0 ? `would wipe machine ${name} and install ${image}` : 'would wipe no machine')
+    }
+    if (!provisions || dryRun) return this.result(flags, written.resource, () => formatOutcomes([written], flags))
 
     if (!flags.json) this.result(flags, undefined, () => formatOutcomes([written], flags))
-    const requested = await provisionOnce(store, name)
-    if (!requested) this.note(`it is installed already; "metalman machine repave ${name}" installs it again`)
-    const operation = requested && (await this.followInstall(store, requested, flags))
+    const { operations, refusals } = await provision(store, [written.resource])
+    if (refusals[0]) throw refusals[0]
+    if (!operations[0]) this.note(`it is installed already; "metalman machine repave ${name}" installs it again`)
+    const operation = operations[0] && (await this.followInstall(store, operations[0], flags))
     this.result(flags, await store.get('Machine', name))
-    if (operation && flags.wait) assertSucceeded(operation)
+    if (operation && wait) assertSucceeded(operation)
+  }
+
+  protected async planOf(
+    flags: RunFlags,
+    { written, wiped, preview }: Pick<Applied, 'written' | 'wiped' | 'preview'>,
+  ): Promise<PlanEntry[]> {
+    const powers = flags.power
+      ? await readPowers(preview, wiped, { signal: interruptSignal(), warn: this.warning })
+      : undefined
+    return planEntries(written, wiped, powers)
+  }
+
+  /** Prints what was written, and follows the installs if the flags ask for that. */
+  protected async finishRun(
+    store: Store,
+    flags: RunFlags,
+    applied: Applied,
+    view: { json?: (entry: PlanEntry) => unknown; showsFields?: (entry: PlanEntry) => boolean } = {},
+  ): Promise<void> {
+    const { asked, installs, operations, refusals, warnings } = applied
+    const dryRun = flags['dry-run']
+    const waits = flags.wait && !dryRun
+    warnings.forEach(this.warning)
+    if (paceOf(flags) && asked.length === 0) this.warning('no install is asked for, so no pace applies')
+    const entries = await this.planOf(flags, applied)
+    const print = (all: PlanEntry[]): void =>
+      this.result(flags, view.json ? all.map(view.json) : all, () => formatPlan(all, dryRun, view.showsFields))
+    if (!waits || !flags.json) print(entries)
+    if (dryRun && asked.length + applied.wiped.length > 0) this.note(`would wipe ${formatWipes(entries)}`)
+    try {
+      if (waits) await followOperations(store, operations, flags.timeout)
+      else if (installs.length > 0) this.note('installing; run this again with --wait to follow it')
+    } catch (error) {
+      refusals.map(describeError).forEach(this.warning)
+      throw error
+    } finally {
+      if (waits && flags.json) print(await withEndings(store, entries, operations))
+    }
+    if (refusals.length > 0) throw new OperatorError('install-failed', refusals.map(describeError).join('\n  '))
   }
 
   /** Gives the operation as it ended, or without --wait as it is. */

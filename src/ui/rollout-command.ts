@@ -5,11 +5,11 @@ import { InputError } from '../common/errors.ts'
 import { readText } from '../common/read-text.ts'
 import type { Kube } from '../kube/client.ts'
 import { type KubeNode, NODES } from '../kube/objects.ts'
-import { parsePodPatch, rolloutDefaults } from '../rollouts/defaults.ts'
+import { managedDefaults, parsePodPatch, rolloutDefaults } from '../rollouts/defaults.ts'
 import type { NodeReport } from '../rollouts/engine.ts'
 import { abortRollout, readThroughOutage, type RolloutOptions } from '../rollouts/session.ts'
 import { BaseCommand } from './base-command.ts'
-import { clusterFlags } from './flags/cluster.ts'
+import { clusterFlags, type OpenCluster } from './flags/cluster.ts'
 import { dryRunFlag, durationFlag, timeLimitFlag, yesFlag } from './flags/common.ts'
 import type { StageRow } from './views/stage-rows.ts'
 import { openStageView, type StageView } from './views/stages.ts'
@@ -124,16 +124,17 @@ export abstract class RolloutCommand extends BaseCommand {
   /** Runs `work` with the flags' settings, showing each node's step. */
   protected async following<T>(
     flags: RolloutFlags,
-    cluster: Cluster | undefined,
+    { store, cluster }: Pick<OpenCluster, 'store' | 'cluster'>,
     work: (options: RolloutOptions) => Promise<T>,
   ): Promise<T> {
-    const defaults = rolloutDefaults(cluster)
+    const defaults = store && cluster ? managedDefaults(store, cluster) : {}
     const installer = await installerOf(flags, cluster)
     using waiting = startWaiting(flags.timeout, this.warning)
     // Not before the first progress, so that a question can still be asked.
     let view: Promise<StageView> | undefined
     try {
       return await work({
+        ...defaults,
         installer,
         signal: waiting.signal,
         minReadyMs: flags['min-ready'] ?? defaults.minReadyMs,
@@ -148,11 +149,12 @@ export abstract class RolloutCommand extends BaseCommand {
     }
   }
 
-  protected async abort(flags: RolloutFlags, kube: Kube): Promise<void> {
-    const aborted = await this.following(flags, undefined, (options) => abortRollout(kube, options))
-    const { kind, goal, uncordoned } = aborted
+  protected async abort(flags: RolloutFlags, opened: Pick<OpenCluster, 'kube' | 'store' | 'cluster'>): Promise<void> {
+    const aborted = await this.following(flags, opened, (options) => abortRollout(opened.kube, options))
+    const { kind, goal, uncordoned, cancelled } = aborted
     const lines = [
       kind ? `aborted the ${kind} ${goal}` : 'no rollout was under way',
+      ...cancelled.map((operation) => `cancelled operation ${operation}`),
       ...uncordoned.map((node) => `uncordoned ${node}`),
     ]
     this.result(flags, aborted, () => lines.join('\n'))

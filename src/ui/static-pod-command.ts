@@ -20,11 +20,11 @@ export abstract class StaticPodCommand extends RolloutCommand {
     flags: Interfaces.InferredFlags<typeof staticPodFlags> & { json: boolean },
     work: (kube: Kube, options: StaticPodOptions) => Promise<StaticPodResult>,
   ): Promise<void> {
-    const { kube, cluster } = await openCluster(flags)
-    if (flags.abort) return this.abort(flags, kube)
+    await using opened = await openCluster(flags)
+    if (flags.abort) return await this.abort(flags, opened)
     const { 'dry-run': dryRun, 'startup-timeout': startupTimeoutMs } = flags
-    const result = await this.following(flags, cluster, (options) =>
-      work(kube, { ...options, dryRun, startupTimeoutMs }),
+    const result = await this.following(flags, opened, (options) =>
+      work(opened.kube, { ...options, dryRun, startupTimeoutMs }),
     )
     this.result(flags, result, () => describe(result, dryRun))
   }

@@ -23,3 +23,16 @@ reporting:
     timeout: 5
     retries: 15
 END
+
+# cloud-init soon gives up on a server that is away. This keeps trying, once cloud-init has ended.
+[ -d /run/systemd/system ] || exit 0
+cat >/run/metalman-report-url <<'END'
+{{ .url }}
+END
+cat >/run/metalman-report.sh <<'END_OF_SCRIPT'
+until [ -e /run/cloud-init/result.json ]; do sleep 2; done
+{{ .reporter }}
+END_OF_SCRIPT
+# The server refuses a report that it has had already, which is no failure.
+systemd-run --quiet --no-block --unit metalman-first-boot --property SuccessExitStatus=1 \
+  /bin/bash /run/metalman-report.sh /run/metalman-report-url || :

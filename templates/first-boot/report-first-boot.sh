@@ -4,11 +4,15 @@
 set -u
 url_file=$1
 url=$(<"$url_file") || exit 1
-give_up_after_seconds=1800
+give_up_after_seconds=21600
 
 failed=$(systemctl list-units --state=failed --plain --no-legend | cut -d' ' -f1 | tr -cd 'A-Za-z0-9@:._\n-')
 description="first boot finished${failed:+, with failed units: ${failed//$'\n'/ }}"
-body='{"event_type":"finish","result":"SUCCESS","name":"first-boot","description":"'$description'"}'
+result=SUCCESS
+if [[ -e /run/cloud-init/result.json ]] && ! grep -q '"errors": \[\]' /run/cloud-init/result.json; then
+  result=FAIL description='cloud-init has errors, which cloud-init status --long shows'
+fi
+body='{"event_type":"finish","result":"'$result'","name":"first-boot","description":"'$description'"}'
 
 # Both print the answer's status.
 post_with_curl() {

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# The target disk, DISK, and its partitions. Nothing here looks at any other disk.
+# One disk, DISK, and its partitions. Nothing here looks at any other disk.
 
 MOUNTED=$WORK/mounted
 

@@ -62,7 +62,10 @@ nic_lines() {
 
 is_disk() {
   # Loop, RAM, LVM and RAID devices have no hardware behind them.
-  [ -e "$1/device" ] || return 1
+  [ -e "$1/device" ] && can_hold_system "$1"
+}
+
+can_hold_system() {
   case ${1##*/} in
     sr[0-9]* | fd[0-9]* | mmcblk*boot* | mmcblk*rpmb | mtdblock*) return 1 ;;
   esac

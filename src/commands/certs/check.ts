@@ -26,7 +26,8 @@ export default class CertsCheck extends BaseCommand {
   async run(): Promise<void> {
     const { flags } = await this.parse(CertsCheck)
     const horizon = Date.now() + parseLifetime(flags.within)
-    const { kube, cluster } = await openCluster(flags)
+    await using opened = await openCluster(flags)
+    const { kube, cluster } = opened
     const options = { installer: await installerOf(flags, cluster), signal: interruptSignal() }
     const report = await checkCertificates(kube, { isChosen: await nodeChoiceOf(kube, flags, options) }, options)
     const { 'metrics-file': file } = flags

@@ -25,10 +25,11 @@ export default class CertsRenew extends RolloutCommand {
   async run(): Promise<void> {
     const { flags } = await this.parse(CertsRenew)
     if (flags.lifetime !== undefined) parseLifetime(flags.lifetime)
-    const { kube, cluster } = await openCluster(flags)
-    if (flags.abort) return this.abort(flags, kube)
+    await using opened = await openCluster(flags)
+    const { kube, cluster } = opened
+    if (flags.abort) return await this.abort(flags, opened)
     const lifetime = flags.lifetime ?? cluster?.spec.certificates?.lifetime
-    const result = await this.following(flags, cluster, async (options): Promise<RenewalResult> => {
+    const result = await this.following(flags, opened, async (options): Promise<RenewalResult> => {
       const request = { lifetime, isChosen: await nodeChoiceOf(kube, flags, options) }
       return flags['dry-run']
         ? { ...(await planRenewal(kube, request, options)), certificates: [] }

@@ -48,7 +48,8 @@ export default class ClusterKubeconfig extends BaseCommand {
     checkAccessRequest(request)
     const path = flags.output ?? (flags.merge ? usersKubeconfigPath() : undefined)
     if (path !== undefined && !flags.merge) await checkWritable(path)
-    const { kube, cluster } = await openCluster({ ...flags, cluster: args.name ?? flags.cluster })
+    await using opened = await openCluster({ ...flags, cluster: args.name ?? flags.cluster })
+    const { kube, cluster } = opened
     if (flags['dry-run']) {
       this.note(
         `would issue a certificate for ${flags.user ?? 'admin'} at ${kube.server}${path ? `, into ${path}` : ''}`,

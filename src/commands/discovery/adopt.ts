@@ -20,8 +20,6 @@ export default class DiscoveryAdopt extends InstallCommand {
     const { args, flags } = await this.parse(DiscoveryAdopt)
     const settings = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
-    await this.checkProvisioning(store, flags)
-    const written = await adoptMachine(store, args, settings, { baseDir: process.cwd(), dryRun: flags['dry-run'] })
-    await this.finishCreating(store, written, flags)
+    await this.create(store, flags, (options) => adoptMachine(store, args, settings, options))
   }
 }

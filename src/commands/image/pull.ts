@@ -20,8 +20,9 @@ import {
   cacheDirOf,
   cacheFlags,
   dryRunFlag,
-  type StateFlags,
+  imageMirrorFlag,
   stateFlags,
+  type StateFlags,
 } from '../../ui/flags/common.ts'
 import { ProgressLine } from '../../ui/views/progress.ts'
 import { printable } from '../../ui/views/table.ts'
@@ -72,13 +73,7 @@ export default class ImagePull extends BaseCommand {
       helpValue: '[NAMESPACE/]NAME',
     }),
     checksum: Flags.string({ description: 'Of the disk image as it is downloaded', helpValue: 'sha256:HEX' }),
-    'image-mirror': Flags.string({
-      description: 'Get debian, ubuntu, flatcar or fcos from this mirror; repeat, or separate with commas',
-      helpValue: 'NAME=URL',
-      multiple: true,
-      multipleNonGreedy: true,
-      env: 'METALMAN_IMAGE_MIRROR',
-    }),
+    ...imageMirrorFlag,
     ...dryRunFlag,
     ...cacheFlags,
     ...stateFlags,

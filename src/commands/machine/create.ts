@@ -40,12 +40,11 @@ export default class MachineCreate extends InstallCommand {
       throw new InputError('invalid-machine', '--mac auto takes no other --mac beside it')
     const settings = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
-    await this.checkProvisioning(store, flags)
-    const options = { baseDir: process.cwd(), dryRun: flags['dry-run'] }
-    const written = auto
-      ? await this.#createFromBmc(store, args.name, settings, options)
-      : await createMachine(store, args.name, settings, options)
-    await this.finishCreating(store, written, flags)
+    await this.create(store, flags, (options) =>
+      auto
+        ? this.#createFromBmc(store, args.name, settings, options)
+        : createMachine(store, args.name, settings, options),
+    )
   }
 
   async #createFromBmc(

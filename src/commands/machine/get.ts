@@ -1,4 +1,5 @@
 import { stringify } from 'yaml'
+import { withDrift } from '../../inventory/drift.ts'
 import { selectMachines } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { stateFlags } from '../../ui/flags/common.ts'
@@ -22,7 +23,7 @@ export default class MachineGet extends BaseCommand {
     const { argv, flags } = await this.parse(MachineGet)
     const target = targetOf(argv, flags)
     await using store = await openStoreOf(flags)
-    const machines = await selectMachines(store, target)
+    const machines = await withDrift(store, await selectMachines(store, target))
     this.result(flags, oneOrMany(target, machines), () =>
       machines.map((one) => stringify(one, YAML_STYLE)).join('---\n'),
     )

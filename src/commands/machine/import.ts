@@ -1,29 +1,35 @@
 import { Flags } from '@oclif/core'
+import { diskImageOf } from '../../api/machine.ts'
 import { InputError } from '../../common/errors.ts'
 import { parseChoices } from '../../inventory/import/columns.ts'
-import { differences } from '../../inventory/import/difference.ts'
-import type { Imported } from '../../inventory/import/import.ts'
 import { importInventory } from '../../inventory/import/inventory.ts'
 import { readInventory } from '../../inventory/import/read.ts'
-import { BaseCommand } from '../../ui/base-command.ts'
-import { dryRunFlag, requiredArg, stateFlags } from '../../ui/flags/common.ts'
+import { writeAndProvision } from '../../operations/apply.ts'
+import type { PlanEntry } from '../../operations/plan-entries.ts'
+import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { machineFlags, repeatable, settingsOf } from '../../ui/flags/machine.ts'
+import { paceOf } from '../../ui/flags/pace.ts'
+import { InstallCommand, runFlags } from '../../ui/install-command.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatOutcomes } from '../../ui/views/outcomes.ts'
-import { printable } from '../../ui/views/table.ts'
 
 const { mac: _mac, ip: _ip, bmc: _bmc, 'tpm-key': _key, ...defaultFlags } = machineFlags
-const shown = (value: unknown): string => (value === undefined ? '(none)' : printable(JSON.stringify(value)))
 
-export default class MachineImport extends BaseCommand {
+/** The first release named a change's path `field`, and a label's without `metadata.`. */
+function withFields(entry: PlanEntry): unknown {
+  const changes = entry.changes.map((change) => ({ field: change.path.replace(/^metadata\./, ''), ...change }))
+  return { ...entry, changes }
+}
+
+export default class MachineImport extends InstallCommand {
   static override summary = 'Register or change machines from a spreadsheet or a DHCP configuration'
   static override description =
     'Reads CSV, TSV, xlsx, dnsmasq and ISC dhcpd files, and what "machine list -o" writes. All rows are imported, or ' +
-    'none. The flags of "machine create" give what a row leaves out. Nothing is powered or installed.'
+    'none. The flags of "machine create" give what a row leaves out. Only --provision powers or installs anything.'
   static override examples = [
     '<%= config.bin %> machine import rack.xlsx --dry-run',
     '<%= config.bin %> machine import rack.csv --netmask 24 --image debian:13 --column "Asset=name"',
     '<%= config.bin %> machine import /etc/dnsmasq.conf',
+    '<%= config.bin %> machine import rack.csv --image debian:13 --ssh-key k.pub --provision --canary 1 --wait',
   ]
   static override args = { file: requiredArg('The inventory, or - for standard input') }
   static override flags = {
@@ -35,6 +41,9 @@ export default class MachineImport extends BaseCommand {
     sheet: Flags.string({ description: "The workbook's sheet (default: the one with machines)", helpValue: 'NAME' }),
     netmask: Flags.string({ description: 'Mask or prefix length, for addresses that have none', helpValue: 'MASK' }),
     ...defaultFlags,
+    provision: Flags.boolean({ description: 'Wipe and install each machine with an image, unless that has been done' }),
+    ...runFlags,
+    ...yesFlag,
     ...dryRunFlag,
     ...stateFlags,
   }
@@ -44,7 +53,8 @@ export default class MachineImport extends BaseCommand {
     if (args.file === '-' && flags['bmc-password-stdin']) {
       throw new InputError('bad-usage', 'standard input cannot hold both the inventory and the password')
     }
-    const dryRun = flags['dry-run']
+    const { provision, wait, 'dry-run': dryRun } = flags
+    if (wait && !provision) throw new InputError('bad-usage', '--wait needs --provision')
     const inventory = await readInventory(args.file, { choices: parseChoices(flags.column), sheet: flags.sheet })
     const given = Object.keys(defaultFlags).find((name) => name in flags)
     if (typeof inventory === 'string' && given) {
@@ -52,22 +62,15 @@ export default class MachineImport extends BaseCommand {
     }
     const defaults = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
-    const options = { defaults, netmask: flags.netmask, dryRun, warn: this.warning }
-    const imported = await importInventory(store, args.file, inventory, options)
-
-    const changesOf = ({ before, resource }: Imported): ReturnType<typeof differences> | undefined =>
-      before || dryRun ? differences(before, resource) : undefined
-    const summary = imported.map((one) => ({
-      name: one.resource.metadata.name,
-      outcome: one.outcome,
-      changes: changesOf(one),
-    }))
-    const linesOf = (one: Imported, index: number): string[] => [
-      formatOutcomes([one], flags),
-      ...(summary[index]?.changes ?? []).map(
-        ({ field, from, to }) => `  ${field}: ${one.before ? `${shown(from)} -> ` : ''}${shown(to)}`,
-      ),
-    ]
-    this.result(flags, summary, () => imported.flatMap(linesOf).join('\n'))
+    const options = { defaults, netmask: flags.netmask, warn: this.warning }
+    const applied = await writeAndProvision(
+      store,
+      (how) => importInventory(store, args.file, inventory, { ...options, ...how, provisions: provision }),
+      (machine) => provision && diskImageOf(machine) !== undefined,
+      { dryRun, waits: wait && !dryRun, pace: paceOf(flags) },
+    )
+    if (provision && applied.asked.length === 0) this.warning('no machine has an image to install; give --image')
+    const showsFields = ({ outcome }: PlanEntry): boolean => dryRun || outcome !== 'created'
+    await this.finishRun(store, flags, applied, { json: withFields, showsFields })
   }
 }

@@ -1,8 +1,9 @@
 import { Flags } from '@oclif/core'
 import { clusterNameOf, roleOf } from '../../api/cluster.ts'
+import { installedSystemOf, isInstalled } from '../../api/install.ts'
 import { bmcOf, bootAddressesOf, diskImageOf, macsOf, netbootOf } from '../../api/machine.ts'
-import type { Machine } from '../../api/machine-schema.ts'
 import { SITE_LABEL, siteOf } from '../../api/resource.ts'
+import { type Drifted, withDrift } from '../../inventory/drift.ts'
 import { listMachines } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { stateFlags } from '../../ui/flags/common.ts'
@@ -10,7 +11,14 @@ import { selectorFlag } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatTable } from '../../ui/views/table.ts'
 
-type Columns = Record<string, (machine: Machine) => string | undefined>
+type Columns = Record<string, (machine: Drifted) => string | undefined>
+
+function installedOn({ status }: Drifted): string | undefined {
+  const { image = 'unknown', system } = installedSystemOf(status) ?? {}
+  const version = system?.version && !image.includes('@') ? `@${system.version}` : ''
+  const drift = status?.outOfDate ? ` (out of date: ${status.outOfDate.join(', ')})` : ''
+  return isInstalled(status) ? image + version + drift : undefined
+}
 
 const COLUMNS: Columns = {
   NAME: ({ metadata }) => metadata.name,
@@ -19,6 +27,7 @@ const COLUMNS: Columns = {
   SITE: siteOf,
   'NETBOOT-IMAGE': (machine) => netbootOf(machine).netbootImage,
   PHASE: ({ status }) => status?.phase,
+  INSTALLED: installedOn,
 }
 
 const WIDE_COLUMNS: Columns = {
@@ -32,6 +41,7 @@ const WIDE_COLUMNS: Columns = {
   CLUSTER: clusterNameOf,
   ROLE: (machine) => clusterNameOf(machine) && roleOf(machine),
   KUBELET: ({ status }) => status?.node?.kubeletVersion,
+  LOCKED: ({ status }) => status?.lock && (status.lock.reason ?? 'yes'),
 }
 
 export default class MachineList extends BaseCommand {
@@ -56,14 +66,14 @@ export default class MachineList extends BaseCommand {
   async run(): Promise<void> {
     const { flags } = await this.parse(MachineList)
     await using store = await openStoreOf(flags)
-    const machines = await listMachines(store, flags)
+    const machines = await withDrift(store, await listMachines(store, flags))
     if (flags.output) {
       const { machinesAsCsv, machinesAsYaml } = await import('../../inventory/export.ts')
       return this.result(flags, machines, () => (flags.output === 'csv' ? machinesAsCsv : machinesAsYaml)(machines))
     }
     if (machines.length === 0 && !flags.json) return this.note(`no machines found in ${store.location}`)
     const columns = flags.wide ? WIDE_COLUMNS : COLUMNS
-    const row = (machine: Machine): (string | undefined)[] => Object.values(columns).map((cell) => cell(machine))
+    const row = (machine: Drifted): (string | undefined)[] => Object.values(columns).map((cell) => cell(machine))
     this.result(flags, machines, () => formatTable(Object.keys(columns), machines.map(row)))
   }
 }

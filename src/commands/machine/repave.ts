@@ -1,4 +1,6 @@
 import { Flags } from '@oclif/core'
+import { showSystemReference } from '../../images/systems/reference.ts'
+import { planEntries, type PlanEntry, withEndings } from '../../operations/plan-entries.ts'
 import { repaveMachines } from '../../operations/repave.ts'
 import { assertSucceeded } from '../../operations/wait.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
@@ -6,8 +8,10 @@ import { dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { leavingFlags, leavingOf } from '../../ui/flags/leaving.ts'
 import { settingsOf, systemFlags } from '../../ui/flags/machine.ts'
 import { selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
-import { installWaitFlags, InstallCommand } from '../../ui/install-command.ts'
+import { paceOf } from '../../ui/flags/pace.ts'
+import { InstallCommand, runFlags } from '../../ui/install-command.ts'
 import { openStoreOf } from '../../ui/store.ts'
+import { formatPlan, formatWipes } from '../../ui/views/plan.ts'
 
 export default class MachineRepave extends InstallCommand {
   static override summary = "Wipe machines' disks and install their image again"
@@ -15,7 +19,7 @@ export default class MachineRepave extends InstallCommand {
     'Flags such as --image change the machines first. A running serve-pxe does the work, and drains a node first.'
   static override examples = [
     '<%= config.bin %> machine repave n1 --wait',
-    '<%= config.bin %> machine repave -l rack=a --image debian:13 --disk size=480GB --yes --wait',
+    '<%= config.bin %> machine repave -l rack=a --image debian:13 --canary 1 --max-unavailable 25% --yes --wait',
   ]
   static override args = targetArgs
   static override flags = {
@@ -24,7 +28,7 @@ export default class MachineRepave extends InstallCommand {
     ...systemFlags,
     grace: Flags.string({ description: 'Ask for a shutdown, and force it only after this', helpValue: 'DURATION' }),
     ...leavingFlags,
-    ...installWaitFlags,
+    ...runFlags,
     ...yesFlag,
     ...dryRunFlag,
     ...stateFlags,
@@ -36,19 +40,38 @@ export default class MachineRepave extends InstallCommand {
     const settings = await settingsOf(changes, this.warning)
     await using store = await openStoreOf(flags)
     const parameters = grace === undefined ? undefined : { gracePeriod: grace }
-    const requested = await repaveMachines(store, { target: targetOf(argv, flags), site, parameters }, settings, {
+    const request = { target: targetOf(argv, flags), site, parameters, pace: paceOf(flags) }
+    const waits = flags.wait && !dryRun
+    let plan: PlanEntry[] | undefined
+    const repave = await repaveMachines(store, request, settings, {
       baseDir: process.cwd(),
       dryRun,
       leaving: leavingOf(flags),
-      onPlan: (machines, images) => {
-        const action = `wipe ${machinesInWords(machines)} and install ${images.join(', ')}`
-        return dryRun ? this.note(`would ${action}`) : confirm(flags, action)
+      follows: waits,
+      onPlan: async ({ written, images, warnings, preview }) => {
+        warnings.forEach(this.warning)
+        const wiped = written.map(({ resource }) => resource)
+        plan = await this.planOf(flags, { written, wiped, preview })
+        const install = `and install ${images.map(showSystemReference).join(', ')}`
+        if (dryRun) this.note(`would wipe ${formatWipes(plan)} ${install}`)
+        else await confirm(flags, `wipe ${machinesInWords(wiped)} ${install}`)
       },
     })
-    const operation = dryRun ? requested : await this.followInstall(store, requested, flags)
-    const { metadata, status } = operation
-    const outcome = status?.queuedAt ? status.phase.toLowerCase() : 'created'
-    this.result(flags, operation, () => `operation/${metadata.name} ${outcome}${dryRun ? ' (dry run)' : ''}`)
-    if (flags.wait && !dryRun) assertSucceeded(operation)
+    let { operation } = repave
+    const label = `operation/${operation.metadata.name}`
+    if (repave.isRepeated) this.note(`following ${label}, which asks for the same and has not ended`)
+    if (!dryRun) operation = await this.followInstall(store, operation, flags)
+    const entries =
+      plan ??
+      planEntries(
+        repave.written,
+        repave.written.map(({ resource }) => resource),
+      )
+    const machines = waits ? await withEndings(store, entries, [operation]) : entries
+    const { status } = operation
+    const outcome = status?.halt ? 'halted' : status?.queuedAt ? status.phase.toLowerCase() : 'created'
+    const text = dryRun ? `${formatPlan(entries, dryRun)}\n${label} created (dry run)` : `${label} ${outcome}`
+    this.result(flags, { ...operation, machines }, () => text)
+    if (waits) assertSucceeded(operation)
   }
 }

@@ -1,13 +1,16 @@
 import { Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
+import { differences } from '../../inventory/difference.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import { REMOVABLE } from '../../inventory/settings.ts'
+import { planEntries } from '../../operations/plan-entries.ts'
+import { Review } from '../../operations/review.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
 import { machineFlags, repeatable, settingsOf } from '../../ui/flags/machine.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatOutcomes } from '../../ui/views/outcomes.ts'
+import { formatPlan } from '../../ui/views/plan.ts'
 
 const editFlags = {
   ...machineFlags,
@@ -40,8 +43,14 @@ export default class MachineUpdate extends BaseCommand {
     const target = targetOf(argv, flags)
     const settings = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
-    const written = await updateMachines(store, target, settings, { baseDir: process.cwd(), dryRun: flags['dry-run'] })
-    const machines = written.map(({ resource }) => resource)
-    this.result(flags, oneOrMany(target, machines), () => formatOutcomes(written, flags))
+    const [dryRun, review] = [flags['dry-run'], new Review(store)]
+    const options = { baseDir: process.cwd(), dryRun, review: review.check }
+    const written = await updateMachines(store, target, settings, options)
+    review.warnings.forEach(this.warning)
+    const machines = written.map((one) => ({
+      ...one.resource,
+      ...(dryRun && { changes: differences(one), wipes: false }),
+    }))
+    this.result(flags, oneOrMany(target, machines), () => formatPlan(planEntries(written, []), dryRun))
   }
 }

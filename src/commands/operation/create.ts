@@ -1,8 +1,8 @@
 import { Args, Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
-import { createOperation, planOperation } from '../../operations/create.ts'
+import { createOperation, findRepeated, planOperation } from '../../operations/create.ts'
 import { assertSucceeded } from '../../operations/wait.ts'
-import { operationWarnings } from '../../operations/warnings.ts'
+import { controlPlaneWarnings, operationWarnings } from '../../operations/warnings.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
 import { dryRunFlag, durationFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
@@ -46,24 +46,27 @@ export default class OperationCreate extends BaseCommand {
       throw new InputError('bad-usage', '--wait needs a --ttl of at least 5s, or the result could be gone unseen')
     }
     await using store = await openStoreOf(flags)
-    const plan = await planOperation(store, {
+    const request = {
       kind: KINDS[args.action as keyof typeof KINDS],
       target: { names: args.machine === undefined ? [] : [args.machine], selector },
       site: flags.site,
       name: flags.name,
       parameters: grace === undefined ? undefined : { gracePeriod: grace },
       ttlMs: ttl,
-    })
+    }
+    const plan = await planOperation(store, request)
+    const repeated = wait && !dryRun ? await findRepeated(store, plan.operation, request) : undefined
     const action = `${args.action.replace('-', ' ')} ${machinesInWords(plan.machines)}`
-    if (selector !== undefined && !dryRun) await confirm(flags, action)
-    const operation = await createOperation(store, plan.operation, { dryRun })
+    for (const warning of controlPlaneWarnings(request.kind, plan.machines)) this.warning(warning)
+    if (selector !== undefined && !dryRun && !repeated) await confirm(flags, action)
+    const operation = repeated ?? (await createOperation(store, plan.operation, { dryRun }))
     const label = `operation/${operation.metadata.name}`
     if (!wait || dryRun) {
       for (const warning of await operationWarnings(store, [operation])) this.warning(warning)
       if (dryRun) this.note(`would ${action}`)
       return this.result(flags, operation, () => `${label} created${dryRun ? ' (dry run)' : ''}`)
     }
-    this.note(`${label} created`)
+    this.note(repeated ? `following ${label}, which asks for the same and has not ended` : `${label} created`)
     const finished = await followOperation(store, operation, flags.timeout)
     this.result(flags, finished, () => `${label} ${finished.status?.phase.toLowerCase()}`)
     assertSucceeded(finished)

@@ -7,7 +7,8 @@ import { followOperation, waitTimeoutFlag } from '../../ui/waiting.ts'
 
 export default class OperationWait extends BaseCommand {
   static override summary = 'Wait until an operation has ended'
-  static override description = 'Exits 0 if it succeeded, 1 if it failed or was deleted, and 3 if the time ran out.'
+  static override description =
+    'Exits 0 if it succeeded, 1 if it failed, halted or was deleted, and 3 if the time ran out.'
   static override examples = ['<%= config.bin %> operation wait reboot-rack-a --timeout 10m']
   static override args = { name: requiredArg('Name of the operation') }
   static override flags = { ...waitTimeoutFlag, ...stateFlags }
@@ -17,7 +18,11 @@ export default class OperationWait extends BaseCommand {
     await using store = await openStoreOf(flags)
     const operation = await requireOperation(store, args.name)
     const finished = await followOperation(store, operation, flags.timeout)
-    this.result(flags, finished, () => `operation/${args.name} ${finished.status?.phase.toLowerCase()}`)
+    this.result(
+      flags,
+      finished,
+      () => `operation/${args.name} ${finished.status?.halt ? 'halted' : finished.status?.phase.toLowerCase()}`,
+    )
     assertSucceeded(finished)
   }
 }

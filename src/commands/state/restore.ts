@@ -1,3 +1,4 @@
+import { someOf } from '../../common/some-of.ts'
 import { readBackup, restore } from '../../inventory/state/backup.ts'
 import { openBackEnd } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
@@ -7,7 +8,7 @@ import { placeOf } from '../../ui/store.ts'
 import { countsInWords } from '../../ui/views/state-counts.ts'
 
 export default class StateRestore extends BaseCommand {
-  static override summary = 'Make a store hold a backup, and nothing else'
+  static override summary = 'Put a backup in place of what a store holds'
   static override description =
     'A backup of either store fits both. Stop the servers first. Work that was under way is not taken up again.'
   static override examples = [
@@ -23,6 +24,10 @@ export default class StateRestore extends BaseCommand {
     const backup = await readBackup(args.file)
     await using store = await openBackEnd(placeOf(flags), { install: !dryRun })
     const plan = await restore(store, backup, { dryRun: true })
+    for (const fate of ['overwritten', 'deleted', 'kept'] as const) {
+      const names = someOf(plan[fate], dryRun ? Infinity : undefined)
+      if (names) this.note(`${fate === 'kept' ? 'kept, though not in the backup' : `to be ${fate}`}: ${names}`)
+    }
     if (!dryRun && plan.replaced > 0) {
       await confirm(flags, `overwrite or delete ${plan.replaced} of the resources in ${store.location}`)
     }

@@ -15,7 +15,8 @@ export default class StaticPodStatus extends BaseCommand {
 
   async run(): Promise<void> {
     const { args, flags } = await this.parse(StaticPodStatus)
-    const pods = await staticPodStatus((await openCluster(flags)).kube, args.name)
+    await using opened = await openCluster(flags)
+    const pods = await staticPodStatus(opened.kube, args.name)
     if (pods.length === 0 && !flags.json) return this.note('this cluster has no static pods of metalman')
     const rows = pods.flatMap(({ name, latest, nodes }) =>
       nodes.map(({ node, current, target, isReady, lastFailed }) => {

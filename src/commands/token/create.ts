@@ -41,7 +41,8 @@ export default class TokenCreate extends BaseCommand {
     const { flags } = await this.parse(TokenCreate)
     const request = { ttlMs: flags.ttl, description: flags.description, groups: flags.group }
     checkTokenRequest(request)
-    const { kube, cluster } = await openCluster(flags)
+    await using opened = await openCluster(flags)
+    const { kube, cluster } = opened
     const info = await resolveClusterInfo(kube, cluster?.spec.inCluster)
     const server = nodeApiServer(cluster, flags['apiserver-url']) ?? info.server
     if (flags['dry-run']) {

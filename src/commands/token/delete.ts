@@ -14,7 +14,8 @@ export default class TokenDelete extends BaseCommand {
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(TokenDelete)
     const ids = [...new Set(argv.map(String).map(parseTokenId))]
-    const { kube } = await openCluster(flags)
+    await using opened = await openCluster(flags)
+    const { kube } = opened
     const tokens = (await Promise.all(ids.map((id) => requireToken(kube, id)))).map(summaryOf)
     for (const id of flags['dry-run'] ? [] : ids) await deleteToken(kube, id)
     const lines = ids.map((id) => `token/${id} deleted${flags['dry-run'] ? ' (dry run)' : ''}`)

@@ -17,7 +17,8 @@ export default class TokenList extends BaseCommand {
 
   async run(): Promise<void> {
     const { flags } = await this.parse(TokenList)
-    const tokens = (await listTokens((await openCluster(flags)).kube)).map(summaryOf)
+    await using opened = await openCluster(flags)
+    const tokens = (await listTokens(opened.kube)).map(summaryOf)
     if (tokens.length === 0 && !flags.json) return this.note('the cluster has no bootstrap tokens')
     const rows = tokens.map((one) => [one.id, timeLeft(one), one.machine, one.groups.join(','), one.description])
     this.result(flags, tokens, () => formatTable(['ID', 'TTL', 'MACHINE', 'GROUPS', 'DESCRIPTION'], rows))

@@ -69,7 +69,12 @@ export function clusterReconciler(context: ControllerContext, refreshMs: number)
       if (!before.status && !hasRun) await ensurePki(store, before)
       const sign = hasRun && (await recoverStatus(store, before, machines))
       if (!sign) return before.metadata.deletionTimestamp ? { requeueAfterMs: RECHECK_MS } : undefined
-      report({ service: 'clusters', type: 'status-lost', level: 'warn', message: `cluster "${name}" lost its status: ${sign}` })
+      report({
+        service: 'clusters',
+        type: 'status-lost',
+        level: 'warn',
+        message: `cluster "${name}" lost its status: ${sign}`,
+      })
       return { requeueAfterMs: RECHECK_MS }
     }
     const cluster = await refreshClusterInfo(store, clusters, before)

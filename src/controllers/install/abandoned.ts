@@ -27,7 +27,10 @@ export function abandonedSessionReconciler(store: Store, deliveries: BootDeliver
     const open = async (): Promise<Bmc> => (opened = await openMachineBmc(store, machine, { ...limit, warn }))
     const cause = `operation "${session.operation}" was cancelled, or the machine left its site`
     try {
-      await abortInstall({ store, deliveries, machine, warn, bmc: bmcOf(machine) && open }, session.operationUid, cause)
+      await abortInstall({ store, deliveries, machine, warn, bmc: bmcOf(machine) && open }, session.operationUid, {
+        cause,
+        isCancelled: true,
+      })
     } finally {
       await opened?.[Symbol.asyncDispose]()
     }

@@ -1,21 +1,30 @@
 // All that can be found wrong with a join before the disk is touched.
-import { clusterNameOf, CONTROL_PLANE_LABEL, hasApi, nodeNameOf, OWNER_LABEL, roleOf } from '../../api/cluster.ts'
+import {
+  clusterNameOf,
+  CONTROL_PLANE_LABEL,
+  hasApi,
+  INSTALL_LABEL,
+  nodeNameOf,
+  OWNER_LABEL,
+  roleOf,
+} from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
-import { architectureOf, nodeAddressesOf } from '../../api/machine.ts'
+import { architectureOf } from '../../api/machine.ts'
 import type { Machine, NodeStatus } from '../../api/machine-schema.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { readCni } from '../../cluster/cni.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { survivingPeers } from '../../cluster/leave.ts'
 import { operatorsToken } from '../../cluster/machine-token.ts'
-import { isOwnNode } from '../../cluster/membership.ts'
+import { addressesOf, isAtAddressOf, isOwnNode } from '../../cluster/membership.ts'
 import { readPki } from '../../cluster/pki.ts'
 import { refreshClusterInfo } from '../../cluster/refresh.ts'
 import { certificatesIn } from '../../common/certificates.ts'
 import { hasCode, InputError, isFrom } from '../../common/errors.ts'
 import { someOf } from '../../common/some-of.ts'
 import { planJoin, type PlanOptions } from '../../first-boot/node/plan.ts'
+import { alreadyInstalled } from '../../install/marks.ts'
 import type { Kube } from '../../kube/client.ts'
 import { isNodeReady, type KubeNode, nodePath } from '../../kube/objects.ts'
 import { announcedVersion } from '../../rollouts/upgrade/managed.ts'
@@ -60,15 +69,21 @@ function requireOwnName(machine: Machine, join: JoinStatus, machines: Machine[])
 }
 
 /** A Ready Node is running somewhere, and only its address or its owner label can show that it is here. */
-async function findEarlier(kube: Kube, machine: Machine, join: JoinStatus): Promise<PreparedJoin['earlier']> {
+async function findEarlier(
+  kube: Kube,
+  { machine, operation }: StageContext,
+  join: JoinStatus,
+): Promise<PreparedJoin['earlier']> {
   const node = await kube.get<KubeNode>(nodePath(join.nodeName))
   if (!node || (machine.status?.node?.cluster === join.cluster && isOwnNode(machine, node))) return undefined
   const { uid, labels = {} } = node.metadata ?? {}
-  const addresses =
-    node.status?.addresses?.filter(({ type }) => type.endsWith('IP')).map(({ address }) => address) ?? []
-  const isHere =
-    labels[OWNER_LABEL] === machine.metadata.uid || addresses.some((one) => nodeAddressesOf(machine).includes(one))
+  const addresses = addressesOf(node)
+  const isHere = labels[OWNER_LABEL] === machine.metadata.uid || isAtAddressOf(machine, node)
   if (isNodeReady(node) && addresses.length > 0 && !isHere) throw nameInUse(join, `a Ready Node at ${addresses[0]}`)
+  // The installer would see that too, but only after the Node had been drained.
+  if (operation.spec.firstInstall && isNodeReady(node) && INSTALL_LABEL in labels) {
+    throw alreadyInstalled(machine, `it runs as the Ready Node "${join.nodeName}", which metalman installed`)
+  }
   const role = CONTROL_PLANE_LABEL in labels ? 'control-plane' : 'worker'
   return { cluster: join.cluster, role, name: join.nodeName, uid, install: '' }
 }
@@ -111,8 +126,9 @@ async function refuseVainWipe(store: Store, machine: Machine, { metadata: { name
 /** Undefined for a machine that names no cluster. */
 export async function prepareJoin(
   { store, clusters, preparer, machines, ...planOptions }: JoinCheckOptions,
-  { machine, operation, signal, progress }: StageContext,
+  context: StageContext,
 ): Promise<PreparedJoin | undefined> {
+  const { machine, operation, signal, progress } = context
   const name = clusterNameOf(machine)
   if (name === undefined) return undefined
   const stored = await requireCluster(store, name)
@@ -125,7 +141,7 @@ export async function prepareJoin(
   const join = await planAtAnnouncedVersion(store, machine, cluster, planOptions)
   requireOwnName(machine, join, machines())
   const kube = live && (await clusters.connect(name))
-  const earlier = kube && (await findEarlier(kube, machine, join))
+  const earlier = kube && (await findEarlier(kube, context, join))
   if (join.method === 'external') return { join, earlier }
 
   if (kube) await operatorsToken(kube, machine, cluster)

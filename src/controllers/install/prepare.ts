@@ -9,6 +9,7 @@ import { nodeConfiguration } from '../../first-boot/node/index.ts'
 import { advance, applyEvent } from '../../install/state.ts'
 import { issueToken } from '../../install/tokens.ts'
 import { policyFault } from '../../install/tpm/policy.ts'
+import { digestsOf } from '../../inventory/drift.ts'
 import type { MachineChanges } from '../machine-changes.ts'
 import type { StageContext } from '../operations/stages.ts'
 import { requireAsShown } from './guards.ts'
@@ -67,7 +68,8 @@ export async function prepareInstall(options: PrepareOptions, context: StageCont
   const { join, earlier } = (await prepareJoin({ ...options, ...images }, context)) ?? {}
   const provisioner = await checkedProvisioner(options, machine, { ...images, join })
   const diskRule = netbootOf(machine).targetDisk
-  const plan = { ...images, provisioner, tpmPolicy, diskRule, operation: operation.metadata.name, join }
+  const digests = await digestsOf(store, machine)
+  const plan = { ...images, provisioner, tpmPolicy, diskRule, digests, operation: operation.metadata.name, join }
   // The images may have taken hours, in which the machine was deleted or moved. And the session of a cancelled install
   // must end first, or its disarming could clear this one's boot override.
   await changes.until(machine.metadata.name, signal, async () =>

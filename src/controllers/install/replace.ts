@@ -83,9 +83,13 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       const { system, image, writtenAt } = (await context.currentMachine()).status?.install ?? {}
       // Another power cycle would not bring the image back.
       if (system && !writtenAt && !(await hasSystem(options.cacheDir, system.id))) {
-        throw new InputError('cache-lost', `${image} has gone from ${options.cacheDir}, and could not be fetched again`, {
-          hint: 'see the log of serve-pxe for why, and ask for the install again',
-        })
+        throw new InputError(
+          'cache-lost',
+          `${image} has gone from ${options.cacheDir}, and could not be fetched again`,
+          {
+            hint: 'see the log of serve-pxe for why, and ask for the install again',
+          },
+        )
       }
       if (await tell(context, { type: 'retried' })) throw error
       // The disk was written after all, unless the install was closed meanwhile.
@@ -144,7 +148,7 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
     giveUp(context, cause) {
       // A BMC that is the cause is not asked again: a second wrong password would bring a lock-out nearer.
       const how = { ...disarming(context), ...(isFrom(cause, 'bmc') && { bmc: undefined }) }
-      return abortInstall(how, uidOf(context), describeError(cause))
+      return abortInstall(how, uidOf(context), { cause: describeError(cause) })
     },
   }
 }

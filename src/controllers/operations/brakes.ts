@@ -54,6 +54,10 @@ export function brakesOf(run: MachineOperation[], isControlPlane: (machine: stri
   }
   // After a failure and no success, the first few decide before any more disks are spent.
   const isInDoubt = maxFailures === undefined && wiped.length > 0 && !counted.some(isComplete)
-  const limit = Math.min(canariesLeft || Infinity, budget - down.length, isInDoubt ? FIRST_FEW - wiped.length : Infinity)
+  const limit = Math.min(
+    canariesLeft || Infinity,
+    budget - down.length,
+    isInDoubt ? FIRST_FEW - wiped.length : Infinity,
+  )
   return { limit }
 }

@@ -1,6 +1,5 @@
 import pLimit from 'p-limit'
-import type { Machine } from '../../api/machine-schema.ts'
-import { finish, isFinished, operationSite, type OperationStage } from '../../api/operation.ts'
+import { finish, isFinished, operationSite, type OperationStage, runOf } from '../../api/operation.ts'
 import type { MachineOperation, OperationStatus } from '../../api/operation-schema.ts'
 import { hasCode } from '../../common/errors.ts'
 import { KeyedLock } from '../../common/keyed-lock.ts'
@@ -38,6 +37,8 @@ export class OperationController implements AsyncDisposable {
   readonly #accepted = new Map<string, MachineOperation>()
   /** By operation: the machines that were handed to the targets' loop. */
   readonly #launched = new Map<string, Set<string>>()
+  /** By operation: the paced run that it is about to join. A canary must be chosen from all of a run. */
+  readonly #arriving = new Map<string, string>()
   #lastQueuedAt = 0
 
   constructor(options: OperationControllerOptions) {
@@ -69,6 +70,10 @@ export class OperationController implements AsyncDisposable {
     const { queuedAt, site } = resource.status ?? {}
     const isOurs = type === 'put' && site === this.#options.site && queuedAt !== undefined
     this.#follow(name, isOurs ? resource : undefined)
+    const { pace, run } = resource.spec
+    const isArriving = type === 'put' && site === this.#options.site && !isOurs && !isFinished(resource)
+    if (isArriving && pace && run) this.#arriving.set(name, run)
+    else this.#arriving.delete(name)
     if (isOurs) this.#lastQueuedAt = Math.max(this.#lastQueuedAt, Date.parse(queuedAt))
     if (!isOurs || isFinished(resource)) this.#operations.enqueue(name)
     this.#operations.enqueue(SCHEDULE)
@@ -119,7 +124,8 @@ export class OperationController implements AsyncDisposable {
 
   async #schedule(signal: AbortSignal): Promise<void> {
     await sleep(GATHER_MS, signal)
-    const operations = [...this.#accepted.values()]
+    const arriving = new Set(this.#arriving.values())
+    const operations = [...this.#accepted.values()].filter((one) => !arriving.has(runOf(one)) || one.status?.startedAt)
     const schedules = scheduleSite({ ...this.#options, ...this.#options.settings, operations })
     const faults: unknown[] = []
     await pLimit(WRITES_AT_ONCE).map(schedules, (schedule) =>

@@ -102,7 +102,9 @@ export function scheduleSite(site: Site): Schedule[] {
   let installs = items.filter((one) => isRunning(one) && isInstall(one) && one.target.stage !== 'WaitingJoin').length
   for (const [run, own] of byRun(items, ({ schedule }) => schedule.operation)) {
     const running = own.filter(isRunning)
-    const waiting = own.filter((item) => free.has(item)).map((item) => ({ item, rank: item.machine ? rankOf(item.machine) : 0 }))
+    const waiting = own
+      .filter((item) => free.has(item))
+      .map((item) => ({ item, rank: item.machine ? rankOf(item.machine) : 0 }))
     for (const { item } of waiting.sort((one, other) => one.rank - other.rank)) {
       const { schedule, target, machine } = item
       const isAlone = schedule.operation.status?.targets?.length === 1

@@ -74,7 +74,11 @@ const clearOverride: Stage = {
   run: (context) => overrideBoot(context, (bmc) => bmc.setBootDevice({ device: 'none', persistent: false })),
 }
 
-export const on: Stage = { name: 'WaitingOn', powersOn: true, run: async (context) => powerOn(await context.bmc(), context) }
+export const on: Stage = {
+  name: 'WaitingOn',
+  powersOn: true,
+  run: async (context) => powerOn(await context.bmc(), context),
+}
 
 /** `on` is reached only once Off was seen and that was stored, so no restart can bring a second power cycle. */
 export function powerProcedures(

@@ -1,4 +1,5 @@
 import type { X509Certificate } from 'node:crypto'
+import { isInstalled } from '../../api/install.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { describeError, OperatorError } from '../../common/errors.ts'
 import type { Level, Report } from '../../common/report.ts'
@@ -71,7 +72,13 @@ export function installHandler(options: InstallRoutesOptions, route: InstallRout
       options.report({ service: 'install', type, level, message, machine, address })
     const shownPath = path.split('/').slice(0, 2).join('/')
     if (!installing && route.caller !== 'address') {
-      log('bad-token', 'warn', `refused /${shownPath}: its token is missing, wrong or of an install that is over`)
+      // A first boot reports its end in two ways, and the later one finds the install over.
+      const isEcho = route.caller === 'report-key' && isInstalled(options.fleet.named(machine ?? '')?.status)
+      log(
+        'bad-token',
+        isEcho ? 'debug' : 'warn',
+        `refused /${shownPath}: its token is missing, wrong or of an install that is over`,
+      )
       return sendText(response, 401, undefined, { 'WWW-Authenticate': 'Bearer' })
     }
     if (!installing || !route.isOpen(installing)) {

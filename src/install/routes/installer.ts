@@ -12,10 +12,11 @@ import { hasSystem, systemFile } from '../../images/systems/system-file.ts'
 import { sendFile, sendText } from '../../net/http/send.ts'
 import { ensureServerAuthority } from '../../store/server-authority.ts'
 import { chooseDisk } from '../disk-rule.ts'
+import { markOf, requireUninstalled } from '../marks.ts'
 import type { Note } from '../state.ts'
 import { type Installing, reportKeyOf } from '../tokens.ts'
 import { pinnedKey, policyOf } from '../tpm/policy.ts'
-import { formatFields, numberIn, parseFields, parseHardware } from '../wire.ts'
+import { formatFields, numberIn, parseFields, parseHardware, parseInstalls } from '../wire.ts'
 import { type InstallExchange, type InstallRoute, refuse } from './context.ts'
 
 function awaitsInstaller({ machine }: Installing): boolean {
@@ -78,7 +79,10 @@ function requireSameDisk({ machine, install }: Installing, chosen: ReportedDisk)
 export async function sendSystemFile(exchange: InstallExchange, name: string): Promise<void> {
   const { response, cacheDir, install, log } = exchange
   const file = await systemFile(cacheDir, install.system.id, name)
-  if (file) return sendFile(response, file, 'application/octet-stream')
+  if (file) {
+    await sendFile(response, file, 'application/octet-stream')
+    return
+  }
   if (await hasSystem(cacheDir, install.system.id)) return sendText(response, 404)
   const message = `${install.image} is not in this server's cache; the installer waits while it is fetched again`
   log('cache-lost', 'warn', message)
@@ -101,7 +105,7 @@ export const ticket: InstallRoute = {
   caller: 'address',
   isOpen: awaitsTicket,
   async handle(exchange) {
-    const { store, response, query, machine, install, token, httpsUrl, serverAddress, log } = exchange
+    const { store, response, query, machine, install, operation, token, httpsUrl, serverAddress, log } = exchange
     const policy = policyOf(machine, install.tpmPolicy)
     const isSealed = policy !== 'off' && query.has('tpm') && install.system.method === 'image'
     if (policy === 'required' && !isSealed) {
@@ -112,7 +116,8 @@ export const ticket: InstallRoute = {
     if (!isSealed) await noteInstallerStarted(exchange)
     const access = isSealed ? { tpm: 1, 'tpm-key': pinnedKey(machine) ?? machine.spec.tpm?.key } : { token }
     const time = Math.round(Date.now() / 1000)
-    sendText(response, 200, formatFields({ time, url: httpsUrl(serverAddress), ...access, ca: btoa(certificate) }))
+    const fields = { time, url: httpsUrl(serverAddress), ...access, ca: btoa(certificate) }
+    sendText(response, 200, formatFields({ ...fields, first: operation.spec.firstInstall ? 1 : undefined }))
   },
 }
 
@@ -132,6 +137,7 @@ export const plan: InstallRoute = {
       requireSameBoard(exchange, hardware)
       // `install.disk` is a name in the stored list, so once it is set the two change only together.
       if (!install.disk) await tell({ type: 'heard' }, noteHardware)
+      requireUninstalled(exchange, parseInstalls(body))
       const chosen = chooseDisk(hardware.disks, install.diskRule, system.minimumDiskBytes)
       requireSameDisk(exchange, chosen)
       disk = `/dev/${chosen.name}`
@@ -143,7 +149,7 @@ export const plan: InstallRoute = {
     if (!(await tell({ type: 'disk-chosen', disk }, noteHardware))) return sendText(response, 404)
     log('plan', 'info', `writing ${install.image} to ${disk} of ${machine.metadata.name}`)
     const { method, version, minimumDiskBytes: bytes } = system
-    sendText(response, 200, formatFields({ disk, method, provisioner, bytes, version }))
+    sendText(response, 200, formatFields({ disk, method, provisioner, bytes, version, mark: markOf(exchange) }))
   },
 }
 

@@ -23,10 +23,6 @@ export interface ImportOptions extends EditOptions {
   warn: (message: string) => void
 }
 
-export interface Imported extends Written<Machine> {
-  before?: Machine
-}
-
 function addressesOf({ ip = [] }: MachineSettings, netmask: string | undefined, current?: Machine): string[] {
   return ip.map((address) => {
     const mask =
@@ -78,7 +74,7 @@ function settingsFor(
 }
 
 /** Machines that exist get what their row says, and keep the rest. Throws one error that lists every bad row. */
-export function importMachines(store: Store, entries: Entry[], options: ImportOptions): Promise<Imported[]> {
+export function importMachines(store: Store, entries: Entry[], options: ImportOptions): Promise<Written<Machine>[]> {
   if (entries.length === 0 || entries.length > MAX_ENTRIES) {
     throw new InputError('invalid-inventory', `it has ${entries.length} machines`, {
       hint: `import 1 to ${MAX_ENTRIES} at a time`,
@@ -119,6 +115,6 @@ export function importMachines(store: Store, entries: Entry[], options: ImportOp
     if (all.length > 0) throw new InputError('invalid-inventory', ['nothing was imported:', ...all].join('\n  '))
     const written = await writeMachines(store, groups, options)
     leftOut.forEach((note) => options.warn(note))
-    return written.map((one) => ({ ...one, before: machines.get(one.resource.metadata.name) }))
+    return written
   })
 }

@@ -4,18 +4,22 @@ import { sourceName } from '../../common/read-text.ts'
 import type { Store } from '../../store/store.ts'
 import { applyManifests } from '../apply.ts'
 import { parseManifests } from '../manifest/read.ts'
-import { type Imported, importMachines, type ImportOptions } from './import.ts'
+import type { Written } from '../put.ts'
+import { importMachines, type ImportOptions } from './import.ts'
 import type { readInventory } from './read.ts'
 
-type Options = Omit<ImportOptions, 'baseDir'>
+interface Options extends Omit<ImportOptions, 'baseDir'> {
+  /** The machines are then to be installed. */
+  provisions?: boolean
+}
 
-/** As `apply`, but only Machines, since an import never starts anything. */
+/** As `apply`, but only Machines, since an import starts nothing by itself. */
 async function importManifests(
   store: Store,
   path: string,
   text: string,
-  { dryRun, warn }: Options,
-): Promise<Imported[]> {
+  { warn, provisions, ...options }: Options,
+): Promise<Written[]> {
   const { manifests, warnings } = parseManifests(text, sourceName(path), resolve(dirname(path)))
   warnings.forEach((warning) => warn(warning))
   const other = manifests.find(({ resource }) => resource.kind !== 'Machine')
@@ -24,9 +28,18 @@ async function importManifests(
       hint: 'use "metalman apply -f"',
     })
   }
-  const before = new Map((await store.list('Machine')).map((machine) => [machine.metadata.name, machine]))
-  const written = (await applyManifests(store, manifests, { dryRun })) as Imported[]
-  return written.map((one) => ({ ...one, before: before.get(one.resource.metadata.name) }))
+  // An export that is imported into another store would otherwise wipe running servers.
+  for (const { resource, place, hasRun } of provisions ? manifests : []) {
+    if (!hasRun || (await store.get('Machine', resource.metadata.name))) continue
+    throw new InputError(
+      'invalid-inventory',
+      `${place}: machine "${resource.metadata.name}" was installed, by its status`,
+      {
+        hint: 'import it without --provision, and run "metalman machine mark-installed"',
+      },
+    )
+  }
+  return applyManifests(store, manifests, options)
 }
 
 export function importInventory(
@@ -34,7 +47,7 @@ export function importInventory(
   path: string,
   inventory: Awaited<ReturnType<typeof readInventory>>,
   options: Options,
-): Promise<Imported[]> {
+): Promise<Written[]> {
   if (typeof inventory === 'string') return importManifests(store, path, inventory, options)
   for (const note of inventory.notes) options.warn(note)
   return importMachines(store, inventory.entries, { ...options, baseDir: process.cwd() })

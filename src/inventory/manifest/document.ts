@@ -68,7 +68,8 @@ function ignored(path: Path): Problem {
 
 /** Removes what an export from a store or a cluster carries, and gives warnings for the parts that matter. */
 function stripExport(manifest: Mapping): Problem[] {
-  delete manifest.status
+  // `machine update` and `machine repave` print the others beside a resource.
+  for (const field of ['status', 'changes', 'wipes', 'machines']) remove(manifest, [field])
   for (const field of SET_BY_A_STORE) remove(manifest, ['metadata', field])
   remove(manifest, ['metadata', 'annotations', LAST_APPLIED])
   const finalizers: unknown = child(manifest, 'metadata')?.finalizers

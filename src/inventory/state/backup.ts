@@ -1,4 +1,5 @@
 // A backup is one JSON document, gzipped; gzip's checksum shows damage.
+import { pipeline } from 'node:stream/promises'
 import { promisify } from 'node:util'
 import { gunzip, gzip } from 'node:zlib'
 import { isOpen, setPhase } from '../../api/install.ts'
@@ -12,7 +13,17 @@ import { readBytes, sourceName } from '../../common/read-text.ts'
 import { applyEvent } from '../../install/state.ts'
 import { readHandover, handoverFault, writeHandover } from '../../store/handover.ts'
 import { STATE_KINDS, type Store } from '../../store/store.ts'
-import { changesFor, compare, copyInto, type Counts, countsOf, nameOf, requireNoServer, stateOf } from './copy.ts'
+import {
+  changesFor,
+  compare,
+  copyInto,
+  type Counts,
+  countsOf,
+  mayBeForeign,
+  nameOf,
+  requireNoServer,
+  stateOf,
+} from './copy.ts'
 
 const FORMAT = 1
 const MAX_MIB = 400
@@ -23,6 +34,7 @@ export interface Backup {
   resources: Resource[]
 }
 
+/** The file `-` is standard output. */
 export async function backUp(store: Store, file: string): Promise<{ file: string; resources: Counts }> {
   const handover = await readHandover(store)
   if (handover?.stage === 'arriving') throw handoverFault(store, handover)
@@ -33,7 +45,8 @@ export async function backUp(store: Store, file: string): Promise<{ file: string
       hint: 'delete finished operations and unused payloads',
     })
   }
-  await writeAtomically(file, await promisify(gzip)(text))
+  const bytes = await promisify(gzip)(text)
+  await (file === '-' ? pipeline([bytes], process.stdout, { end: false }) : writeAtomically(file, bytes))
   return { file, resources: countsOf(backup.resources) }
 }
 
@@ -84,22 +97,34 @@ export interface Restored {
   resources: Counts
   /** How many of the store's own resources are overwritten or deleted. */
   replaced: number
+  overwritten: string[]
+  deleted: string[]
+  /** Secrets and ConfigMaps in a cluster that are not in the backup, and may be another program's. */
+  kept: string[]
   /** Operations, installs and deletions that are not taken up again. */
   stopped: string[]
 }
 
-/** Makes the store hold the backup and nothing else. */
+/** Makes the store hold the backup, and nothing else of ours. */
 export async function restore(store: Store, backup: Backup, { dryRun = false } = {}): Promise<Restored> {
   await requireNoServer(store)
   const { createdAt, resources } = structuredClone(backup)
   const stopped = resources.filter((resource) => stopWork(resource, createdAt)).map(nameOf)
-  const difference = compare(resources, await stateOf(store))
+  const { extra, ...rest } = compare(resources, await stateOf(store))
+  const keeps = (resource: Resource): boolean => mayBeForeign(store, resource)
+  const difference = { ...rest, extra: extra.filter((resource) => !keeps(resource)) }
   if (dryRun) await store.commit(changesFor(difference), { dryRun })
   else {
     await writeHandover(store, { stage: 'arriving', peer: `the backup of ${createdAt}`, id: 'restore' })
-    await copyInto(store, async () => resources, false)
+    await copyInto(store, async () => resources, keeps)
     await writeHandover(store, undefined)
   }
-  const replaced = difference.changed.length + difference.extra.length
-  return { createdAt, resources: countsOf(resources), replaced, stopped }
+  const [overwritten, deleted] = [difference.changed.map(nameOf), difference.extra.map(nameOf)]
+  const fates = {
+    replaced: overwritten.length + deleted.length,
+    overwritten,
+    deleted,
+    kept: extra.filter(keeps).map(nameOf),
+  }
+  return { createdAt, resources: countsOf(resources), ...fates, stopped }
 }

@@ -62,6 +62,14 @@ export function changesFor({ missing, changed, extra }: Difference): Change[] {
   return [...extra.flatMap(removalOf), ...restored]
 }
 
+/** Other programs may keep Secrets and ConfigMaps in our namespace, and an operator's own look the same. */
+export function mayBeForeign(store: Store, resource: Resource): boolean {
+  if (store.backEnd === 'local' || resource.apiVersion !== 'v1') return false
+  const { namespace, labels, annotations } = resource.metadata
+  const signs = [resource.kind === 'Secret' ? resource.type : '', ...Object.keys({ ...labels, ...annotations })]
+  return namespace === undefined && !signs.some((sign) => sign?.startsWith('metalman.dev/'))
+}
+
 const PASSES = 3
 
 /**
@@ -71,12 +79,12 @@ const PASSES = 3
 export async function copyInto(
   target: Store,
   read: () => Promise<Resource[]>,
-  keepsExtra: boolean,
+  keeps: (extra: Resource) => boolean,
 ): Promise<Resource[]> {
   for (let pass = 1; ; pass++) {
     const wanted = await read()
     const difference = compare(wanted, await stateOf(target))
-    const changes = changesFor(keepsExtra ? { ...difference, extra: [] } : difference)
+    const changes = changesFor({ ...difference, extra: difference.extra.filter((resource) => !keeps(resource)) })
     if (changes.length === 0) return wanted
     if (pass > PASSES) {
       const faults = changes.map(({ resource }) => `${nameOf(resource)} does not read back as it was written`)

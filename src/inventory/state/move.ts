@@ -6,7 +6,17 @@ import { someOf } from '../../common/some-of.ts'
 import { handoverFault, readHandover, writeHandover } from '../../store/handover.ts'
 import type { Store } from '../../store/store.ts'
 import { listProblems } from '../manifest/read.ts'
-import { changesFor, compare, copyInto, type Counts, countsOf, nameOf, requireNoServer, stateOf } from './copy.ts'
+import {
+  changesFor,
+  compare,
+  copyInto,
+  type Counts,
+  countsOf,
+  mayBeForeign,
+  nameOf,
+  requireNoServer,
+  stateOf,
+} from './copy.ts'
 
 export interface Moved {
   from: string
@@ -63,18 +73,20 @@ export async function moveState(source: Store, target: Store, { dryRun = false }
   const resources = await readMovable(source)
   await requireNoServer(target)
   const id = isBegun ? ofTarget.id : idFor(!ofTarget)
-  const keepsExtra = id.startsWith('merge')
+  const keeps = (resource: Resource): boolean => id.startsWith('merge') || mayBeForeign(target, resource)
   const difference = compare(resources, await stateOf(target))
   if (!ofTarget && difference.changed.length > 0) {
     const faults = difference.changed.map((one) => `${nameOf(one)} is also in ${target.location}, and differs there`)
     throw new OperatorError('state-clash', listProblems(faults), { hint: 'delete it on one side; nothing was moved' })
   }
-  await target.commit(changesFor(keepsExtra ? { ...difference, extra: [] } : difference), { dryRun: true })
+  await target.commit(changesFor({ ...difference, extra: difference.extra.filter((one) => !keeps(one)) }), {
+    dryRun: true,
+  })
   if (dryRun) return summary('moved', resources)
 
   await writeHandover(target, { stage: 'arriving', peer: source.location, id })
   await writeHandover(source, { stage: 'left', peer: target.location, id })
-  const copied = await copyInto(target, () => readMovable(source), keepsExtra)
+  const copied = await copyInto(target, () => readMovable(source), keeps)
   await writeHandover(target, undefined)
   return summary('moved', copied)
 }

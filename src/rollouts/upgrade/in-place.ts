@@ -21,7 +21,7 @@ import {
 import { versionsOn } from './versions.ts'
 
 const KUBELET_WAIT_MS = 300_000
-const DRAIN_TIMEOUT_MS = 3_600_000
+export const DRAIN_TIMEOUT_MS = 3_600_000
 
 export interface UpgradeOptions extends RolloutOptions {
   /** Where the binaries are kept. */

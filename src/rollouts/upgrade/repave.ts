@@ -1,28 +1,39 @@
 // Upgrades by installing managed machines anew, one budget's worth at a time. serve-pxe does the installs.
-import { clusterNameOf, versionFor } from '../../api/cluster.ts'
+import { clusterNameOf, roleOf } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
+import { installedSystemOf, isInstalled } from '../../api/install.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { diskImageOf } from '../../api/machine.ts'
 import { isFinished } from '../../api/operation.ts'
 import { siteOf } from '../../api/resource.ts'
-import { requireCluster } from '../../cluster/access.ts'
 import { seatOf, whyIndispensable } from '../../cluster/quorum.ts'
+import { steadyNow } from '../../common/clock.ts'
+import { formatDuration } from '../../common/duration.ts'
 import { describeError, InputError, OperatorError } from '../../common/errors.ts'
 import { showSystemReference } from '../../images/systems/reference.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import type { Kube } from '../../kube/client.ts'
-import { createOperation, planOperation } from '../../operations/create.ts'
-import { refuseSecondInstall } from '../../operations/install.ts'
+import { cancelOperations } from '../../operations/control.ts'
 import { describeTarget } from '../../operations/progress.ts'
+import { Review } from '../../operations/review.ts'
 import { serverWarnings } from '../../operations/warnings.ts'
-import { modify } from '../../store/modify.ts'
 import type { Store } from '../../store/store.ts'
 import { isNodeFailure, type Job, type StepContext } from '../engine.ts'
-import { factsOf, listMembers } from '../facts.ts'
+import { factsOf, listMembers, type Member } from '../facts.ts'
 import { pollUntilDone } from '../step-wait.ts'
-import type { Facts } from '../../cluster/rollout-progress.ts'
-import { type Goal, policyOf, readThroughOutage, rehearse, type RolloutOptions, underLock } from '../session.ts'
-import { upgradeInPlace, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
+import { type Facts, readProgress } from '../../cluster/rollout-progress.ts'
+import {
+  type Goal,
+  observerOf,
+  policyOf,
+  readThroughOutage,
+  rehearse,
+  type RolloutOptions,
+  underLock,
+} from '../session.ts'
+import { earlierBuilds, type ImageSources } from './builds.ts'
+import { DRAIN_TIMEOUT_MS, upgradeInPlace, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
+import { requestInstall } from './installs.ts'
 import { followVersions, machinesOf } from './managed.ts'
 import { chosenOf, examine, resolveMaxUnavailable, type UpgradePlan, type UpgradeRequest } from './plan.ts'
 import { checkSkew, kubeletVersion } from './versions.ts'
@@ -33,6 +44,7 @@ const INSTALL_LIMIT_MS = 7 * 24 * 3_600_000
 export interface RepaveRequest extends UpgradeRequest {
   cluster: Cluster
   image: string
+  imageSources?: ImageSources
 }
 
 interface RepavePlan extends UpgradePlan {
@@ -40,6 +52,8 @@ interface RepavePlan extends UpgradePlan {
   image: string
   /** The nodes to install anew, unless they are current. */
   chosen: string[]
+  /** The operations whose installs have the image's name, but an earlier build. */
+  stale: string[]
 }
 
 /** kubeadm joins no node that is newer than the cluster, so the control planes are upgraded where they stand first. */
@@ -55,13 +69,14 @@ async function observe(
   store: Store,
   kube: Kube,
   cluster: string,
-  plan: Pick<RepavePlan, 'version' | 'image' | 'chosen'>,
+  plan: Pick<RepavePlan, 'version' | 'image' | 'chosen' | 'stale'>,
 ): Promise<Facts> {
   const machines = machinesOf(cluster, await store.list('Machine'))
   const nodes = (await listMembers(kube)).map((member) => {
-    const { image, stage } = machines.get(member.name)?.status?.install ?? {}
-    const isCurrent =
-      image === showSystemReference(plan.image) && stage === 'Done' && kubeletVersion(member) === plan.version
+    const { status } = machines.get(member.name) ?? {}
+    const { image, operationUid = '' } = (isInstalled(status) && installedSystemOf(status)) || {}
+    const hasImage = image === showSystemReference(plan.image) && !plan.stale.includes(operationUid)
+    const isCurrent = hasImage && kubeletVersion(member) === plan.version
     // A BMC reaches a machine whose kubelet is dead.
     return factsOf(member, { isChosen: plan.chosen.includes(member.name), isCurrent, isReachable: true })
   })
@@ -80,6 +95,24 @@ async function whyNotRepaved(kube: Kube, cluster: Cluster, machine: Machine | un
   return whyIndispensable(kube, cluster, [seatOf(machine)])
 }
 
+/** A machine that an upgrade is installing, or has failed to, has no Node by which to choose it. */
+async function betweenNodes(
+  kube: Kube,
+  machines: Map<string, Machine>,
+  members: Member[],
+  { isChosen = () => true }: UpgradeRequest,
+): Promise<string[]> {
+  const record = await readProgress(kube)
+  return [...machines].flatMap(([name, machine]) => {
+    if (members.some((one) => one.name === name)) return []
+    if (record?.kind === 'repave' && record.nodes[name]?.state === 'active') return name
+    const { stage, operation = '' } = machine.status?.install ?? {}
+    if (stage === 'Done' || !operation.startsWith('upgrade-')) return []
+    const node = { metadata: { name, labels: machine.spec.kubernetes?.nodeLabels } }
+    return isChosen(node, roleOf(machine) === 'control-plane') ? name : []
+  })
+}
+
 export async function planRepave(
   store: Store,
   kube: Kube,
@@ -93,13 +126,7 @@ export async function planRepave(
   const wanted = chosenOf(members, request)
   checkSkew(version, members, [...wanted, ...members.filter(({ isControlPlane }) => isControlPlane)])
   const machines = machinesOf(cluster.metadata.name, await store.list('Machine'))
-  // A machine in mid-install has no Node, whose labels would tell whether it is chosen.
-  const between = [...machines]
-    .filter(
-      ([name, { status }]) =>
-        status?.install?.operation.startsWith('upgrade-') && !members.some((one) => one.name === name),
-    )
-    .map(([name]) => name)
+  const between = await betweenNodes(kube, machines, members, request)
   const chosen: string[] = []
   for (const name of [...wanted.map((member) => member.name), ...between]) {
     const reason = await whyNotRepaved(kube, cluster, machines.get(name))
@@ -110,9 +137,15 @@ export async function planRepave(
     throw new InputError('no-such-machine', `there is no machine to repave; ${warnings.join('; ')}`)
 
   const names = chosen.map((name) => machines.get(name)?.metadata.name ?? '')
-  const editing = { baseDir: process.cwd(), dryRun: true }
-  const [edited] = await updateMachines(store, { names }, { image: request.image }, editing)
-  const target = { version, chosen, image: (edited && diskImageOf(edited.resource)) ?? request.image }
+  const review = new Review(store, { repaves: true })
+  const editing = { baseDir: process.cwd(), dryRun: true, review: review.check }
+  const edited = (await updateMachines(store, { names }, { image: request.image }, editing)).map((one) => one.resource)
+  const image = (edited[0] && diskImageOf(edited[0])) ?? request.image
+  const warn = (message: string): void => void warnings.push(message)
+  const { signal } = observerOf(options)
+  const stale = await earlierBuilds(store, edited, image, { ...request.imageSources, signal, warn })
+  review.warnings.forEach(warn)
+  const target = { version, chosen, image, stale }
   const facts = await observe(store, kube, cluster.metadata.name, target)
   const workers = facts.nodes.filter(({ isChosen, isControlPlane }) => isChosen && !isControlPlane)
   const maxUnavailable = resolveMaxUnavailable(workers.length, request.maxUnavailable)
@@ -123,32 +156,36 @@ export async function planRepave(
   return { ...target, maxUnavailable, steps: [...inPlace.steps, ...repaves], warnings }
 }
 
-async function requestInstall(store: Store, machine: Machine, plan: RepavePlan, name: string): Promise<void> {
-  const target = { names: [machine.metadata.name] }
-  const cluster = await requireCluster(store, clusterNameOf(machine) ?? '')
-  await refuseSecondInstall(store, [machine])
-  await updateMachines(store, target, { image: plan.image }, { baseDir: process.cwd() })
-  await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'spec' }, (current) => {
-    const { kubernetes } = current.spec
-    if (kubernetes && versionFor(current, cluster) !== plan.version) kubernetes.version = plan.version
-  })
-  await createOperation(store, (await planOperation(store, { kind: 'HostReplace', target, name })).operation)
-}
-
-function repaveJob(store: Store, kube: Kube, cluster: string, plan: RepavePlan, before: Map<string, Machine>): Job {
+function repaveJob(
+  store: Store,
+  kube: Kube,
+  cluster: string,
+  plan: RepavePlan,
+  before: Map<string, Machine>,
+  drainTimeoutMs: number,
+): Job {
   async function repave(context: StepContext): Promise<void> {
     const { node, ticket } = context
     const name = `upgrade-${node.slice(0, 30).replace(/[.-]+$/, '')}-${ticket}`
+    const shown = before.get(node)
     if (!(await store.get('MachineOperation', name))) {
-      const { name: key = '', uid } = before.get(node)?.metadata ?? {}
-      const machine = await store.get('Machine', key)
-      if (!machine || machine.metadata.uid !== uid) throw new OperatorError('replaced', 'its machine was deleted')
-      await requestInstall(store, machine, plan, name)
+      if (!shown) throw new OperatorError('replaced', 'its machine was deleted')
+      await requestInstall(store, shown, plan, name)
     }
+    let drainDeadline: number | undefined
     await pollUntilDone(context, INSTALL_LIMIT_MS, async () => {
       const operation = await store.get('MachineOperation', name)
       const [target] = operation?.status?.targets ?? []
       if (!operation || !target) throw new OperatorError('cancelled', `operation "${name}" was deleted`)
+      if (
+        target.stage === 'Draining' &&
+        !isFinished(operation) &&
+        steadyNow() > (drainDeadline ??= steadyNow() + drainTimeoutMs)
+      ) {
+        await cancelOperations(store, [operation])
+        const message = `it was not drained in ${formatDuration(drainTimeoutMs)}, so it is not wiped: ${target.message}`
+        throw new OperatorError('drain-timed-out', message, { hint: 'free its pods, or raise --drain-timeout' })
+      }
       if (!isFinished(operation)) return describeTarget(target)
       if (target.phase !== 'Complete') throw new OperatorError('operation-failed', describeTarget(target))
       return undefined
@@ -170,7 +207,9 @@ export async function repaveCluster(
   options: UpgradeOptions,
 ): Promise<UpgradeResult> {
   const { cluster } = request
-  const { image, chosen, ...plan } = await readThroughOutage(options, () => planRepave(store, kube, request, options))
+  const { image, chosen, stale, ...plan } = await readThroughOutage(options, () =>
+    planRepave(store, kube, request, options),
+  )
   const machines = machinesOf(cluster.metadata.name, await store.list('Machine'))
   const sites = chosen.flatMap((name) => machines.get(name) ?? []).map(siteOf)
   const [unserved] = await serverWarnings(store, sites)
@@ -178,8 +217,8 @@ export async function repaveCluster(
   await options.onPlan?.(plan)
   const { nodes } = await upgradeInPlace(kube, controlPlanesOnly(request), { ...options, onPlan: undefined })
   await readThroughOutage(options, () => followVersions(store, kube, cluster))
-  const whole = { ...plan, image, chosen }
-  const job = repaveJob(store, kube, cluster.metadata.name, whole, machines)
+  const whole = { ...plan, image, chosen, stale }
+  const job = repaveJob(store, kube, cluster.metadata.name, whole, machines, options.drainTimeoutMs ?? DRAIN_TIMEOUT_MS)
   const policy = policyOf(options, plan.maxUnavailable)
   return { ...plan, nodes: [...nodes, ...(await underLock(kube, goalOf(whole), { ...options, policy }, () => job))] }
 }

@@ -9,6 +9,7 @@ import type { KubeNode } from '../../kube/objects.ts'
 import type { Store } from '../../store/store.ts'
 import { managedDefaults, rolloutDefaults } from '../defaults.ts'
 import { readThroughOutage, type RolloutOptions } from '../session.ts'
+import type { ImageSources } from './builds.ts'
 import { upgradeInPlace, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
 import { followVersions, nodesOfPool } from './managed.ts'
 import { examine, type UpgradePlan, type UpgradeRequest } from './plan.ts'
@@ -28,6 +29,8 @@ export interface ClusterUpgradeRequest extends UpgradeRequest {
   isPicked?: (node: KubeNode) => boolean
   /** Wipes the machines and installs this disk image. Needs `managed`. */
   image?: string
+  /** For telling whether a machine that was installed from `image` has its present build. */
+  imageSources?: ImageSources
 }
 
 export function checkPool({ cluster, pool }: Managed): void {
@@ -63,8 +66,13 @@ export async function planUpgrade(
   const { managed, image } = given
   const [request, options] = [await resolveRequest(given), { ...rolloutDefaults(managed?.cluster), ...overrides }]
   if (!managed || image === undefined) return (await examine(kube, request, options)).plan
-  const repave = { ...request, image, cluster: managed.cluster }
-  const { image: _image, chosen: _chosen, ...plan } = await planRepave(managed.store, kube, repave, options)
+  const repave = { ...request, image, imageSources: given.imageSources, cluster: managed.cluster }
+  const {
+    image: _image,
+    chosen: _chosen,
+    stale: _stale,
+    ...plan
+  } = await planRepave(managed.store, kube, repave, options)
   return plan
 }
 
@@ -80,9 +88,10 @@ export async function upgradeCluster(
   const { store, cluster, pool } = managed
   const source = overrides.source ?? cluster.spec.binaries?.source
   const options = { ...managedDefaults(store, cluster), ...overrides, source }
+  const { imageSources = { cacheDir: options.cacheDir } } = given
   const result = await (image === undefined
     ? upgradeInPlace(kube, request, options)
-    : repaveCluster(store, kube, { ...request, image, cluster }, options))
+    : repaveCluster(store, kube, { ...request, image, imageSources, cluster }, options))
   if (image === undefined) await readThroughOutage(options, () => followVersions(store, kube, cluster))
   if (pool) await annotate(store, pool, { [UPGRADE.release]: result.version })
   return result

@@ -150,7 +150,14 @@ function schemaOf(type: z.ZodType): Schema {
   return structural(z.toJSONSchema(type, { io: 'output', reused: 'inline' }) as Schema)
 }
 
-function definitionOf({ kind, shortName, status, columns, rules, wholeRules }: Definition): KubeObject & { spec: object } {
+function definitionOf({
+  kind,
+  shortName,
+  status,
+  columns,
+  rules,
+  wholeRules,
+}: Definition): KubeObject & { spec: object } {
   const { plural } = PLACES[kind]
   const origin = z.object({ uid: z.string(), creationTimestamp: z.string() })
   const properties = {
@@ -166,7 +173,9 @@ function definitionOf({ kind, shortName, status, columns, rules, wholeRules }: D
       ...Object.entries(columns).map(([name, jsonPath]) => ({ name, type: 'string', jsonPath })),
       { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
     ],
-    schema: { openAPIV3Schema: { type: 'object', required: ['spec'], properties, 'x-kubernetes-validations': wholeRules } },
+    schema: {
+      openAPIV3Schema: { type: 'object', required: ['spec'], properties, 'x-kubernetes-validations': wholeRules },
+    },
   }
   return {
     apiVersion: 'apiextensions.k8s.io/v1',

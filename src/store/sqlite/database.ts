@@ -1,4 +1,5 @@
-import { chmodSync, closeSync, mkdirSync, openSync, readdirSync, statSync } from 'node:fs'
+import { randomUUID } from 'node:crypto'
+import { chmodSync, closeSync, existsSync, linkSync, mkdirSync, openSync, readdirSync, rmSync, statSync } from 'node:fs'
 import { dirname } from 'node:path'
 import { errorCode, hasCode, OperatorError } from '../../common/errors.ts'
 import { retry } from '../../common/wait.ts'
@@ -8,16 +9,28 @@ import { APPLICATION_ID, FORMAT_VERSION, MIGRATIONS } from './format.ts'
 
 const LOCK_WAIT = { backoff: { firstMs: 4, longestMs: 16 }, limitMs: 30_000 }
 
+/** Only a whole store ever gets the name, so that an empty file is known to be a lost one. */
 function createPrivately(path: string): void {
   const folder = dirname(path)
   mkdirSync(folder, { recursive: true, mode: 0o700 })
   // A folder that holds other things, such as /tmp, is not ours to close.
   if (readdirSync(folder).length === 0 && statSync(folder).uid === process.getuid?.()) chmodSync(folder, 0o700)
+  if (existsSync(path)) return
+  const draft = `${path}.${randomUUID()}`
   try {
-    // Exclusive, because closing an existing file would drop this process's locks on it. SQLite copies the mode.
-    closeSync(openSync(path, 'wx', 0o600))
+    // SQLite copies the mode to its other files.
+    closeSync(openSync(draft, 'wx', 0o600))
+    const connection = connect(draft)
+    try {
+      connection.exec(`PRAGMA application_id = ${APPLICATION_ID}`)
+    } finally {
+      connection.close()
+    }
+    linkSync(draft, path)
   } catch (error) {
     if (errorCode(error) !== 'EEXIST') throw error
+  } finally {
+    rmSync(draft, { force: true })
   }
 }
 
@@ -32,7 +45,10 @@ export class Database {
   private constructor(path: string) {
     createPrivately(path)
     this.path = path
-    this.#inode = statSync(path).ino
+    const { ino, size } = statSync(path)
+    // SQLite would take it for a new database, and delete the log beside it.
+    if (size === 0) throw storeFailure('corrupt', path, 'it is empty, as after a full disk or a failed copy')
+    this.#inode = ino
     this.#connection = connect(path)
   }
 

@@ -26,10 +26,14 @@ const FAULTS: Record<string, Fault> = {
   EROFS: 'unwritable',
 }
 
+const LOST_STATE_HINT =
+  'move it aside and run "metalman state restore"; without a backup, apply your manifests without --provision or ' +
+  'operations, and run "metalman machine mark-installed" for the servers that are in service'
+
 const WORDING: Record<Fault, [state: string, hint: string]> = {
   busy: ['is kept locked by another process', 'look for a stopped metalman or an open sqlite3 shell, then try again'],
   full: ['is on a full disk', 'free some space and try again; nothing was changed'],
-  corrupt: ['is damaged', 'restore the state folder from a backup, or move it aside and apply your manifests again'],
+  corrupt: ['is damaged', LOST_STATE_HINT],
   unwritable: ['cannot be opened for writing', 'run as its owner, or name a folder you can write to with --state-dir'],
   io: ['could not be read or written', 'check that its disk is healthy, has free space and is not a network share'],
 }

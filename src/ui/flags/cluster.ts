@@ -28,12 +28,24 @@ export async function chooseCluster(store: Store, name: string | undefined): Pro
   })
 }
 
-/** With `--kubeconfig` there is no `cluster`, and the store is not opened. */
-export async function openCluster(
-  flags: StateFlags & { cluster?: string; kubeconfig?: string },
-): Promise<{ kube: Kube; cluster?: Cluster }> {
-  if (flags.kubeconfig !== undefined) return { kube: await connectByKubeconfig(flags.kubeconfig) }
-  await using store = await openStoreOf(flags)
-  const cluster = await chooseCluster(store, flags.cluster)
-  return { cluster, kube: await connectToCluster(store, cluster) }
+export interface OpenCluster extends AsyncDisposable {
+  kube: Kube
+  /** Both are absent with `--kubeconfig`. */
+  cluster?: Cluster
+  store?: Store
+}
+
+export async function openCluster(flags: StateFlags & { cluster?: string; kubeconfig?: string }): Promise<OpenCluster> {
+  if (flags.kubeconfig !== undefined) {
+    return { kube: await connectByKubeconfig(flags.kubeconfig), [Symbol.asyncDispose]: () => Promise.resolve() }
+  }
+  const store = await openStoreOf(flags)
+  const close = async (): Promise<void> => store[Symbol.asyncDispose]()
+  try {
+    const cluster = await chooseCluster(store, flags.cluster)
+    return { store, cluster, kube: await connectToCluster(store, cluster), [Symbol.asyncDispose]: close }
+  } catch (error) {
+    await close()
+    throw error
+  }
 }

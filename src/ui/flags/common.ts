@@ -104,3 +104,13 @@ export function stateDirOf(flags: { 'state-dir'?: string }): string {
 export function cacheDirOf(flags: { 'state-dir'?: string; 'cache-dir'?: string }): string {
   return flags['cache-dir'] ? resolve(flags['cache-dir']) : join(stateDirOf(flags), 'cache')
 }
+
+export const imageMirrorFlag = {
+  'image-mirror': Flags.string({
+    description: 'Get debian, ubuntu, flatcar or fcos from this mirror; repeat, or separate with commas',
+    helpValue: 'NAME=URL',
+    multiple: true,
+    multipleNonGreedy: true,
+    env: 'METALMAN_IMAGE_MIRROR',
+  }),
+}

@@ -1,6 +1,7 @@
 import { bootNicsOf, recordedRefusal } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
+import { isSuperseded } from '../../api/operation.ts'
 import { type StageRow, stageRows } from '../views/stage-rows.ts'
 
 export interface FleetRow {
@@ -27,8 +28,11 @@ export function fleetRows(
   )
   for (const operation of inOrder) {
     for (const [index, row] of stageRows(operation, machines).entries()) {
-      const isOfThisOne = operation.status?.targets?.[index]?.machineUid === machines.get(row.machine)?.metadata.uid
-      if (isOfThisOne && latest.get(row.machine)?.state !== 'InProgress') latest.set(row.machine, row)
+      const [target, machine] = [operation.status?.targets?.[index], machines.get(row.machine)]
+      if (!target || !machine || target.machineUid !== machine.metadata.uid) continue
+      if (latest.get(row.machine)?.state === 'InProgress') continue
+      if (target.reason === 'Cancelled' || isSuperseded(target, machine)) latest.delete(row.machine)
+      else latest.set(row.machine, row)
     }
   }
   const rows = [...machines].map(([name, machine]): FleetRow => {

@@ -12,12 +12,13 @@ export function formatOperations(operations: MachineOperation[]): string {
   const rows = operations.map((operation) => [
     operation.metadata.name,
     operation.spec.operationKind,
-    operation.status?.phase ?? 'Pending',
+    operation.status?.halt ? 'Halted' : (operation.status?.phase ?? 'Pending'),
     elapsed(operation.metadata.creationTimestamp),
     describeScope(operation),
     describeProgress(operation),
+    operation.spec.run,
   ])
-  return formatTable(['NAME', 'KIND', 'PHASE', 'AGE', 'MACHINES', 'PROGRESS'], rows)
+  return formatTable(['NAME', 'KIND', 'PHASE', 'AGE', 'MACHINES', 'PROGRESS', 'RUN'], rows)
 }
 
 /** The operation's row, its message, and a row for each machine. */

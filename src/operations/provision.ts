@@ -1,0 +1,115 @@
+// First installs. Asking for them is safe to repeat.
+import { randomBytes } from 'node:crypto'
+import { clusterNameOf, installRank } from '../api/cluster.ts'
+import { requireUnlocked } from '../api/identity.ts'
+import { isInstalled } from '../api/install.ts'
+import type { Machine } from '../api/machine-schema.ts'
+import { fixedTargets, isFinished, isSuperseded, resolveShare, traitsOf } from '../api/operation.ts'
+import type { MachineOperation, OperationTarget, Pace } from '../api/operation-schema.ts'
+import { API_VERSION, siteOf } from '../api/resource.ts'
+import { InputError, OperatorError } from '../common/errors.ts'
+import { keepOrWipe } from '../install/marks.ts'
+import { installsAmong } from '../install/under-way.ts'
+import { retryOnConflict } from '../store/modify.ts'
+import type { Store } from '../store/store.ts'
+import { refuseIfDeleted } from './install.ts'
+
+/** What `--provision` does with a machine. */
+export type Prospect =
+  | { kind: 'wipe' | 'installed' }
+  | { kind: 'under-way'; operation: MachineOperation }
+  | { kind: 'refused'; error: OperatorError }
+
+/** Why the machine may be in service, though no finished install is on record. */
+function doubtAbout({ status = {} }: Machine, last: OperationTarget | undefined): string | undefined {
+  const { install, installedAt } = status
+  if (installedAt) return `was installed before, and its last install failed: ${install?.message ?? 'cancelled'}`
+  if ([install?.fault?.code, last?.code].includes('already-installed')) return 'turned out to be installed already'
+  const isCutShort = last?.reason === 'Restored' && last.attempts > 0
+  return isCutShort ? 'was being installed when the backup that was restored was made' : undefined
+}
+
+function prospectOf(machine: Machine, operation: MachineOperation | undefined, last?: OperationTarget): Prospect {
+  const { name } = machine.metadata
+  try {
+    refuseIfDeleted(machine)
+    if (operation) return { kind: 'under-way', operation }
+    if (isInstalled(machine.status)) return { kind: 'installed' }
+    requireUnlocked(machine)
+  } catch (error) {
+    return { kind: 'refused', error: error as OperatorError }
+  }
+  const doubt = doubtAbout(machine, last && !isSuperseded(last, machine) ? last : undefined)
+  if (!doubt) return { kind: 'wipe' }
+  const hint = keepOrWipe(name)
+  return { kind: 'refused', error: new OperatorError('install-failed', `machine "${name}" ${doubt}`, { hint }) }
+}
+
+/** By name. Read `operations` before `machines`, or an install that ends in between would be seen in neither. */
+export function prospectsOf(operations: MachineOperation[], machines: Machine[]): Map<string, Prospect> {
+  const underWay = installsAmong(operations, machines)
+  const targets = operations.flatMap((one) => (traitsOf(one).isDestructive && one.status?.targets) || [])
+  targets.sort((one, other) => Date.parse(one.completedAt ?? '') - Date.parse(other.completedAt ?? '') || 0)
+  const last = new Map(targets.map((target) => [target.machineUid, target]))
+  return new Map(
+    machines.map((machine) => {
+      const { name, uid = '' } = machine.metadata
+      return [name, prospectOf(machine, underWay.get(name), last.get(uid))]
+    }),
+  )
+}
+
+/** One name per machine, so that two commands that race make one operation. */
+function nameFor({ metadata: { name, uid } }: Machine): string {
+  return `provision-${name.slice(0, 30).replace(/[.-]+$/, '')}-${uid?.slice(0, 8)}`
+}
+
+async function inInstallOrder(store: Store, wanted: Machine[], all: Machine[]): Promise<Machine[]> {
+  const clusters = new Map((await store.list('Cluster')).map((cluster) => [cluster.metadata.name, cluster]))
+  const ranks = new Map(wanted.map((one) => [one, installRank(one, clusters.get(clusterNameOf(one) ?? ''), () => all)]))
+  return wanted.toSorted((one, other) => (ranks.get(one) ?? 0) - (ranks.get(other) ?? 0))
+}
+
+/** A server sees a run's operations one by one, and could not tell of how many a share is meant. */
+function withoutShares(pace: Pace | undefined, total: number): Pace | undefined {
+  return pace?.maxUnavailable ? { ...pace, maxUnavailable: String(resolveShare(pace.maxUnavailable, total)) } : pace
+}
+
+export interface Provisioned {
+  /** Those that were made, and those that were under way. */
+  operations: MachineOperation[]
+  /** For the machines that will not be installed unless an operator says so. */
+  refusals: OperatorError[]
+}
+
+/** Asks for the first install of those that need one, as one run. An attempt that wrote a system is final. */
+export function provision(store: Store, shown: Machine[], pace?: Pace): Promise<Provisioned> {
+  const run = shown.length > 1 ? `provision-${randomBytes(4).toString('hex')}` : undefined
+  return retryOnConflict(async () => {
+    if (shown.length === 0) return { operations: [], refusals: [] }
+    const [known, all] = [await store.list('MachineOperation'), await store.list('Machine')]
+    const byUid = new Map(all.map((machine) => [machine.metadata.uid, machine]))
+    const machines = shown.map(({ metadata: { name, uid } }) => {
+      const machine = byUid.get(uid)
+      if (!machine) throw new InputError('no-such-machine', `machine "${name}" was deleted meanwhile`)
+      return machine
+    })
+    const prospects = prospectsOf(known, machines)
+    // As they were shown: an edit since then makes the install fail, and does not redirect it.
+    const due = shown.filter(({ metadata }) => prospects.get(metadata.name)?.kind === 'wipe')
+    const paced = withoutShares(pace, due.length)
+    const made = (await inInstallOrder(store, due, all)).map((machine): MachineOperation => {
+      const machineRef = machine.metadata.name
+      const spec = { operationKind: 'HostReplace', machineRef, firstInstall: true, run, pace: paced } as const
+      const status = fixedTargets([machine], siteOf(machine))
+      return { apiVersion: API_VERSION, kind: 'MachineOperation', metadata: { name: nameFor(machine) }, spec, status }
+    })
+    const names = new Set(made.map(({ metadata }) => metadata.name))
+    const failed = known.filter((one) => names.has(one.metadata.name) && isFinished(one))
+    await store.commit(failed.map((resource) => ({ action: 'delete', resource })))
+    const stored = (await store.commit(made.map((resource) => ({ action: 'create', resource })))) as MachineOperation[]
+    const underWay = new Set([...prospects.values()].flatMap((one) => (one.kind === 'under-way' ? one.operation : [])))
+    const refusals = [...prospects.values()].flatMap((one) => (one.kind === 'refused' ? one.error : []))
+    return { operations: [...stored, ...underWay], refusals }
+  })
+}
