@@ -15,7 +15,14 @@ export const GUEST_MAC = '52:54:00:00:05:01'
 
 /** Applies to the requests for `path` numbered `from` to `to`, counting from 1. */
 type Fault = { path: string; from: number; to?: number; status?: number; body?: string; kind?: 'damage' | 'hang' }
-export type Script = { disk: string; provisioner?: string; config?: Record<string, string>; faults?: Fault[] }
+export type Script = {
+  disk: string
+  provisioner?: string
+  config?: Record<string, string>
+  faults?: Fault[]
+  mark?: string
+  isFirst?: boolean
+}
 
 /** Makes `folder`, with the packed image and a certificate for the network's address. */
 export async function prepareServer(network: Network, folder: string, image: string) {
@@ -30,11 +37,11 @@ export async function startServer(network: Network, folder: string, script: Scri
   const { disk, provisioner = 'none', config = {}, faults = [] } = script
   const ca = await readFile(join(folder, 'cert.pem'), 'base64')
   const answers = {
-    plan: `disk=${disk}\nmethod=image\nprovisioner=${provisioner}\n`,
+    plan: `disk=${disk}\nmethod=image\nprovisioner=${provisioner}\nmark=${script.mark ?? ''}\n`,
     report: 'ok\n',
     ...Object.fromEntries(Object.entries(config).map(([name, text]) => [`config/${name}`, text])),
   }
-  const ticket = `url=https://${network.address}:8443\ntoken=${TOKEN}\nca=${ca}\n`
+  const ticket = `url=https://${network.address}:8443\ntoken=${TOKEN}\nca=${ca}\n${script.isFirst ? 'first=1\n' : ''}`
   const { address } = network
   await writeFile(join(folder, 'script.json'), JSON.stringify({ address, token: TOKEN, ticket, answers, faults }))
   const server = network.start(process.execPath, [packagePath('test', 'fixtures', 'installer', 'server.mjs'), folder])

@@ -86,9 +86,10 @@ export async function startJoinRack({ args = [] as string[], env = {} } = {}) {
     health: (path: string) => call(`http://127.0.0.1:${server.ports.health}/${path}`),
     phase: (name: string, phase: string) =>
       explained(`${name} to be ${phase}`, async () => (await status(name))?.phase === phase),
-    /** A machine's `netboot` fields for a new emulated BMC, and that BMC. */
+    /** A new emulated BMC for the next member, and its `netboot` fields. */
     async addBmc(options = {}) {
-      const bmc = resources.add(await startBmc({ on: true, ...options }))
+      const description = { serial: `SN${addresses.size}`, macs: [`52:54:00:00:00:${10 + addresses.size}`] }
+      const bmc = resources.add(await startBmc({ on: true, description, ...options }))
       if (!(await store.get('Secret', 'bmc'))) await store.commit([{ action: 'create', resource: BMC_SECRET }])
       return { bmc, netboot: { redfish: bmcSpec(bmc) } }
     },

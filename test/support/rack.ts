@@ -1,4 +1,5 @@
-import { readFile } from 'node:fs/promises'
+import { readFile, rm } from 'node:fs/promises'
+import { join } from 'node:path'
 import { stripVTControlCharacters } from 'node:util'
 import { OpenResources } from '../../src/server/resources.ts'
 import { BIN, cleanEnvironment } from './cli.ts'
@@ -78,7 +79,10 @@ async function buildRack(options: Options, resources: OpenResources) {
     const login = ['--bmc', bmc.url, '--bmc-username', bmc.username, '--bmc-password-stdin']
     const create = [process.execPath, BIN, ...words, '--ip', `${address}/24`, ...login, ...flags]
     const withPassword = ['-c', 'exec "$@" <"$0"', bmc.passwordFile]
-    const command = namespace.start('sh', [...withPassword, ...create, '--provision', '--wait'], { env })
+    return follow(namespace.start('sh', [...withPassword, ...create, '--provision', '--wait'], { env }))
+  }
+
+  function follow(command: Started) {
     return {
       /** As the rack's, and also gives up once the command has ended. */
       waitFor: <T>(what: string, probe: (serial: string) => T | Promise<T>) =>
@@ -117,6 +121,13 @@ async function buildRack(options: Options, resources: OpenResources) {
       const login = ['--bmc', bmc.url, '--bmc-username', bmc.username, '--bmc-password-stdin']
       await namespace.mustRun(process.execPath, [BIN, 'machine', 'create', 'x', '--mac', mac, ...login], other)
       await namespace.mustRun(process.execPath, [BIN, 'machine', 'power', 'x', 'on'], other)
+    },
+    start: (...words: string[]) => follow(namespace.start(process.execPath, [BIN, ...words], { env })),
+    /** The lab's own record is in the same folder, and stays. */
+    async loseState() {
+      await servers.at(-1)!.stop('SIGKILL')
+      for (const suffix of ['', '-wal', '-shm']) await rm(join(stateDir, `state.db${suffix}`), { force: true })
+      await startServer()
     },
     startServer,
     killServer: () => servers.at(-1)!.stop('SIGKILL'),

@@ -43,7 +43,9 @@ export async function resumeRelease(apiPort: number, beforeStart = async (_store
   const bmcs: Record<string, any> = {}
   const hosts = new Map([[`127.0.0.1:${rack.apiPort}`, `127.0.0.1:${apiPort}`]])
   for (const [name, url] of Object.entries<string>(rack.bmcs)) {
-    bmcs[name] = resources.add(await startBmc({ on: true, certificate: rack.certificate }))
+    // The recording has no word on what they list.
+    const description = { macs: [] }
+    bmcs[name] = resources.add(await startBmc({ on: true, certificate: rack.certificate, description }))
     hosts.set(new URL(url).host, new URL(bmcs[name].url).host)
   }
   const stateDir = dir.join('state')

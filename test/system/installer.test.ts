@@ -2,7 +2,7 @@
 import { mkdir, readFile, symlink, writeFile } from 'node:fs/promises'
 import { basename, dirname, relative } from 'node:path'
 import { packagePath } from '../../src/common/package-files.ts'
-import { parseHardware } from '../../src/install/wire.ts'
+import { parseHardware, parseInstalls } from '../../src/install/wire.ts'
 import { run } from '../support/cli.ts'
 import { tempDir, writeTree } from '../support/files.ts'
 import { prepareServer, type Script, startServer, TOKEN } from '../support/installer.ts'
@@ -178,6 +178,87 @@ test('a config that cannot be placed leaves the disk unbootable, and is reported
   const result = await rig.install(IGNITION)
   expect(result.lastReport()).toMatch(/^stage=failed\n.*(already used|out of range).*no room for the ignition/i)
   expect(await rig.isBootable()).toBe(false)
+})
+
+describe('a finished install', () => {
+  const MARK = 'uid-1 web1'
+  const refusal = [{ path: 'plan', from: 1, status: 409, body: 'installed already' }]
+
+  /** What the next installer reports of the disk. It must leave every byte as it is. */
+  async function foundOn(rig: Awaited<ReturnType<typeof setUp>>, isFirst = true) {
+    const before = await readFile(rig.diskFile)
+    const { requests } = await rig.install({ isFirst, faults: refusal })
+    expect(before.equals(await readFile(rig.diskFile))).toBe(true)
+    return parseInstalls(requests('plan')[0].body).map(({ mark }) => mark ?? 'no mark')
+  }
+
+  test.each(['busybox', 'bash'])('is found by its mark under %s, until its partitions are wiped', async (shell) => {
+    await using rig = await setUp({ shell })
+    expect(await foundOn(rig)).toEqual([])
+
+    expect(await rig.install({ mark: MARK })).toMatchObject(WRITTEN)
+
+    expect(await mustRun('sgdisk', ['-v', rig.diskFile])).toContain('No problems found')
+    expect(await foundOn(rig, false)).toEqual([MARK])
+    await mustRun('wipefs', ['--all', '--force', rig.disk])
+    expect(await foundOn(rig)).toEqual([])
+  })
+
+  test('loses its mark to a write that is cut short', async () => {
+    await using rig = await setUp()
+    await rig.install({ mark: MARK })
+
+    await rig.install({ mark: 'uid-2 web1', faults: [{ path: 'files/data', from: 2, to: 9, kind: 'damage' }] })
+
+    expect(await foundOn(rig)).toEqual([])
+  })
+
+  test('gets no mark where the image uses that place', async () => {
+    await using rig = await setUp({ table: 'label: dos\n128,1920\n1MiB,4MiB' })
+
+    expect(await rig.install({ mark: MARK })).toMatchObject({
+      status: 0,
+      console: expect.stringMatching(/gets no mark/),
+    })
+
+    await expectImage(rig, 0)
+  })
+
+  test('of the first release, which has no mark, is found by its Ignition config', async () => {
+    await using rig = await setUp({ label: 'OEM' })
+    await rig.install({ ...IGNITION, config: { 'config.ign': '"metalman-first-boot.service"' } })
+
+    expect(await foundOn(rig)).toEqual(['no mark'])
+    expect(await foundOn(rig, false)).toEqual([])
+  })
+
+  test("of the first release is found by its seed, and a stranger's seed is not", async () => {
+    await using rig = await setUp()
+    // By mtools, since the host's kernel may have no FAT.
+    await mustRun('mkfs.fat', ['-I', '-n', 'CIDATA', '--offset', String((70 * MIB) / 512), rig.disk, '4096'])
+    const place = async (userData: string) => {
+      await writeFile(rig.folder.join('user-data'), userData)
+      await mustRun('mcopy', ['-o', '-i', `${rig.disk}@@${70 * MIB}`, rig.folder.join('user-data'), '::'])
+    }
+    await place('#cloud-config\n')
+    expect(await foundOn(rig)).toEqual([])
+
+    await place('Content-Disposition: attachment; filename="00000-metalman-reporting"\n')
+
+    expect(await foundOn(rig)).toEqual(['no mark'])
+  })
+
+  test("of the first release is found by its first boot's files, and a stranger's system is not", async () => {
+    await using rig = await setUp()
+    await rig.install()
+    expect(await foundOn(rig)).toEqual([])
+
+    for (const folder of ['etc', 'etc/metalman']) {
+      await mustRun('debugfs', ['-w', '-R', `mkdir ${folder}`, `${rig.disk}?offset=${MIB}`])
+    }
+
+    expect(await foundOn(rig)).toEqual(['no mark'])
+  })
 })
 
 describe('nothing is written', () => {

@@ -172,6 +172,37 @@ test.each([
   TEST_MS,
 )
 
+test(
+  'a running Cluster keeps its fixed fields, and outlasts a deletion while it has machines',
+  async () => {
+    const path = '/apis/metalman.dev/v1alpha1/clusters/c'
+    const member = node('cp', 1)
+    member.spec.kubernetes = { clusterRef: { name: 'c' }, role: 'control-plane' }
+    await using server = await serve()
+    await cluster.must(cluster.apply(clusterOf('c', { controlPlane: { podSubnet: '10.1.0.0/16' } })))
+    await cluster.must(cluster.apply(member))
+    await cluster.api.must('PATCH', `${MACHINES}/cp/status`, {
+      status: { node: { cluster: 'c', role: 'control-plane', name: 'cp', since: '2026', uid: 'u', install: '' } },
+    })
+    const status = { endpoint: '127.0.0.11:6443', initializedAt: '2026-01-01T00:00:00Z' }
+    await cluster.api.must('PATCH', `${path}/status`, { status })
+    const current = () => cluster.api.must('GET', path)
+    await until(
+      () => `the finalizer:\n${server.log()}`,
+      async () => (await current()).metadata.finalizers,
+    )
+
+    const changed = await cluster.apply(clusterOf('c', { controlPlane: { podSubnet: '10.2.0.0/16' } }))
+    await cluster.api.must('DELETE', path)
+
+    expect(changed.stderr).toMatch(/podSubnet.*cannot be changed/)
+    expect((await current()).status).toMatchObject(status)
+    await cluster.api.must('DELETE', `${MACHINES}/cp`)
+    await until('the Cluster to go', async () => (await cluster.api.request('GET', path)).status === 404, 60_000)
+  },
+  TEST_MS,
+)
+
 describe('state', () => {
   /** A stopped server's store, with one machine installed and one in mid-install. */
   async function usedRack() {
@@ -275,8 +306,16 @@ describe('state', () => {
       await cluster.must(rack.metalman('state', 'backup', file))
       const admin = ['--store', 'kubernetes', '--store-kubeconfig', cluster.api.kubeconfig]
 
-      const { stderr } = await cluster.must(rack.metalman('state', 'restore', file, ...admin))
+      const theirs = `/api/v1/namespaces/${NAMESPACE}/secrets`
+      await cluster.api.must('POST', theirs, { metadata: { name: 'registry-login' }, stringData: { a: 'b' } })
+      await cluster.must(cluster.apply(node('extra', 7)))
+      expect((await rack.metalman('state', 'restore', file, ...admin, '--dry-run')).stderr).toContain(
+        'to be deleted: machine "extra"\nkept, though not in the backup: secret "registry-login"\n',
+      )
 
+      const { stderr } = await cluster.must(rack.metalman('state', 'restore', file, ...admin, '--yes'))
+
+      expect((await cluster.api.request('GET', `${theirs}/registry-login`)).status).toBe(200)
       expect(stderr).toMatch(/machine "begun" is not taken up again/)
       await using server = await serve()
       expect(

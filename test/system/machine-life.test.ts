@@ -226,6 +226,7 @@ test('a repave that waits for a budget can be cancelled, or told when to stop wa
   await rack.metalman('operation', 'delete', metadata.name, '--yes')
   await rack.until('the cordon to be lifted', async () => !(await api.node('f')).spec.unschedulable)
   expect(bmc.state.powerLog).toEqual([])
+  await rack.phase('f', 'Ready')
 
   await rack.metalman('machine', 'repave', 'f', '--yes', '--skip-eviction-after', '1s')
   await join('f')

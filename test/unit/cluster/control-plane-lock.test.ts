@@ -19,7 +19,7 @@ async function installing(count) {
     store,
     machines,
     setInstall,
-    take: (n) => takeLock(store, 'c', machines[n], 'op'),
+    take: (n) => takeLock(store, 'c', machines[n], { operationUid: 'op' }),
     async [Symbol.asyncDispose]() {
       for (const each of [store, dir]) await each[Symbol.asyncDispose]()
     },
@@ -30,7 +30,7 @@ test('of ten control planes that race, one gets the lock and the others are told
   await using rack = await installing(10)
   const answers = await Promise.all(rack.machines.map((_, n) => rack.take(n)))
   const winner = answers.indexOf(undefined)
-  expect(answers.toSpliced(winner, 1)).toEqual(Array(9).fill(`cp${winner}`))
+  expect(answers.toSpliced(winner, 1)).toEqual(Array(9).fill(expect.stringContaining(`cp${winner},`)))
   expect(await rack.take(winner)).toBeUndefined()
 })
 
@@ -47,7 +47,7 @@ test.each([
   await using rack = await installing(2)
   await rack.take(0)
   await releaseLock(rack.store, 'c', rack.machines[1])
-  expect(await rack.take(1)).toBe('cp0')
+  expect(await rack.take(1)).toContain('cp0')
   await change(rack)
   expect(await rack.take(1)).toBeUndefined()
 })

@@ -55,7 +55,7 @@ function simulate(specs: Spec[], policy = {}, lags = [0]) {
   }
 
   /** Resolves to `done`, `killed` or the error. */
-  async function run(killAfterMs?: number, changes = {}) {
+  async function run(killAfterMs?: number, changes = {}, observer = {}) {
     const killer = new AbortController()
     const { signal } = killer
     const timer = killAfterMs === undefined ? undefined : setTimeout(() => killer.abort('killed'), killAfterMs)
@@ -89,7 +89,7 @@ function simulate(specs: Spec[], policy = {}, lags = [0]) {
     }
     const steps = { prepare: () => sleep(500, signal), restart }
     let outcome
-    runRollout({ observe, steps }, journal, { ...POLICY, ...policy, ...changes }, { signal }).then(
+    runRollout({ observe, steps }, journal, { ...POLICY, ...policy, ...changes }, { signal, ...observer }).then(
       () => (outcome = 'done'),
       (error) => (outcome = error),
     )
@@ -109,6 +109,17 @@ test('control planes go first, then the unready, then the oldest', async () => {
 
   expect(await cluster.run()).toBe('done')
   expect(cluster.order()).toEqual(['n3', 'n2', 'n1', 'n0'])
+})
+
+test('no control plane is begun while the server holds the lock for another', async () => {
+  const cluster = simulate([plane, plane, plane])
+  const freeAt = Date.now() + 30_000
+
+  expect(
+    await cluster.run(undefined, {}, { lockedBy: async () => (Date.now() < freeAt ? 'leaving' : undefined) }),
+  ).toBe('done')
+
+  expect(cluster.starts[0]!.at).toBeGreaterThanOrEqual(freeAt)
 })
 
 test('a node stays Ready for the minimum time before the next one goes', async () => {
