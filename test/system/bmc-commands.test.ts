@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { stringify } from 'yaml'
+import { openStore } from '../../src/store/open.ts'
 import { BMC_LOGIN, BMC_SECRET, bmcCertificate, bmcSpec, startBmc } from '../support/bmc.ts'
 import { BIN, cleanEnvironment, metalmanIn } from '../support/cli.ts'
 import { tempDir, writeTree } from '../support/files.ts'
@@ -81,7 +82,13 @@ describe('machine power', () => {
 
   test('machines on one BMC take turns, and a wrong password is tried once', async () => {
     await using bmc = await startBmc({ replyDelayMs: 30 })
-    await using site = await rack([bmc, { url: `redfish://127.0.0.1:${bmc.port}/redfish/v1/` }])
+    await using site = await rack([bmc])
+    {
+      // `apply` refuses this now, but older stores can hold it.
+      await using store = await openStore({ stateDir: site.join('state') })
+      const redfish = bmcSpec({ url: `redfish://127.0.0.1:${bmc.port}/redfish/v1/` })
+      await store.commit([{ action: 'create', resource: machine('n2', { mac: '52:54:00:00:00:01' }, { redfish }) }])
+    }
     expect((await site.metalman('machine power n1 n2 status')).stdout).toBe('n1: Off\nn2: Off\n')
     const writes = bmc.requests.map(({ method }) => method).filter((method) => method !== 'GET')
     expect(writes).toEqual(['POST', 'DELETE', 'POST', 'DELETE'])
@@ -206,7 +213,8 @@ describe('certificates', () => {
     const { tls } = await bmcCertificate()
     const versions = { minVersion: 'TLSv1', maxVersion: 'TLSv1', ciphers: 'DEFAULT@SECLEVEL=0' } as const
     await using bmc = await startBmc({ tls: { ...tls, ...versions } })
-    await using site = await rack([false, true].map((weakTLS) => ({ url: bmc.url, spec: { weakTLS } })))
+    await using other = await startBmc({ tls: { ...tls, ...versions } })
+    await using site = await rack([bmc, { url: other.url, spec: { weakTLS: true } }])
     const powers = async () => (await site.metalman('machine power n1 n2 status --json')).json.map(({ power }) => power)
     expect(await powers()).toEqual([undefined, 'Off'])
     await site.metalman('machine update n1 --bmc-weak-tls')
