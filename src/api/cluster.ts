@@ -1,11 +1,11 @@
 // What can be told from a Cluster and its Machines, without zod so that light commands can use it.
 import { isIP, isIPv6 } from 'node:net'
 import type { Cluster } from './cluster-schema.ts'
-import { nodeAddressesOf } from './machine.ts'
+import { type HasSpec, nodeAddressesOf, nodeIpsOf, specOf } from './machine.ts'
 import type { Machine } from './machine-schema.ts'
 import { isName } from './names.ts'
 
-const DEFAULT_KUBERNETES_VERSION = 'v1.34.3'
+const DEFAULT_KUBERNETES_VERSION = 'v1.36.4'
 export const DEFAULT_POD_SUBNET = '10.244.0.0/16'
 export const DEFAULT_SERVICE_SUBNET = '10.96.0.0/12'
 export const DEFAULT_DNS_DOMAIN = 'cluster.local'
@@ -71,12 +71,12 @@ export function nodeApiServer(cluster: Cluster | undefined, byFlag: string | und
   return cluster?.spec.bootstrap?.apiServer ?? (cluster && isCreatedHere(cluster) ? undefined : byFlag)
 }
 
-export function clusterNameOf({ spec }: Pick<Machine, 'spec'>): string | undefined {
-  return spec.kubernetes?.clusterRef?.name
+export function clusterNameOf(machine: HasSpec): string | undefined {
+  return specOf(machine).kubernetes?.clusterRef?.name
 }
 
-export function roleOf({ spec }: Pick<Machine, 'spec'>): Role {
-  return spec.kubernetes?.role ?? 'worker'
+export function roleOf(machine: HasSpec): Role {
+  return specOf(machine).kubernetes?.role ?? 'worker'
 }
 
 export function nodeNameOf({ metadata, spec }: Pick<Machine, 'metadata' | 'spec'>): string {
@@ -100,8 +100,7 @@ export function endpointOf(cluster: Cluster, machines: Machine[]): string | unde
   const { spec, status } = cluster
   const [fixed, wanted] = [status?.endpoint, spec.controlPlane?.endpoint]
   const text =
-    (status?.initializedAt ? fixed : (wanted ?? fixed)) ??
-    controlPlanesOf(cluster, machines).flatMap(nodeAddressesOf)[0]
+    (status?.initializedAt ? fixed : (wanted ?? fixed)) ?? controlPlanesOf(cluster, machines).flatMap(nodeIpsOf)[0]
   const endpoint = text === undefined ? undefined : parseEndpoint(text)
   return endpoint && `${isIPv6(endpoint.host) ? `[${endpoint.host}]` : endpoint.host}:${endpoint.port}`
 }
@@ -119,10 +118,18 @@ export function controlPlaneOf({ status }: Machine): string | undefined {
 }
 
 /** With its `v`, and without a vendor's suffix. Undefined for an existing cluster that was never reached. */
-export function versionFor(machine: { spec: Partial<Machine['spec']> }, cluster: Cluster): string | undefined {
+export function versionFor(
+  machine: { spec: Partial<Machine['spec']> } & Pick<Machine, 'effectiveSpec'>,
+  cluster: Cluster,
+): string | undefined {
   const running = cluster.status?.info?.version.match(/^v\d+\.\d+\.\d+(?:-(?:alpha|beta|rc)\.\d+)?/)?.[0]
   const byDefault = isCreatedHere(cluster) ? DEFAULT_KUBERNETES_VERSION : undefined
-  return (machine.spec.kubernetes?.version ?? cluster.spec.version ?? running ?? byDefault)?.replace(/^v?/, 'v')
+  return (
+    (machine.effectiveSpec ?? machine.spec).kubernetes?.version ??
+    cluster.spec.version ??
+    running ??
+    byDefault
+  )?.replace(/^v?/, 'v')
 }
 
 export interface Taint {
@@ -140,11 +147,13 @@ export function taintId({ key, effect }: Taint): string {
   return `${key}:${effect}`
 }
 
-export function nodeLabelsFor({ spec }: Machine, cluster: Cluster): Record<string, string> {
-  return { ...cluster.spec.node?.labels, ...spec.kubernetes?.nodeLabels }
+export function nodeLabelsFor(machine: Machine, cluster: Cluster): Record<string, string> {
+  return { ...cluster.spec.node?.labels, ...specOf(machine).kubernetes?.nodeLabels }
 }
 
-export function nodeTaintsFor({ spec }: Machine, cluster: Cluster): Taint[] {
-  const all = [...(cluster.spec.node?.taints ?? []), ...(spec.kubernetes?.registerWithTaints ?? [])].map(parseTaint)
+export function nodeTaintsFor(machine: Machine, cluster: Cluster): Taint[] {
+  const all = [...(cluster.spec.node?.taints ?? []), ...(specOf(machine).kubernetes?.registerWithTaints ?? [])].map(
+    parseTaint,
+  )
   return [...new Map(all.map((taint) => [taintId(taint), taint])).values()]
 }

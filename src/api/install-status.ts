@@ -115,6 +115,9 @@ export const netbootSession = installStatus.pick({ operation: true, operationUid
   delivery: bootProtocol.optional(),
 })
 
+/** The kernel modules that drive a device and its buses. */
+const modules = z.array(z.string()).optional()
+
 const reportedDisk = z.object({
   /** The kernel's name, such as `sda`. */
   name: z.string(),
@@ -131,6 +134,9 @@ const reportedDisk = z.object({
   sectorBytes: z.number().optional(),
   /** Its name under /dev/disk/by-path, such as `pci-0000:00:17.0-ata-1`. */
   path: z.string().optional(),
+  modules,
+  /** A BIOS would start what it holds. */
+  bootCode: z.boolean().optional(),
 })
 
 /** What the installer found. */
@@ -143,7 +149,7 @@ export const reportedHardware = z.object({
   secureBoot: z.boolean().optional(),
   cpus: z.number().optional(),
   memoryBytes: z.number().optional(),
-  nics: z.array(z.object({ name: z.string(), mac: z.string(), linkUp: z.boolean().optional() })),
+  nics: z.array(z.object({ name: z.string(), mac: z.string(), linkUp: z.boolean().optional(), modules })),
   disks: z.array(reportedDisk),
 })
 

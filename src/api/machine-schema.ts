@@ -2,6 +2,7 @@ import { isIP, isIPv4 } from 'node:net'
 import { z } from 'zod'
 import { certificatesIn } from '../common/certificates.ts'
 import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
+import { isObject } from '../common/json.ts'
 import { parseBmcAddress } from './bmc-address.ts'
 import { parseDiskRule } from './disk-rule.ts'
 import {
@@ -27,7 +28,8 @@ import {
   parsedBy,
   reference,
 } from './metadata-schema.ts'
-import { normalizeMac } from './names.ts'
+import { isName, normalizeMac } from './names.ts'
+import type { Network } from './network-schema.ts'
 import { taints } from './node-settings-schema.ts'
 import { condition, leaving } from './operation-schema.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
@@ -37,6 +39,10 @@ export const MAX_LEASES = 64
 const MAX_DNS_SERVERS = 16
 const MAX_SSH_KEYS = 1000
 const MAX_CONFIGS = 1000
+export const MAX_NETWORK_LENGTH: number = 64 * 1024
+const MAX_VARS = 256
+/** Linux takes 2,048 in all. */
+const MAX_KERNEL_ARGUMENTS = 1024
 const MAX_CA_BUNDLE = 256 * 1024
 
 const mac = checked((text) => normalizeMac(text) !== undefined, 'is not a MAC address such as 52:54:00:12:34:56')
@@ -124,9 +130,10 @@ const caBundle = z
 
 const bmc = z.strictObject({
   url: bmcAddress,
-  username: line(256),
+  /** This and the password may come from a profile. */
+  username: line(256).optional(),
   deviceID: line(256).optional(),
-  passwordRef: keyReference,
+  passwordRef: keyReference.optional(),
   /** With it, the BMC's certificate chain and name are checked, and nothing is pinned. */
   caBundle: caBundle.optional(),
   /** Allows old TLS versions and ciphers. */
@@ -161,6 +168,8 @@ const kubernetes = z.strictObject({
   nodeLabels: labels.optional(),
   registerWithTaints: taints.optional(),
   bootstrapTokenRef: z.strictObject({ name }).optional(),
+  /** What the kubelet, etcd and certificates use: an IPv4 address, and perhaps an IPv6 one. Each may be a template. */
+  nodeIPs: z.array(line(256)).min(1, 'is empty').max(2, 'has more than one address of each family').optional(),
 })
 
 const config = z
@@ -168,8 +177,16 @@ const config = z
     /** What messages and `--explain` call it. */
     name: line(4096).optional(),
     ...content,
+    /** Whether it is a Go template. By default a profile's are, unless they are written in Jinja. */
+    template: boolean.optional(),
   })
   .check(oneContent)
+
+/** Nothing here needs quoting for iPXE, GRUB or a shell. */
+const kernelArgument = checked(
+  (text) => /^\w[\w.-]*(?:=[\w.,:=/@+-]*)?$/.test(text) && !/^(?:metalman\.|initrd=)/.test(text),
+  'is not one kernel argument such as intel_iommu=on, of letters, digits and ".,:=/@+-"',
+)
 
 const os = z.strictObject({
   provisioner: provisioner.optional(),
@@ -178,6 +195,30 @@ const os = z.strictObject({
     .max(MAX_SSH_KEYS, `has more than ${MAX_SSH_KEYS} keys`)
     .optional(),
   configs: z.array(config).max(MAX_CONFIGS, `has more than ${MAX_CONFIGS} configs`).optional(),
+  /** netplan's version 2, or the text of a template that gives it. `resolve.ts` in store/profiles checks it. */
+  network: z
+    .unknown()
+    .refine((value) => isObject(value) || typeof value === 'string', 'must be a mapping, or the text of a template')
+    .refine((value) => JSON.stringify(value).length <= MAX_NETWORK_LENGTH, 'is larger than 64 KiB')
+    .meta({ 'x-kubernetes-preserve-unknown-fields': true })
+    .optional(),
+  ntp: z
+    .array(
+      checked(
+        (text) => isName(text.toLowerCase()) || (isIP(text) !== 0 && !text.includes('%')),
+        'is not a host name or an address',
+      ),
+    )
+    .max(MAX_DNS_SERVERS, `has more than ${MAX_DNS_SERVERS} servers`)
+    .optional(),
+  console: checked(
+    (text) => /^tty[A-Za-z]{0,4}\d{1,2}(?:,\d{3,7}(?:[noe][5-8]r?)?)?$/.test(text),
+    'is not a console such as ttyS1,115200',
+  ).optional(),
+  kernelArgs: z
+    .array(kernelArgument)
+    .refine((all) => all.join(' ').length <= MAX_KERNEL_ARGUMENTS, `is longer than ${MAX_KERNEL_ARGUMENTS} characters`)
+    .optional(),
 })
 
 const tpm = z.strictObject({
@@ -186,11 +227,58 @@ const tpm = z.strictObject({
   key: checked((text) => /^sha256:[\da-f]{64}$/.test(text), 'is not sha256: and 64 lower-case hex digits').optional(),
 })
 
-export const machineSpec = z.strictObject({
-  host: z.strictObject({ netboot }),
+/** For templates. */
+const vars = z
+  .record(
+    checked((text) => /^[a-z][\w-]{0,62}$/i.test(text), 'is not a name of letters, digits, "_" and "-"'),
+    z.string().max(4096, 'is longer than 4096 characters'),
+  )
+  .refine((all) => Object.keys(all).length <= MAX_VARS, `has more than ${MAX_VARS} entries`)
+
+export const machineSpec = z
+  .strictObject({
+    profileRef: z.strictObject({ name }).optional(),
+    vars: vars.optional(),
+    host: z.strictObject({ netboot }),
+    os: os.optional(),
+    kubernetes: kubernetes.optional(),
+    tpm: tpm.optional(),
+  })
+  .superRefine(
+    (
+      {
+        profileRef,
+        host: {
+          netboot: { redfish },
+        },
+      },
+      context,
+    ) => {
+      for (const field of redfish && !profileRef ? (['username', 'passwordRef'] as const) : []) {
+        const path = ['host', 'netboot', 'redfish', field]
+        if (redfish?.[field] === undefined) context.addIssue({ code: 'custom', path, message: 'is required' })
+      }
+    },
+  )
+
+/** A machine's spec, without what tells one server from another. */
+export const profileSpec = z.strictObject({
+  vars: vars.optional(),
+  host: z
+    .strictObject({
+      netboot: netboot.omit({ dhcpLeases: true }).extend({ redfish: bmc.omit({ url: true }).optional() }),
+    })
+    .optional(),
   os: os.optional(),
-  kubernetes: kubernetes.optional(),
-  tpm: tpm.optional(),
+  kubernetes: kubernetes.omit({ nodeRef: true }).optional(),
+  tpm: tpm.omit({ key: true }).optional(),
+})
+
+export const profileManifest = z.strictObject({
+  apiVersion: z.literal(API_VERSION),
+  kind: z.literal('MachineProfile'),
+  metadata,
+  spec: profileSpec,
 })
 
 /** A Machine as users write it. */
@@ -245,7 +333,7 @@ export const machineStatus = z.object({
 
 export type MachineConfig = z.infer<typeof config>
 export type NodeStatus = z.infer<typeof nodeStatus>
-export type BmcSpec = z.infer<typeof bmc>
+export type BmcSpec = z.infer<typeof bmc> & Required<Pick<z.infer<typeof bmc>, 'username' | 'passwordRef'>>
 /** An entry of `dhcpLeases`: a NIC that may netboot, and the address that it gets. */
 export type BootNic = z.infer<typeof leaseFields>
 export type NetbootSpec = z.infer<typeof netboot>
@@ -255,6 +343,18 @@ export interface Machine {
   apiVersion: typeof API_VERSION
   kind: 'Machine'
   metadata: ObjectMeta
+  /** As its author wrote it. Read it by `specOf`, unless it is to be edited. */
   spec: z.infer<typeof machineSpec>
+  /** With its profile and templates worked in, if it has any. The store adds this, and does not keep it. */
+  effectiveSpec?: EffectiveSpec
   status?: z.infer<typeof machineStatus>
+}
+
+export type EffectiveSpec = Machine['spec'] & { os?: { network?: Network } }
+
+export interface MachineProfile {
+  apiVersion: typeof API_VERSION
+  kind: 'MachineProfile'
+  metadata: ObjectMeta
+  spec: z.infer<typeof profileSpec>
 }

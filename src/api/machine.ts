@@ -1,18 +1,36 @@
 // Facts about a Machine. Callers ask here, so that few files know where the spec keeps them.
 import { ACCEPTED } from './conditions.ts'
-import type { Architecture, BmcSpec, BootNic, Machine, NetbootSpec } from './machine-schema.ts'
+import type { Architecture, BmcSpec, BootNic, EffectiveSpec, Machine, NetbootSpec } from './machine-schema.ts'
+import type { Network } from './network-schema.ts'
+import { primaryAddresses, staticAddressesOf } from './network.ts'
 
 export type Firmware = 'bios' | 'uefi-ia32' | 'uefi-amd64' | 'uefi-arm64'
 
-type HasSpec = Pick<Machine, 'spec'>
+export type HasSpec = Pick<Machine, 'spec' | 'effectiveSpec'>
 
-/** For the settings that have no accessor of their own. */
-export function netbootOf({ spec }: HasSpec): NetbootSpec {
-  return spec.host.netboot
+export function specOf({ spec, effectiveSpec }: HasSpec): EffectiveSpec {
+  return effectiveSpec ?? (spec as EffectiveSpec)
 }
 
+/** For the settings that have no accessor of their own. */
+export function netbootOf(machine: HasSpec): NetbootSpec {
+  return specOf(machine).host.netboot
+}
+
+/** The members of a bond all have its boot address, since the switch may open any of them. */
 export function bootNicsOf(machine: HasSpec): BootNic[] {
   return netbootOf(machine).dhcpLeases
+}
+
+/** Undefined if the system is to use its boot NICs as they netboot. */
+export function networkOf({ effectiveSpec }: HasSpec): Network | undefined {
+  return effectiveSpec?.os?.network
+}
+
+/** For the installer and the installed system alike. */
+export function kernelArgumentsOf(machine: HasSpec): string[] {
+  const { console, kernelArgs = [] } = specOf(machine).os ?? {}
+  return [...(console ? [`console=${console}`] : []), ...kernelArgs]
 }
 
 export function macsOf(machine: HasSpec): string[] {
@@ -21,21 +39,29 @@ export function macsOf(machine: HasSpec): string[] {
 
 /** The fixed addresses from which it netboots. Behind another DHCP server it has none. */
 export function bootAddressesOf(machine: HasSpec): string[] {
-  return bootNicsOf(machine).flatMap(({ ipv4 }) => ipv4 ?? [])
+  return [...new Set(bootNicsOf(machine).flatMap(({ ipv4 }) => ipv4 ?? []))]
 }
 
-/** The fixed addresses of the installed system. */
-export function nodeAddressesOf(machine: HasSpec): string[] {
-  return bootAddressesOf(machine)
+/** What the kubelet, etcd and certificates use: an IPv4 address, and then perhaps an IPv6 one. */
+export function nodeIpsOf(machine: HasSpec): string[] {
+  const [network, boot] = [networkOf(machine), bootAddressesOf(machine).slice(0, 1)]
+  return machine.effectiveSpec?.kubernetes?.nodeIPs ?? (network ? primaryAddresses(network, boot[0]) : boot)
 }
 
-/** The one that the kubelet, etcd and certificates use. */
 export function nodeAddressOf(machine: HasSpec): string | undefined {
-  return nodeAddressesOf(machine)[0]
+  return nodeIpsOf(machine)[0]
+}
+
+/** All fixed addresses of the installed system, the node's own first. */
+export function nodeAddressesOf(machine: HasSpec): string[] {
+  const network = networkOf(machine)
+  return [...new Set([...nodeIpsOf(machine), ...(network ? staticAddressesOf(network) : bootAddressesOf(machine))])]
 }
 
 export function bmcOf(machine: HasSpec): BmcSpec | undefined {
-  return netbootOf(machine).redfish
+  const bmc = netbootOf(machine).redfish
+  // Without its profile it may lack the login.
+  return bmc?.passwordRef && (bmc as BmcSpec)
 }
 
 /** Without one the machine is diskless. */

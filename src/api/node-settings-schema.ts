@@ -66,6 +66,8 @@ export const nodeSettings = z.strictObject({
       boolean,
     )
     .optional(),
+  /** Lets Flatcar and Fedora CoreOS update and reboot by themselves. */
+  automaticUpdates: boolean.optional(),
   externalCloudProvider: boolean.optional(),
   /** A machine's own `nodeLabels` and `registerWithTaints` win over these. */
   labels: labels.optional(),

@@ -1,6 +1,6 @@
 // Types and constants only: commands that merely read state must not pay for loading zod.
 import type { Cluster } from './cluster-schema.ts'
-import type { Machine } from './machine-schema.ts'
+import type { Machine, MachineProfile } from './machine-schema.ts'
 import type { MachineOperation } from './operation-schema.ts'
 import type { MachinePool } from './pool-schema.ts'
 import type { ConfigMap, Secret } from './secret-schema.ts'
@@ -35,6 +35,7 @@ export interface Resources {
   Machine: Machine
   MachineOperation: MachineOperation
   MachinePool: MachinePool
+  MachineProfile: MachineProfile
   Secret: Secret
   ConfigMap: ConfigMap
   Server: ServerRecord

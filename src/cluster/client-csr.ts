@@ -1,6 +1,7 @@
 // A kubelet's first certificate, which it asks for with a bootstrap token.
 import { isOpen } from '../api/install.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { specOf } from '../api/machine.ts'
 import { quoted } from '../api/names.ts'
 import { readSigningRequest } from '../common/certificates.ts'
 import type { KubeCsr } from '../kube/csr.ts'
@@ -24,7 +25,7 @@ export async function clientCsrFault({ spec }: KubeCsr, machine: Machine): Promi
   const request = await readSigningRequest(atob(spec.request))
   if (!request) return 'it cannot be read'
   const { commonNames, organizations, altNames } = request
-  const name = install?.join?.nodeName ?? machine.spec.kubernetes?.nodeRef?.name ?? machine.metadata.name
+  const name = install?.join?.nodeName ?? specOf(machine).kubernetes?.nodeRef?.name ?? machine.metadata.name
   const own = `system:node:${name}`
   if (commonNames.join('\n') !== own)
     return `it is for ${quoted(commonNames.join(', '))}, and the token only for ${own}`

@@ -3,6 +3,7 @@ import type * as Api from '@kubernetes/client-node'
 import { INSTALL_LABEL, OWNER_LABEL } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { specOf } from '../api/machine.ts'
 import { parseKey } from '../api/resource.ts'
 import { hasCode, InputError } from '../common/errors.ts'
 import type { Kube } from '../kube/client.ts'
@@ -63,8 +64,8 @@ async function serviceAccountToken(kube: Kube, account: string): Promise<string>
 }
 
 /** A token that the operator chose in place of one of ours. It is neither renewed nor revoked. */
-export async function operatorsToken(kube: Kube, { spec }: Machine, cluster: Cluster): Promise<string | undefined> {
-  const [named, account] = [spec.kubernetes?.bootstrapTokenRef?.name, cluster.spec.bootstrap?.serviceAccount]
+export async function operatorsToken(kube: Kube, machine: Machine, cluster: Cluster): Promise<string | undefined> {
+  const [named, account] = [specOf(machine).kubernetes?.bootstrapTokenRef?.name, cluster.spec.bootstrap?.serviceAccount]
   if (named !== undefined) {
     const { id, token, expiresAt } = await requireToken(kube, parseTokenId(named))
     if (!expiresAt || Date.parse(expiresAt) > Date.now()) return token

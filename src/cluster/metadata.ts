@@ -3,6 +3,7 @@ import { nodeLabelsFor, nodeTaintsFor, OWNER_LABEL, taintId } from '../api/clust
 import type { Cluster } from '../api/cluster-schema.ts'
 import { isOpen } from '../api/install.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { specOf } from '../api/machine.ts'
 import { parseObject } from '../common/json.ts'
 import type { KubeNode } from '../kube/objects.ts'
 import { CORDON_ANNOTATION } from './drain.ts'
@@ -33,7 +34,7 @@ export function syncedNode(node: KubeNode, machine: Machine, cluster: Cluster): 
     delete spec.unschedulable
   }
   // A spec that names another cluster is meant for the next install.
-  if (machine.spec.kubernetes?.clusterRef?.name !== cluster.metadata.name) return synced
+  if (specOf(machine).kubernetes?.clusterRef?.name !== cluster.metadata.name) return synced
 
   const wantedLabels = nodeLabelsFor(machine, cluster)
   for (const key of managedOn(node, 'labels')) if (!(key in wantedLabels)) delete labels[key]

@@ -1,5 +1,6 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
+import { canonicalAddress } from '../common/addresses.ts'
 import { readSigningRequest } from '../common/certificates.ts'
 import type { KubeCsr } from '../kube/csr.ts'
 import { ownAddresses } from './membership.ts'
@@ -25,7 +26,7 @@ export async function servingCsrFault({ spec }: KubeCsr, machine: Machine): Prom
   if (commonNames.length !== 1 || commonNames[0] !== spec.username) return "its common name is not the requester's"
   if (organizations.join('\n') !== 'system:nodes') return 'its organization is not system:nodes alone'
   const own: Record<string, unknown[]> = { dns: [machine.status?.node?.name], ip: ownAddresses(machine) }
-  const foreign = altNames.find(({ type, value }) => !own[type]?.includes(value))
+  const foreign = altNames.find(({ type, value }) => !own[type]?.includes(canonicalAddress(value)))
   if (foreign) return `${quoted(foreign.value)} is not a name or an address of the machine`
   return altNames.length === 0 ? 'it names no host' : undefined
 }

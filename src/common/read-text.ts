@@ -59,11 +59,15 @@ export async function readBytes(path: string, maxBytes: number): Promise<Buffer>
   return Buffer.concat(chunks)
 }
 
-/** As editors save it: UTF-8 or UTF-16, any BOM, any line ending. */
-export async function readText(path: string, maxBytes: number): Promise<string> {
-  const { text, isUnicode } = decodeLines(await readBytes(path, maxBytes))
+/** As editors save it: UTF-8 or UTF-16, any BOM, any line ending. `path` is for the error. */
+export function textOf(bytes: Buffer, path: string): string {
+  const { text, isUnicode } = decodeLines(bytes)
   if (!isUnicode || text.includes('\0')) {
     throw new InputError('not-text', `${sourceName(path)} is not UTF-8 or UTF-16 text`, { hint: 'save it as UTF-8' })
   }
   return text
+}
+
+export async function readText(path: string, maxBytes: number): Promise<string> {
+  return textOf(await readBytes(path, maxBytes), path)
 }

@@ -48,6 +48,7 @@ function byCode(code: string, observed: string, name: string): Verdict | undefin
     [['wrong-bmc'], 'wrong-bmc', `compare the server with what "metalman machine inspect ${name}" shows`],
     [['machine-locked'], 'locked', `if you mean to install it, run "metalman machine unlock ${name}"`],
     [['already-installed'], 'already-installed', `if it is in service, run "metalman machine mark-installed ${name}"`],
+    [['unfit', 'invalid-network'], 'would-not-come-up', 'change its image, its disk or its network, and ask again'],
     [['halted'], 'halted', 'check that nothing on it is needed, and ask again'],
     [['cache-lost'], 'cache-lost', "see the server's log for why the image could not be fetched again"],
     [['powered-on'], 'powered-on', 'find out what runs on it'],
@@ -99,7 +100,9 @@ function afterWriting(evidence: Evidence, install: InstallStatus): Verdict {
     return {
       cause: 'config-not-fetched',
       observed: `its disk was written, but the new system has not reported that ${install.provisioner} ran`,
-      guess: `it is still starting, did not boot from ${install.disk}, or lacks a network or ${install.provisioner}`,
+      guess:
+        lastOf(entries, 'may-not-boot')?.message ??
+        `it is still starting, did not boot from ${install.disk}, or lacks a network or ${install.provisioner}`,
       advice: 'look at its console; check its boot order, and --provisioner. If it works, run "machine mark-installed"',
     }
   }

@@ -4,9 +4,10 @@ import { packagePath } from '../common/package-files.ts'
 import { renderPackageTemplate } from '../go-template/package-templates.ts'
 import type { Source } from '../ignition/input.ts'
 import { type Additions, NO_ADDITIONS } from './additions.ts'
-import type { HostSettings, NicSettings } from './host-settings.ts'
+import type { HostSettings } from './host-settings.ts'
 import { formatMultipart, type MimePart } from './mime.ts'
-import { BOOTHOOK, CLOUD_CONFIG, readUserData, type UserDataPart } from './user-data.ts'
+import { timeFiles } from './time.ts'
+import { BOOTHOOK, CLOUD_CONFIG, readUserData, requireAlikeUsers, type UserDataPart } from './user-data.ts'
 
 /**
  * cloud-init can join lists only while it lets the first value of anything else stand. So that the later config wins
@@ -25,24 +26,14 @@ function toYaml(value: object): string {
   return stringify(value, { defaultStringType: 'QUOTE_DOUBLE', defaultKeyType: 'PLAIN', lineWidth: 0 })
 }
 
-function ethernet({ mac, address, gateway, dns, metric, required }: NicSettings): object {
-  const nic = { match: { macaddress: mac }, ...(!required && { optional: true }) }
-  if (!address) return { ...nic, dhcp4: true, 'dhcp-identifier': 'mac', 'dhcp4-overrides': { 'route-metric': metric } }
-  const route = { to: '0.0.0.0/0', via: gateway, metric, ...(address.endsWith('/32') && { 'on-link': true }) }
-  return {
-    ...nic,
-    dhcp4: false,
-    addresses: [address],
-    ...(gateway && { routes: [route] }),
-    ...(dns.length > 0 && { nameservers: { addresses: dns } }),
-  }
-}
+const script = (name: string): string => readFileSync(packagePath('templates', 'first-boot', name), 'utf8')
 
 function ownPart(name: string, type: string, text: string): UserDataPart {
   return { name, headers: new Map([['content-type', `${type}; charset="utf-8"`]]), body: Buffer.from(text) }
 }
 
-function additionsConfig({ files, units }: Additions): object {
+function additionsConfig({ files: all, units }: Additions, ntp: string[]): object {
+  const files = [...timeFiles(ntp), ...all.filter(({ isForIgnition }) => !isForIgnition)]
   const unitFiles = units.map(({ name, contents }) => ({
     path: `/etc/systemd/system/${name}`,
     mode: 0o644,
@@ -58,13 +49,20 @@ function additionsConfig({ files, units }: Additions): object {
   const enabled = units.filter((unit) => unit.enabled).map(({ name }) => name)
   // Waiting for a unit that is ordered after cloud-init would never end.
   const start = enabled.length > 0 ? [['systemctl', 'enable', '--now', '--no-block', '--', ...enabled]] : []
-  return { write_files: written, runcmd: [['systemctl', 'daemon-reload'], ...start] }
+  // A pattern matches only the clients that the system has.
+  const time = ntp.length > 0 ? [['systemctl', 'try-restart', 'systemd-timesyncd*', 'chrony*.service']] : []
+  return { write_files: written, runcmd: [['systemctl', 'daemon-reload'], ...time, ...start] }
 }
 
 function ownConfig(host: HostSettings, theirs: UserDataPart[], additions: Additions): UserDataPart[] {
   // The machine's keys go to the image's default user, whom any other list of users would replace.
-  const keepsDefaultUser = host.sshAuthorizedKeys.length > 0 && theirs.some(({ keys }) => keys?.includes('users'))
-  const config = { ...(keepsDefaultUser && { users: ['default'] }), ...additionsConfig(additions) }
+  const listing = theirs.findLast(({ keys }) => keys?.includes('users'))
+  // Only values of one kind are merged.
+  const users = listing?.usersAs === 'mapping' ? { default: true } : ['default']
+  const config = {
+    ...(listing && host.sshAuthorizedKeys.length > 0 && { users }),
+    ...additionsConfig(additions, host.ntp),
+  }
   return Object.keys(config).length > 0 ? [ownPart('metalman', CLOUD_CONFIG, `#cloud-config\n${toYaml(config)}`)] : []
 }
 
@@ -89,13 +87,15 @@ function numbered({ name, headers, body }: UserDataPart, index: number): MimePar
 
 function userData(host: HostSettings, configs: Source[], { reportUrl, additions = NO_ADDITIONS }: SeedOptions): string {
   const theirs = configs.flatMap(readUserData)
+  requireAlikeUsers(theirs)
   const hook = renderPackageTemplate('first-boot/cloud-init-reporting.sh', {
     endpoint: JSON.stringify(reportUrl),
     url: reportUrl.replace(/\s/g, encodeURIComponent),
-    reporter: readFileSync(packagePath('templates', 'first-boot', 'report-first-boot.sh'), 'utf8'),
+    reporter: script('report-first-boot.sh'),
   })
   const parts = [
     ownPart('metalman-reporting', BOOTHOOK, hook),
+    ownPart('metalman-growfs', BOOTHOOK, script('await-growfs.sh')),
     // What these hold replaces any list that came before it.
     ...theirs.filter(holdsOtherParts),
     ...theirs.filter(leavesMergingToUs).reverse().map(mergedBeneath),
@@ -109,14 +109,13 @@ function userData(host: HostSettings, configs: Source[], { reportUrl, additions 
 /** The files of a NoCloud seed, by name. */
 export function cloudInitSeed(host: HostSettings, configs: Source[], options: SeedOptions): Record<string, string> {
   const keys = host.sshAuthorizedKeys
-  const ethernets = Object.fromEntries(host.nics.map((nic) => [nic.id, ethernet(nic)]))
   return {
     'meta-data': toYaml({
       'instance-id': options.instanceId,
       'local-hostname': host.hostname,
       ...(keys.length > 0 && { 'public-keys': keys }),
     }),
-    'network-config': toYaml({ version: 2, ethernets }),
+    'network-config': toYaml(host.network),
     'user-data': userData(host, configs, options),
     // User-data can switch vendor-data off and replaces its lists, so nothing of ours is here.
     'vendor-data': '#cloud-config\n{}\n',

@@ -1,21 +1,24 @@
-import type { PreparedSystem, Provisioner } from '../api/install-status.ts'
-import { diskImageOf } from '../api/machine.ts'
+import type { Provisioner } from '../api/install-status.ts'
+import { diskImageOf, networkOf, specOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { InputError } from '../common/errors.ts'
 import type { Source } from '../ignition/input.ts'
 import { renderSources } from '../ignition/render.ts'
 import { serializeConfig } from '../ignition/spec/serialize.ts'
+import { type SystemKind, systemKindOf } from '../images/systems/families.ts'
+import { showSystemReference } from '../images/systems/reference.ts'
 import type { Store } from '../store/store.ts'
 import { type Additions, NO_ADDITIONS } from './additions.ts'
 import { cloudInitSeed } from './cloud-init.ts'
 import { hostSettingsOf } from './host-settings.ts'
 import { ignitionInputs, withFirstBootReport } from './ignition.ts'
 import { provisionerOf, readMachineConfigs } from './machine-configs.ts'
-import { readUserData } from './user-data.ts'
+import { bootVlanOf, requireRenderable } from './network/support.ts'
+import { readUserData, requireAlikeUsers } from './user-data.ts'
 
 export interface FirstBootOptions {
   provisioner: Provisioner
-  system: PreparedSystem
+  system: SystemKind
   /** New for each install, or cloud-init would take the boot for a later one. */
   instanceId: string
   reportUrl: string
@@ -24,10 +27,8 @@ export interface FirstBootOptions {
   externalConfigs?: Source[]
 }
 
-export type SystemKind = Pick<PreparedSystem, 'method' | 'provisioner'>
-
 function checkSuited(machine: Machine, configs: Source[], provisioner: Provisioner, system: SystemKind): void {
-  const { metadata, spec } = machine
+  const [{ metadata }, spec] = [machine, specOf(machine)]
   const image = diskImageOf(machine) ?? 'its image'
   if (system.method !== 'image' && provisioner === 'cloud-init') {
     const hint = `run \`metalman machine update ${metadata.name} --unset provisioner\``
@@ -43,6 +44,23 @@ function checkSuited(machine: Machine, configs: Source[], provisioner: Provision
   }[provisioner]
   const message = `config ${configs[0]?.name} of machine "${metadata.name}" is written for ${written}, but ${reason}`
   throw new InputError('wrong-provisioner', message, { hint })
+}
+
+/** As far as the system's name tells. What an image really holds is checked before its disk is written. */
+function checkNetwork(machine: Machine, provisioner: Provisioner, { method }: SystemKind): void {
+  const image = showSystemReference(diskImageOf(machine) ?? 'its image')
+  if (provisioner === 'none' && networkOf(machine)) {
+    throw new InputError('invalid-network', 'it has a network, but no provisioner to set that up', {
+      hint: 'unset one of the two',
+    })
+  }
+  if (method !== 'image' && bootVlanOf(machine) !== undefined) {
+    throw new InputError('invalid-network', `the live system of ${image} cannot netboot on a tagged VLAN`, {
+      hint: 'give it a boot address in the untagged one',
+    })
+  }
+  if (method === 'fcos') requireRenderable(machine, 'keyfiles', image)
+  if (systemKindOf(machine).lacksNetplan) requireRenderable(machine, 'translated-for-nm', image)
 }
 
 function ignitionConfig(machine: Machine, configs: Source[], additions?: Additions): string {
@@ -63,11 +81,12 @@ export async function chooseProvisioner(
   externalConfigs: Source[] = [],
 ): Promise<Provisioner> {
   const configs = [...externalConfigs, ...(await readMachineConfigs(store, machine))]
-  const provisioner = machine.spec.os?.provisioner ?? system.provisioner ?? provisionerOf(configs) ?? 'cloud-init'
+  const provisioner = specOf(machine).os?.provisioner ?? system.provisioner ?? provisionerOf(configs) ?? 'cloud-init'
   checkSuited(machine, configs, provisioner, system)
+  checkNetwork(machine, provisioner, system)
   // A fault must show now, while the disk still holds the old system.
   if (provisioner === 'ignition') ignitionConfig(machine, configs)
-  else configs.forEach(readUserData)
+  else requireAlikeUsers(configs.flatMap(readUserData))
   return provisioner
 }
 

@@ -1,23 +1,23 @@
 import { readFileSync } from 'node:fs'
-import { isIPv4, isIPv6 } from 'node:net'
 import { clusterNameOf } from '../api/cluster.ts'
-import { diskImageOf } from '../api/machine.ts'
+import { specOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { requireCluster } from '../cluster/access.ts'
 import { packagePath } from '../common/package-files.ts'
-import { renderPackageTemplate } from '../go-template/package-templates.ts'
 import type { Config, File } from '../ignition/config.ts'
 import type { Input, Source } from '../ignition/input.ts'
 import { dataUrl } from '../ignition/spec/data-url.ts'
+import { systemKindOf } from '../images/systems/families.ts'
 import type { Store } from '../store/store.ts'
 import { type Additions, NO_ADDITIONS } from './additions.ts'
-import { type HostSettings, hostSettingsOf, type NicSettings } from './host-settings.ts'
+import { type HostSettings, hostSettingsOf } from './host-settings.ts'
 import { provisionerOf, readMachineConfigs } from './machine-configs.ts'
+import { networkManagerFiles } from './network/network-manager.ts'
+import { networkdFiles } from './network/networkd.ts'
 import { nodeConfiguration } from './node/index.ts'
 import { planJoin } from './node/plan.ts'
+import { timeFiles } from './time.ts'
 
-/** Told by name, since the catalogue itself would have to ask the network. */
-const CLOUD_INIT_SYSTEM = /^(?:debian|ubuntu):/
 const REPORT_SCRIPT = 'report-first-boot.sh'
 const REPORT_UNIT = 'metalman-first-boot.service'
 
@@ -25,23 +25,22 @@ function file(path: string, mode: number, contents: string | Uint8Array): File {
   return { path, mode, overwrite: true, contents: { source: dataUrl(contents) } }
 }
 
-/** Flatcar and Debian read networkd's file, Fedora CoreOS NetworkManager's; each ignores the other. */
-function networkFiles(nic: NicSettings): File[] {
-  const data = { ...nic, dns4: nic.dns.filter(isIPv4), dns6: nic.dns.filter(isIPv6) }
-  const networkd = renderPackageTemplate('network/networkd.network.tmpl', data)
-  const networkManager = renderPackageTemplate('network/network-manager.nmconnection.tmpl', data)
-  return [
-    file(`/etc/systemd/network/50-${nic.id}.network`, 0o644, networkd),
-    file(`/etc/NetworkManager/system-connections/${nic.id}.nmconnection`, 0o600, networkManager),
-  ]
+/** Flatcar and Debian read networkd's files, Fedora CoreOS NetworkManager's; each ignores the other. */
+function networkFiles({ network, isNetworkWhole }: HostSettings): File[] {
+  const all = { ...networkdFiles(network, isNetworkWhole), ...networkManagerFiles(network, isNetworkWhole) }
+  // NetworkManager ignores a keyfile that others can read.
+  return Object.entries(all).map(([path, text]) => file(path, path.endsWith('.nmconnection') ? 0o600 : 0o644, text))
 }
 
-function hostConfig({ hostname, nics, sshAuthorizedKeys }: HostSettings, { files, units }: Additions): Config {
-  const added = files.map(({ path, mode, bytes }) => file(path, mode, bytes))
+function hostConfig(host: HostSettings, { files, units }: Additions, setsKernelArguments: boolean): Config {
+  const { hostname, sshAuthorizedKeys } = host
+  const shouldExist = setsKernelArguments ? host.kernelArguments : []
+  const added = [...timeFiles(host.ntp), ...files].map(({ path, mode, bytes }) => file(path, mode, bytes))
   return {
     // The oldest spec, so that the operator's configs decide which Ignition is needed.
-    ignition: { version: '3.0.0' },
-    storage: { files: [file('/etc/hostname', 0o644, `${hostname}\n`), ...nics.flatMap(networkFiles), ...added] },
+    ignition: { version: shouldExist.length > 0 ? '3.3.0' : '3.0.0' },
+    ...(shouldExist.length > 0 && { kernelArguments: { shouldExist: [...new Set(shouldExist)] } }),
+    storage: { files: [file('/etc/hostname', 0o644, `${hostname}\n`), ...networkFiles(host), ...added] },
     ...(sshAuthorizedKeys.length > 0 && { passwd: { users: [{ name: 'core', sshAuthorizedKeys }] } }),
     // To Ignition, `enabled: false` is an order to disable.
     ...(units.length > 0 && {
@@ -66,7 +65,8 @@ export function withFirstBootReport({ files, units }: Additions, reportUrl: stri
 /** What a machine's Ignition config is merged from: its own settings, then the operator's configs, which win. */
 export function ignitionInputs(machine: Machine, configs: Source[], additions = NO_ADDITIONS): (Input | Source)[] {
   const name = `machine ${machine.metadata.name}`
-  const config = hostConfig(hostSettingsOf(machine), additions)
+  // In a disk image the installer sets them, and that image's Ignition may be unable to.
+  const config = hostConfig(hostSettingsOf(machine), additions, systemKindOf(machine).method !== 'image')
   return [{ name, config, locate: () => ({ position: name, path: '' }) }, ...configs]
 }
 
@@ -82,10 +82,8 @@ export async function ignitionInputsOf(
   const { additions, externalConfigs = [] } = join ? await nodeConfiguration(store, machine, { ...options, join }) : {}
   if (join && join.method !== 'external') note("an install adds its token and the digests of the node's programs")
   const configs = [...externalConfigs, ...(await readMachineConfigs(store, machine))]
-  const image = diskImageOf(machine) ?? ''
   const written = provisionerOf(configs)
-  const provisioner =
-    machine.spec.os?.provisioner ?? written ?? (CLOUD_INIT_SYSTEM.test(image) ? 'cloud-init' : undefined)
+  const provisioner = specOf(machine).os?.provisioner ?? written ?? systemKindOf(machine).provisioner
   if (provisioner !== undefined && provisioner !== 'ignition') {
     const how = provisioner === 'none' ? 'has no provisioner' : 'is set up by cloud-init'
     note(`machine "${machine.metadata.name}" ${how}; this is what its settings would be under Ignition`)

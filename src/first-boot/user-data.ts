@@ -1,8 +1,9 @@
 import { gunzipSync } from 'node:zlib'
-import { isMap, isScalar, LineCounter, parseDocument } from 'yaml'
+import { isMap, isScalar } from 'yaml'
 import { InputError } from '../common/errors.ts'
 import type { Source } from '../ignition/input.ts'
 import { headerParameter, type MimePart, parseMime } from './mime.ts'
+import { parseLikePyYaml, pyYamlRefusal } from './pyyaml.ts'
 
 const MAX_CLOUD_CONFIG_MIB = 16
 export const CLOUD_CONFIG = 'text/cloud-config'
@@ -19,7 +20,6 @@ const TYPES_BY_PREFIX = Object.entries({
   '#part-handler': 'text/part-handler',
   '#include-once': 'text/x-include-once-url',
   '#include': 'text/x-include-url',
-  '## template: jinja': JINJA,
   '#!': SCRIPT,
 })
 
@@ -30,17 +30,32 @@ export interface UserDataPart extends MimePart {
   name: string
   /** The top-level keys, if this is a cloud-config or a template of one. */
   keys?: string[]
+  usersAs?: 'list' | 'mapping'
+}
+
+export function isJinja(text: string): boolean {
+  return /^\s*##\s*template:\s*jinja\b/i.test(text)
+}
+
+export function isCloudConfig(text: string): boolean {
+  return typeOf(text)?.startsWith(CLOUD_CONFIG) === true
 }
 
 function typeOf(text: string): string | undefined {
   const start = text.trimStart().slice(0, 32).toLowerCase()
+  if (isJinja(start)) return JINJA
   const type = TYPES_BY_PREFIX.find(([prefix]) => start.startsWith(prefix))?.[1]
   // Linters put a document marker above the header. cloud-init is told each part's type, so it does not mind.
   return type ?? (/^---\s+#cloud-config\s/.test(start) ? CLOUD_CONFIG : undefined)
 }
 
 function isMime(text: string): boolean {
-  return /^(?:content-type|mime-version|from)[: ]/i.test(text) && /^content-type:/im.test(text.slice(0, 4096))
+  // Any header may come first.
+  const [headers = ''] = text.slice(0, 4096).split(/\r?\n\r?\n/, 1)
+  const isFirstKnown = /^(?:content-type|mime-version|from)[: ]/i.test(headers)
+  return (
+    /^content-type:/im.test(headers) && (isFirstKnown || (/^[\w-]+:/.test(headers) && /^mime-version:/im.test(headers)))
+  )
 }
 
 /** Whether a config is written for cloud-init, as its first line tells. */
@@ -48,47 +63,48 @@ export function isUserData(text: string): boolean {
   return typeOf(text) !== undefined || isMime(text.trimStart())
 }
 
+type Outline = Pick<UserDataPart, 'keys' | 'usersAs'>
+
 function refuse(place: string, fault: string, hint?: string): InputError {
   return new InputError('invalid-config', `${place}: ${fault}`, { hint })
 }
 
 /** The YAML is only looked at. What cloud-init gets is the text as written. */
-function checkCloudConfig(name: string, text: string): string[] {
+function checkCloudConfig(name: string, text: string): Outline {
   if (text.length > MAX_CLOUD_CONFIG_MIB * 2 ** 20) {
     throw refuse(name, `is over the limit of ${MAX_CLOUD_CONFIG_MIB} MiB`, 'let the machine download large files')
   }
-  const lineCounter = new LineCounter()
+  const { document, text: indented, lineCounter } = parseLikePyYaml(text)
   const place = (offset = 0): string => `${name}:${lineCounter.linePos(offset).line}:${lineCounter.linePos(offset).col}`
-  const options = { version: '1.1', lineCounter, prettyErrors: false, uniqueKeys: false } as const
-  const { contents, errors } = parseDocument(text, options)
-  // cloud-init's parser lets quoted text and brackets continue at any indentation, which this one reports as errors.
-  const error = errors[0]
-  if (error && !isOnlyIndentation(text, error.message)) {
-    // The parser's own message may quote a password.
-    throw refuse(place(error.pos[0]), `is not valid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`)
-  }
-  if (error) return keysByLine(text)
-  if (contents === null || (isScalar(contents) && contents.value === null)) return []
+  const { contents, errors } = document
+  const [error] = errors
+  // The parser's own message may quote a password.
+  if (error) throw refuse(place(error.pos[0]), `is not valid YAML (${error.code.toLowerCase().replaceAll('_', ' ')})`)
+  const refusal = pyYamlRefusal(indented, document)
+  if (refusal)
+    throw refuse(place(refusal.offset), `${refusal.fault}, so cloud-init would drop the whole file`, refusal.hint)
+  if (contents === null || (isScalar(contents) && contents.value === null)) return { keys: [] }
   if (!isMap(contents)) throw refuse(place(contents.range[0]), 'a cloud-config must be a mapping of keys to values')
-  return contents.items.map(({ key, value }) => {
+  const users: unknown = contents.get('users', true)
+  if (isScalar(users) && typeof users.value === 'string') {
+    throw refuse(place(users.range?.[0]), 'users as text cannot be merged with the default user', 'make it a list')
+  }
+  const keys = contents.items.map(({ key, value }) => {
     const word = isScalar(key) ? String(key.value) : ''
     if (LIST_KEYS.includes(word) && (value === null || (isScalar(value) && value.value === null))) {
       throw refuse(place(key.range[0]), `${word} has no value`, 'remove the key, or give it a list')
     }
     return word
   })
+  return { keys, usersAs: users === undefined ? undefined : isMap(users) ? 'mapping' : 'list' }
 }
 
-/** Whether what seems unclosed is closed further on, going by the count of its quotes or brackets. */
-function isOnlyIndentation(text: string, message: string): boolean {
-  const count = (character: string): number => text.split(character).length - 1
-  const quote = /^Missing closing (["'])/.exec(message)?.[1]
-  if (quote) return (count(quote) - count(`\\${quote}`)) % 2 === 0
-  return /^Flow .* sufficiently indented/.test(message) && count('[') === count(']') && count('{') === count('}')
-}
-
-function keysByLine(text: string): string[] {
-  return text.match(/^\w+(?= *:)/gm) ?? []
+function outlineByLine(text: string): Outline {
+  const [, first] = /^users *:(?:\s|#.*)*(\S)/m.exec(text) ?? []
+  return {
+    keys: text.match(/^\w+(?= *:)/gm) ?? [],
+    usersAs: first === undefined ? undefined : /\w/.test(first) ? 'mapping' : 'list',
+  }
 }
 
 function checkScript(name: string, text: string): void {
@@ -96,13 +112,13 @@ function checkScript(name: string, text: string): void {
   if (/^.*\r\n/.test(text)) throw refuse(name, 'a script with Windows line endings cannot run', 'save it with LF')
 }
 
-function checkTemplate(name: string, text: string): string[] | undefined {
+function checkTemplate(name: string, text: string): Outline {
   const body = text.trimStart().replace(/^.*\r?\n?/, '')
   // A header may come out of the template itself.
   if (typeOf(body) === undefined && !body.trimStart().startsWith('{')) {
     throw refuse(name, 'cloud-init would ignore this template', 'put #cloud-config or #! on its second line')
   }
-  return /^#cloud-config\s*$/im.test(body) && typeOf(body) !== SCRIPT ? keysByLine(body) : undefined
+  return /^#cloud-config\s*$/im.test(body) && typeOf(body) !== SCRIPT ? outlineByLine(body) : {}
 }
 
 function unzipped(name: string, part: MimePart): MimePart {
@@ -122,10 +138,9 @@ function checkPart(name: string, { headers, body }: MimePart): UserDataPart {
   const type = ['text/plain', 'text/x-not-multipart', SCRIPT].includes(declared) ? typeOf(text) : declared
   if (!type) throw refuse(name, 'cloud-init would not know what this is', 'start it with #cloud-config or #!')
   if (type === SCRIPT) checkScript(name, text)
-  const keys =
-    type === CLOUD_CONFIG ? checkCloudConfig(name, text) : type === JINJA ? checkTemplate(name, text) : undefined
+  const outline = type === CLOUD_CONFIG ? checkCloudConfig(name, text) : type === JINJA ? checkTemplate(name, text) : {}
   const charset = headerParameter(header, 'charset')?.replace(/^us-ascii$/i, 'utf-8') ?? 'utf-8'
-  return { name, headers: new Map(headers).set('content-type', `${type}; charset="${charset}"`), body, keys }
+  return { name, headers: new Map(headers).set('content-type', `${type}; charset="${charset}"`), body, ...outline }
 }
 
 /** The parts of one user-data file, checked. Throws an InputError, `invalid-config`. */
@@ -139,4 +154,22 @@ export function readUserData({ name, text }: Source): UserDataPart[] {
     : [checkPart(name, { headers: new Map(), body: Buffer.from(unmarked) })]
   // cloud-init counts a cloud-config with nothing in it as an error.
   return parts.filter(({ keys, headers }) => keys?.length !== 0 || headers.get('content-type')?.startsWith(JINJA))
+}
+
+/** cloud-init would drop the users of one of them. */
+export function requireAlikeUsers(parts: UserDataPart[]): void {
+  const [list, mapping] = ['list', 'mapping'].map((form) => parts.find(({ usersAs }) => usersAs === form))
+  if (list && mapping)
+    throw refuse(mapping.name, `has users as a mapping, and ${list.name} as a list`, 'make both lists')
+}
+
+/** Warnings about keys that look as if they did something. */
+export function uselessKeys({ name, keys = [] }: UserDataPart): string[] {
+  const advice: Record<string, string> = {
+    network: 'give the network as --network-config',
+    autoinstall: "only Ubuntu's own installer reads it; move what it has under user-data to the top",
+  }
+  return keys
+    .filter((key) => Object.hasOwn(advice, key))
+    .map((key) => `${name}: "${key}" does nothing here; ${advice[key]}`)
 }

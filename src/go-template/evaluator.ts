@@ -7,6 +7,9 @@ import { suggestName } from './suggest.ts'
 import { type Command, MAIN, type Operand, type Pipeline, type Statement, type Template } from './syntax.ts'
 import { integerOf, is, isTrue, readMember, typeOf, type Value } from './values.ts'
 
+/** Gives the text that an action prints for its value. */
+export type Emit = (value: Value, pipeline: Pipeline) => string
+
 type Jump = 'break' | 'continue' | undefined
 type Variable = { name: string; value: Value }
 /** The result of the previous command, if there is one. It may itself be the absent value. */
@@ -48,6 +51,7 @@ function weight(value: Value): number {
 
 class Evaluator {
   private readonly template: Template
+  private readonly emit: Emit
   private output = ''
   private variables: Variable[] = []
   private readonly budget = new Budget()
@@ -55,8 +59,9 @@ class Evaluator {
   /** What is being evaluated, for faults raised by code that knows no position. */
   private offset = 0
 
-  constructor(template: Template) {
+  constructor(template: Template, emit: Emit) {
     this.template = template
+    this.emit = emit
   }
 
   run(data: Value): string {
@@ -118,7 +123,7 @@ class Evaluator {
         return undefined
       case 'action': {
         const value = this.pipeline(statement.pipeline, dot)
-        if (statement.pipeline.variables.length === 0) this.write(display(value))
+        if (statement.pipeline.variables.length === 0) this.write(this.emit(value, statement.pipeline))
         return undefined
       }
       case 'template': {
@@ -245,6 +250,6 @@ class Evaluator {
 }
 
 /** The whole output, one character per byte. Throws TemplateFault. */
-export function evaluate(template: Template, data: Value): string {
-  return new Evaluator(template).run(data)
+export function evaluate(template: Template, data: Value, emit: Emit = (value) => display(value)): string {
+  return new Evaluator(template, emit).run(data)
 }

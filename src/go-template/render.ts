@@ -1,6 +1,6 @@
 import { OperatorError } from '../common/errors.ts'
 import { countRunes } from './bytes.ts'
-import { evaluate } from './evaluator.ts'
+import { type Emit, evaluate } from './evaluator.ts'
 import { TemplateFault } from './fault.ts'
 import { MAX_TEMPLATE_BYTES } from './limits.ts'
 import { parse } from './parser.ts'
@@ -38,11 +38,11 @@ export function checkTemplateSize(name: string, bytes: number): void {
 }
 
 /** The whole file, or an OperatorError `template-error` that starts with `name:line:column`. */
-export function renderTemplate(name: string, source: Buffer, data: Value): Buffer {
+export function renderTemplate(name: string, source: Buffer, data: Value, emit?: Emit): Buffer {
   checkTemplateSize(name, source.length)
   const bytes = source.toString('latin1')
   try {
-    return Buffer.from(evaluate(parseCached(bytes), data), 'latin1')
+    return Buffer.from(evaluate(parseCached(bytes), data, emit), 'latin1')
   } catch (error) {
     if (!(error instanceof TemplateFault)) throw error
     const message = `${name}:${lineAndColumn(bytes, error.offset ?? 0)}: ${error.message}`

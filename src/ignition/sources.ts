@@ -9,6 +9,8 @@ const MAX_FILES = 10_000
 const EXTENSIONS = ['.bu', '.butane', '.fcc', '.ign', '.json', '.yaml', '.yml']
 
 export interface ReadOptions {
+  /** In place of reading each file as text. */
+  read?: (path: string, maxBytes: number) => Promise<string>
   /** Where Butane's `local` files and trees are. */
   filesDir?: string
   /** Told of each entry of a folder that is left out. */
@@ -71,7 +73,7 @@ export async function readSources(paths: string[], options: ReadOptions = {}): P
   let size = 0
   for (const path of paths) {
     for (const file of (await filesAt(path, options).catch(note)) ?? []) {
-      const text = await readText(file, MAX_FILE_BYTES).catch(note)
+      const text = await (options.read ?? readText)(file, MAX_FILE_BYTES).catch(note)
       if (text !== undefined) sources.push({ name: sourceName(file), text, filesDir })
       size += text?.length ?? 0
       if (size > MAX_TOTAL_CHARACTERS || sources.length + failures.length > MAX_FILES) {

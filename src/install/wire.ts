@@ -62,6 +62,8 @@ function diskOf(fields: Fields): ReportedDisk | undefined {
     removable: flagIn(fields, 'removable'),
     readOnly: flagIn(fields, 'readOnly'),
     sectorBytes: numberIn(fields, 'sectorBytes'),
+    modules: fields.get('modules')?.split(','),
+    bootCode: flagIn(fields, 'bootCode'),
   }
 }
 
@@ -74,7 +76,14 @@ export function parseHardware(body: string): ReportedHardware | undefined {
   if (disks.length > MAX_DEVICES || !disks.every((disk) => disk !== undefined)) return undefined
   const nics = ofKind('nic').flatMap((fields) => {
     const mac = normalizeMac(fields.get('mac') ?? '')
-    return mac ? { name: fields.get('name') ?? '', mac, linkUp: flagIn(fields, 'linkUp') } : []
+    return mac
+      ? {
+          name: fields.get('name') ?? '',
+          mac,
+          linkUp: flagIn(fields, 'linkUp'),
+          modules: fields.get('modules')?.split(','),
+        }
+      : []
   })
   return {
     ...textsIn(system, 'vendor', 'model', 'serial', 'uuid'),

@@ -10,7 +10,10 @@ import { claimsOf, describeClash } from '../store/claims.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import { clusterFaults, missingPki } from './clusters.ts'
-import { listProblems, type Manifest } from './manifest/read.ts'
+import { listProblems } from './manifest/problems.ts'
+import type { Manifest } from './manifest/read.ts'
+import { isOwnedBy } from './owned-secrets.ts'
+import { withEffectiveSpecs } from './profiles.ts'
 import { machinesAfter, type Put, putAll, type PutOptions, type Written } from './put.ts'
 
 /** The store stops at the first clash and knows nothing of files; this finds them all, each with its place. */
@@ -49,6 +52,11 @@ function clusterFault({ resource, place, hasRun }: Manifest, current: Resource |
   return faults.map((fault) => `${place}: ${fault}`)
 }
 
+function secretFault({ resource, place, owner }: Manifest, current: Resource | undefined): string[] {
+  if (owner === undefined || !current || isOwnedBy(current, owner)) return []
+  return [`${place}: its config files would go into secret "${resource.metadata.name}", which is not its own`]
+}
+
 function withAnswers(wanted: Resource, current: Resource | undefined): Resource {
   const annotations = { ...(current && answersOn(current.metadata)), ...wanted.metadata.annotations }
   return Object.keys(annotations).length > 0 ? { ...wanted, metadata: { ...wanted.metadata, annotations } } : wanted
@@ -60,9 +68,8 @@ async function fixWipes(store: Store, puts: Put[]): Promise<void> {
   for (const put of puts) {
     const { wanted: operation, current } = put
     if (current || operation.kind !== 'MachineOperation' || !traitsOf(operation).isDestructive) continue
-    machines ??= new Map(
-      [...(await store.list('Machine')), ...machinesAfter(puts)].map((one) => [one.metadata.name, one]),
-    )
+    const after = machines ? [] : machinesAfter(await withEffectiveSpecs(store, puts))
+    machines ??= new Map([...(await store.list('Machine')), ...after].map((one) => [one.metadata.name, one]))
     const chosen = [...machines.values()].filter((machine) => selectsMachine(operation, machine))
     chosen.sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1)).forEach(requireUnlocked)
     put.wanted = { ...operation, status: fixedTargets(chosen, operationSite(operation, chosen[0])) }
@@ -79,7 +86,7 @@ export async function applyManifests(store: Store, manifests: Manifest[], option
         puts.push({ wanted: withAnswers(resource, current), current })
       }
       const faults = manifests.flatMap((manifest, index) =>
-        [operationFault, clusterFault].flatMap((check) => check(manifest, puts[index]?.current)),
+        [operationFault, clusterFault, secretFault].flatMap((check) => check(manifest, puts[index]?.current)),
       )
       if (faults.length > 0) throw new InputError('invalid-manifest', listProblems(faults))
       await fixWipes(store, puts)

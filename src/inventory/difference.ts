@@ -21,7 +21,9 @@ function fieldsOf(resource: Resource | undefined): Map<string, unknown> {
   if (!resource) return new Map()
   const { apiVersion: _version, kind: _kind, metadata, ...content } = resource
   const { labels, annotations } = metadata
-  return new Map(leaves({ metadata: { labels, annotations }, ...content, status: undefined }, ''))
+  return new Map(
+    leaves({ metadata: { labels, annotations }, ...content, status: undefined, effectiveSpec: undefined }, ''),
+  )
 }
 
 function changesIn({ wanted, current }: Put): FieldChange[] {

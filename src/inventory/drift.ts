@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto'
 import pLimit from 'p-limit'
 import { clusterNameOf, roleOf } from '../api/cluster.ts'
 import { installedSystemOf, isInstalled } from '../api/install.ts'
-import { bootNicsOf, diskImageOf, netbootOf } from '../api/machine.ts'
+import { bootNicsOf, diskImageOf, kernelArgumentsOf, netbootOf, networkOf, specOf } from '../api/machine.ts'
 import type { Machine, MachineConfig } from '../api/machine-schema.ts'
 import { OperatorError } from '../common/errors.ts'
 import { showSystemReference } from '../images/systems/reference.ts'
@@ -26,7 +26,7 @@ async function textOf(store: Store, { inline, secretRef, configMapRef }: Machine
 /** By the words that users see. They are too short to give a config's secrets away. */
 export async function digestsOf(store: Store, machine: Machine): Promise<Record<string, string>> {
   const { imageChecksum, targetDisk, cloudInit } = netbootOf(machine)
-  const { provisioner, sshAuthorizedKeys = [], configs = [] } = machine.spec.os ?? {}
+  const { provisioner, ntp, sshAuthorizedKeys = [], configs = [] } = specOf(machine).os ?? {}
   const sources = [{ configMapRef: cloudInit?.userDataConfigMapRef }, ...configs]
   const parts = {
     checksum: imageChecksum,
@@ -38,6 +38,10 @@ export async function digestsOf(store: Store, machine: Machine): Promise<Record<
       gateway,
       dns,
     ]),
+    netplan: [networkOf(machine), specOf(machine).kubernetes?.nodeIPs],
+    kernel: kernelArgumentsOf(machine),
+    ntp,
+    vars: configs.some(({ template }) => template) && specOf(machine).vars,
     keys: sshAuthorizedKeys,
     config: [provisioner, await Promise.all(sources.map((source) => textOf(store, source)))],
     cluster: clusterNameOf(machine) && [clusterNameOf(machine), roleOf(machine)],

@@ -27,11 +27,14 @@ const FLAG_OF_FIELD = new Map<PropertyKey, string>([
   ['clusterRef', 'cluster'],
   ['nodeLabels', 'node-label'],
   ['registerWithTaints', 'taint'],
+  ...Object.entries({ profileRef: 'profile', vars: 'var', network: 'network-config', nodeIPs: 'node-ip' }),
+  ...Object.entries({ ntp: 'ntp', console: 'console', kernelArgs: 'kernel-arg' }),
 ])
 
 function flagFor(path: Path): string {
   if (path[1] === 'annotations') return '--annotation'
   if (path[1] === 'labels') return path[2] === SITE_LABEL ? '--site' : '--label'
+  if (path[1] === 'vars') return '--var'
   const flag = path.map((step) => FLAG_OF_FIELD.get(step)).findLast(Boolean)
   return flag ? `--${flag}` : formatPath(path)
 }

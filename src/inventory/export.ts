@@ -46,7 +46,20 @@ const OTHERS: Record<string, Cell> = {
   'tpm-key': (one) => one.spec.tpm?.key ?? pinnedKey(one),
 }
 
-export function machinesAsCsv(machines: Machine[]): string {
+/** Only those that some machine has a value for. */
+function columnsInUse(machines: Machine[]): [string, Cell][] {
+  const vars = [...new Set(machines.flatMap(({ spec }) => Object.keys(spec.vars ?? {})))].sort()
+  const columns: [string, Cell][] = [
+    ['profile', ({ spec }) => spec.profileRef?.name],
+    ['node-ip', ({ spec }) => spec.kubernetes?.nodeIPs?.join(' ')],
+    ...vars.map((key): [string, Cell] => [`var:${key}`, ({ spec }) => spec.vars?.[key]]),
+  ]
+  return columns.filter(([, cell]) => machines.some(cell))
+}
+
+export function machinesAsCsv(effective: Machine[]): string {
+  // What a profile gives must not come back as the machine's own.
+  const machines = effective.map((machine) => ({ ...machine, effectiveSpec: undefined }))
   const length = machines.reduce((most, one) => Math.max(most, netbootOf(one).dhcpLeases.length), 1)
   const ofCards = Array.from({ length }, (_, index) =>
     Object.entries(OF_A_NIC).map(([heading, cell]): [string, Cell] => [
@@ -61,6 +74,7 @@ export function machinesAsCsv(machines: Machine[]): string {
     ['name', ({ metadata }) => metadata.name],
     ...ofCards.flat(),
     ...Object.entries(OTHERS),
+    ...columnsInUse(machines),
   ]
   const rows = machines.map((machine) => columns.map(([, cell]) => asText(cell(machine) ?? '')))
   return toCsv([columns.map(([heading]) => heading), ...rows])

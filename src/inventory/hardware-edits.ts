@@ -6,7 +6,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { siteOf } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
 import type { Store } from '../store/store.ts'
-import { listProblems } from './manifest/read.ts'
+import { listProblems } from './manifest/problems.ts'
 
 export interface MachineEdit {
   wanted: Machine

@@ -3,11 +3,13 @@ import { redfishOrigin } from '../api/bmc-address.ts'
 import { type Machine, MAX_LEASES } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
 import type { BmcConnection, Hardware } from '../bmc/bmc.ts'
-import { bmcSpecOf, openBmc } from '../bmc/open.ts'
+import { bmcPasswordOf, bmcSpecOf, openBmc } from '../bmc/open.ts'
 import { InputError, OperatorError, TimeoutError } from '../common/errors.ts'
+import { asJson } from '../common/json.ts'
 import { timeLimit } from '../common/wait.ts'
 import type { Store } from '../store/store.ts'
 import { createMachine, type EditOptions, newMachine } from './edit.ts'
+import { requireProfile } from './profiles.ts'
 import type { Written } from './put.ts'
 import type { MachineSettings } from './settings.ts'
 
@@ -31,6 +33,14 @@ function draftOf(name: string, settings: MachineSettings, baseDir: string): Mach
   const length = Math.max(1, settings.ip?.length ?? 0)
   const mac = Array.from({ length }, (_, index) => `02${index.toString(16).padStart(10, '0')}`)
   return newMachine(name, { ...settings, mac }, baseDir)
+}
+
+/** Only the login: the profile's network may need MACs that are not known yet. */
+async function withProfilesLogin(store: Store, draft: Machine): Promise<Machine> {
+  const { profileRef, host } = draft.spec
+  const shared = profileRef && (await requireProfile(store, profileRef.name)).spec.host?.netboot.redfish
+  if (shared && host.netboot.redfish) host.netboot.redfish = { ...shared, ...asJson(host.netboot.redfish) }
+  return draft
 }
 
 async function inspectDraft(
@@ -61,9 +71,9 @@ export async function createMachineFromBmc(
   settings: MachineSettings,
   { signal, warn, ...options }: EditOptions & Contact,
 ): Promise<CreatedFromBmc> {
-  const draft = draftOf(name, settings, options.baseDir)
+  const draft = await withProfilesLogin(store, draftOf(name, settings, options.baseDir))
   const origin = redfishOrigin(draft)
-  if (!origin || settings.bmcPassword === undefined) {
+  if (!origin) {
     throw new InputError('invalid-machine', '--mac auto needs a Redfish BMC to read the cards from', {
       hint: settings.bmc ? `IPMI lists none; ${GIVE_MAC}` : 'add --bmc, --bmc-username and --bmc-password-stdin',
     })
@@ -73,7 +83,8 @@ export async function createMachineFromBmc(
   const registered = await store.get('Machine', name)
   if (registered) return createMachine(store, name, { ...settings, mac: macsOf(registered) }, options)
 
-  const { hardware, certFingerprint } = await inspectDraft(draft, settings.bmcPassword, { signal, warn })
+  const password = settings.bmcPassword ?? (await bmcPasswordOf(store, draft))
+  const { hardware, certFingerprint } = await inspectDraft(draft, password, { signal, warn })
   for (const note of hardware.notes) warn(note)
   const nics = likelyBootOrder(hardware.nics).slice(0, MAX_LEASES)
   if (nics.length === 0) {

@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto'
 import type { Machine } from '../api/machine-schema.ts'
-import { bmcOf } from '../api/machine.ts'
 import { keyOf, type Resource } from '../api/resource.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { OperatorError } from '../common/errors.ts'
@@ -33,6 +32,15 @@ export function configRef(machine: string, index: number): SecretKeyRef {
   return { name: ownedName(machine, 'config'), key: `config-${index + 1}` }
 }
 
+/** What stands for a profile where a machine's name would. */
+export function profileOwner(profile: string): string {
+  return `profile.${profile}`
+}
+
+export function isOwnedBy({ metadata }: Resource, owner: string): boolean {
+  return metadata.annotations?.[OWNER] === owner
+}
+
 /** A Secret that belongs to a machine. Never takes the place of one that the operator applied. */
 export async function ownedSecret(
   store: SecretSource,
@@ -41,7 +49,7 @@ export async function ownedSecret(
   texts: Record<string, string>,
 ): Promise<{ wanted: Secret; current: Secret | undefined }> {
   const current = await store.get('Secret', name)
-  if (current && current.metadata.annotations?.[OWNER] !== machine) {
+  if (current && !isOwnedBy(current, machine)) {
     throw new OperatorError('in-use', `secret "${name}" exists and does not belong to machine "${machine}"`, {
       hint: 'put the value in that secret, and refer to it from the machine, with "metalman apply -f"',
     })
@@ -57,7 +65,7 @@ function usedSecrets(resources: Resource[]): string[] {
   return resources.flatMap((resource) => {
     if (resource.kind !== 'Machine') return []
     const configs = resource.spec.os?.configs ?? []
-    const references = [bmcOf(resource)?.passwordRef, ...configs.map(({ secretRef }) => secretRef)]
+    const references = [resource.spec.host.netboot.redfish?.passwordRef, ...configs.map(({ secretRef }) => secretRef)]
     return references.flatMap((reference) => (reference ? keyOf(reference).replace(/^default\//, '') : []))
   })
 }

@@ -5,6 +5,7 @@ import { asJson } from '../common/json.ts'
 import type { Change, Store } from '../store/store.ts'
 import { type MachineEdit, refuseHardwareMixUps } from './hardware-edits.ts'
 import { orphanedSecrets } from './owned-secrets.ts'
+import { withEffectiveSpecs } from './profiles.ts'
 
 export type Outcome = 'created' | 'configured' | 'unchanged'
 
@@ -23,13 +24,14 @@ export interface Written<R extends Resource = Resource> {
 
 export interface PutOptions {
   dryRun?: boolean
-  /** Sees all that is about to be written, and may refuse it by throwing. */
-  review?: (puts: Put[]) => Promise<void>
+  /** Sees what is about to be written, and the machines that it changes by their profile. May throw to refuse. */
+  review?: (puts: Put[], bystanders: Put[]) => Promise<void>
 }
 
 /** What a user writes of a resource, without what the store and the controllers add. */
 function authored(resource: Resource): unknown {
-  const { status, metadata, ...content } = resource as Resource & { status?: unknown }
+  const { status, effectiveSpec, metadata, ...content } = resource as Resource &
+    Record<'status' | 'effectiveSpec', unknown>
   const { name, namespace, labels = {}, annotations = {} } = metadata
   // Kubernetes gives that type to a Secret that has none.
   const type = resource.kind === 'Secret' ? (resource.type ?? 'Opaque') : undefined
@@ -63,9 +65,10 @@ function changeFor(put: Put): Change {
 
 /** Writes all or nothing, and answers in the order asked. Meant to run inside `retryOnConflict`. */
 export async function putAll(store: Store, puts: Put[], options: PutOptions): Promise<Written[]> {
-  const edits = puts.filter((put): put is Put & MachineEdit => put.wanted.kind === 'Machine')
+  const effective = await withEffectiveSpecs(store, puts)
+  const edits = effective.filter((put): put is Put & MachineEdit => put.wanted.kind === 'Machine')
   await refuseHardwareMixUps(store, edits)
-  await options.review?.(puts)
+  await options.review?.(effective.slice(0, puts.length), effective.slice(puts.length))
   const before = puts.flatMap(({ current }) => (current?.kind === 'Machine' ? [current] : []))
   const after = puts.map(({ wanted }) => wanted)
   const stored = await store.commit([...puts.map(changeFor), ...(await orphanedSecrets(store, before, after))], options)

@@ -7,6 +7,7 @@ import { normalizeMac, quoted } from '../api/names.ts'
 import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
 import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
+import type { JsonObject } from '../common/json.ts'
 import { fingerprintOf } from '../install/tpm/keys.ts'
 import { bmcPasswordRef, configRef } from './owned-secrets.ts'
 
@@ -41,6 +42,13 @@ const OTHER_REMOVABLE = [
   'node-label',
   'taint',
   'tpm',
+  'profile',
+  'var',
+  'network-config',
+  'node-ip',
+  'ntp',
+  'console',
+  'kernel-arg',
 ] as const
 export type Removable = keyof typeof NETBOOT_FIELDS | (typeof OTHER_REMOVABLE)[number]
 export const REMOVABLE = [...OTHER_REMOVABLE, ...Object.keys(NETBOOT_FIELDS)] as Removable[]
@@ -83,6 +91,15 @@ export interface MachineSettings {
   tpm?: TpmPolicy
   /** A fingerprint. */
   tpmKey?: string
+  profile?: string
+  /** `KEY=VALUE`, added to those that it has. */
+  var?: string[]
+  /** As `spec.os.network`. */
+  network?: string | JsonObject
+  'node-ip'?: string[]
+  ntp?: string[]
+  console?: string
+  'kernel-arg'?: string[]
   sshKeys?: string[]
   /** Texts that name no local file. */
   configs?: { name: string; text: string }[]
@@ -166,7 +183,12 @@ function repointed<T extends { name: string }>(before: { namespace?: string } | 
   return { ...rest, ...target }
 }
 
-function editBmc(name: string, before: NetbootSpec['redfish'], settings: MachineSettings): NetbootSpec['redfish'] {
+function editBmc(
+  name: string,
+  before: NetbootSpec['redfish'],
+  settings: MachineSettings,
+  hasProfile: boolean,
+): NetbootSpec['redfish'] {
   const url = settings.bmc ?? before?.url
   const username = settings['bmc-username'] ?? before?.username
   const givenRef = settings.bmcPassword === undefined ? settings.bmcPasswordRef : bmcPasswordRef(name)
@@ -174,7 +196,7 @@ function editBmc(name: string, before: NetbootSpec['redfish'], settings: Machine
   const caBundle = settings.bmcCa ?? before?.caBundle
   const weakTLS = settings['bmc-weak-tls'] || before?.weakTLS
   if ([url, username, passwordRef, caBundle, weakTLS].every((value) => value === undefined)) return undefined
-  if (url !== undefined && username !== undefined && passwordRef) {
+  if (url !== undefined && (hasProfile || (username !== undefined && passwordRef))) {
     return { ...before, url, username, passwordRef, caBundle, weakTLS }
   }
   throw refuse(`the BMC of machine "${name}" needs all of --bmc, --bmc-username and --bmc-password-stdin`)
@@ -220,7 +242,7 @@ function keptBy({ unset = [] }: MachineSettings): <T>(setting: Removable, value:
   return (setting, value) => (unset.includes(setting) ? undefined : value)
 }
 
-function editKubernetes(before: Kubernetes, settings: MachineSettings): Kubernetes {
+function editKubernetes(before: Kubernetes, settings: MachineSettings, hasProfile: boolean): Kubernetes {
   const kept = keptBy(settings)
   const labels = settings['node-label']?.map((text) => parseLabel('node-label', text))
   const clusterRef = kept('cluster', before?.clusterRef)
@@ -231,8 +253,9 @@ function editKubernetes(before: Kubernetes, settings: MachineSettings): Kubernet
     role: settings.role ?? kept('cluster', before?.role),
     nodeLabels: labels ? { ...keptLabels, ...Object.fromEntries(labels) } : keptLabels,
     registerWithTaints: settings.taint ?? kept('taint', before?.registerWithTaints),
+    nodeIPs: settings['node-ip'] ?? kept('node-ip', before?.nodeIPs),
   }
-  if (settings.role && !kubernetes.clusterRef) throw refuse('--role needs --cluster')
+  if (settings.role && !kubernetes.clusterRef && !hasProfile) throw refuse('--role needs --cluster')
   return unlessBlank(kubernetes) ?? (before && {})
 }
 
@@ -248,6 +271,10 @@ function editOs(machine: string, before: Machine['spec']['os'], settings: Machin
     provisioner: settings.provisioner ?? kept('provisioner', before?.provisioner),
     sshAuthorizedKeys: settings.sshKeys ?? kept('ssh-key', before?.sshAuthorizedKeys),
     configs: configs ?? keptConfigs,
+    network: settings.network ?? kept('network-config', before?.network),
+    ntp: settings.ntp ?? kept('ntp', before?.ntp),
+    console: settings.console ?? kept('console', before?.console),
+    kernelArgs: settings['kernel-arg'] ?? kept('kernel-arg', before?.kernelArgs),
   })
 }
 
@@ -267,6 +294,10 @@ function editTpm({ metadata, spec, status }: Machine, settings: MachineSettings)
 /** The machine with the settings made, and with every field that they do not name. It is yet to be validated. */
 export function withSettings(machine: Machine, settings: MachineSettings): Machine {
   const { metadata, spec } = machine
+  const keeps = keptBy(settings)
+  const profileRef = settings.profile === undefined ? keeps('profile', spec.profileRef) : { name: settings.profile }
+  const given = Object.fromEntries(settings.var?.map((text) => parseLabel('var', text)) ?? [])
+  const vars = unlessBlank({ ...keeps('var', spec.vars), ...given })
   const kept = without(spec.host.netboot, settings.unset ?? [])
   const netboot: NetbootSpec = Object.assign({}, kept, editImage(spec.host.netboot.image, kept, settings), {
     targetDisk: settings.disk ?? kept.targetDisk,
@@ -276,15 +307,23 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
     architecture: settings.arch ?? kept.architecture,
     bootProtocol: settings['boot-protocol'] ?? kept.bootProtocol,
     dhcpLeases: editNics(kept.dhcpLeases, settings),
-    redfish: editBmc(metadata.name, kept.redfish, settings),
+    redfish: editBmc(metadata.name, kept.redfish, settings, profileRef !== undefined),
   })
   const labels = editLabels(metadata.labels ?? {}, settings)
   const annotations = editAnnotations(metadata.annotations ?? {}, settings)
   const os = editOs(metadata.name, spec.os, settings)
-  const kubernetes = editKubernetes(spec.kubernetes, settings)
+  const kubernetes = editKubernetes(spec.kubernetes, settings, profileRef !== undefined)
   return {
     ...machine,
     metadata: { ...metadata, labels, annotations },
-    spec: { ...spec, host: { ...spec.host, netboot }, os, kubernetes, tpm: editTpm(machine, settings) },
+    spec: {
+      ...spec,
+      profileRef,
+      vars,
+      host: { ...spec.host, netboot },
+      os,
+      kubernetes,
+      tpm: editTpm(machine, settings),
+    },
   }
 }

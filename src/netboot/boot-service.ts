@@ -18,6 +18,9 @@ export interface BootServiceOptions {
   serveUrl: (serverAddress: string) => string
   /** Its machines are unknown ones, which boot the installer only to report their hardware. */
   discovers?: boolean
+  installScript?: string
+  /** Told of each template that read `.InstallScript` and got none. */
+  onNoInstallScript?: (machine: Machine, template: string) => void
   clusterOf?: (machine: Machine) => Pick<BootContext, 'apiserverUrl' | 'clusterInfo'>
 }
 
@@ -113,6 +116,11 @@ export class BootService implements DhcpDirectory {
         serveUrl: this.#options.serveUrl(serverAddress),
         installRequested: this.#options.discovers ?? armedInstall(nic.machine) !== undefined,
         discovers: this.#options.discovers,
+        installScript: () => {
+          const { installScript, onNoInstallScript } = this.#options
+          if (installScript === undefined) onNoInstallScript?.(nic.machine, file.name)
+          return installScript
+        },
       })
       return { kind: 'bytes', bytes, contentType: 'text/plain; charset=utf-8' }
     }

@@ -57,6 +57,8 @@ export class Fleet {
   findByMac(mac: string): ReturnType<DhcpDirectory['findByMac']> {
     const nic = this.#byMac.get(mac)
     if (!nic) return this.#whyUnknown(mac)
+    // A bond's members share an address, which is with the one that asked last.
+    if (this.#isOurs(nic.machine) && nic.lease.ipv4) this.#byAddress.set(nic.lease.ipv4, nic)
     if (this.#isOurs(nic.machine)) return nic
     const [theirs, ours] = [siteOf(nic.machine), this.#options.site].map((site) => (site ? `site ${site}` : 'no site'))
     const reason = `machine ${nic.machine.metadata.name} belongs to ${theirs}, and this server to ${ours}`

@@ -1,17 +1,22 @@
 import { posix } from 'node:path'
 import { armedInstall } from '../api/install.ts'
 import type { BootNic, Machine } from '../api/machine-schema.ts'
+import { architectureOf, networkOf, specOf } from '../api/machine.ts'
+import { bondedMacs } from '../api/network.ts'
 import { cidrOf } from '../first-boot/host-settings.ts'
+import { bootVlanOf } from '../first-boot/network/support.ts'
 import { liveBoot } from '../images/systems/live.ts'
 
 export interface InstallerBoot {
   /** Paths under the serve URL. */
   kernel: string
   initrd: string
+  /** The serial one, such as `ttyS0,115200`. */
+  console: string
   arguments: string
 }
 
-/** Boot files are public, so nothing here is secret; and every value was validated as an address or a plain URL. */
+/** Boot files are public, so nothing here is secret. Each value is a checked address, plain URL or word. */
 export function installerBoot(
   machine: Machine,
   nic: BootNic | undefined,
@@ -31,9 +36,16 @@ export function installerBoot(
     ip: nic && cidrOf(nic),
     gateway: nic?.gateway,
     dns: nic?.dns?.join(','),
+    members: bondedMacs(networkOf(machine))
+      .find((macs) => macs.includes(nic?.mac ?? ''))
+      ?.join(),
+    vlan: bootVlanOf(machine),
     mode: discovers && 'discover',
   }
   const ours = Object.entries(settings).flatMap(([name, value]) => (value ? `metalman.${name}=${value}` : []))
+  const { console = architectureOf(machine) === 'arm64' ? 'ttyAMA0,115200' : 'ttyS0,115200', kernelArgs = [] } =
+    specOf(machine).os ?? {}
   // Under UEFI, a kernel that is not told its initrd's name may not find it.
-  return { kernel, initrd, arguments: [`initrd=${posix.basename(initrd)}`, own, ...ours].filter(Boolean).join(' ') }
+  const words = [`initrd=${posix.basename(initrd)}`, own, ...kernelArgs, ...ours]
+  return { kernel, initrd, console, arguments: words.filter(Boolean).join(' ') }
 }

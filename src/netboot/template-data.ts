@@ -1,8 +1,8 @@
 // What a boot template sees, under the Go names that netboot images use. Boot files are public, so every field is
 // picked by name: nothing that is added to a Machine reaches them by accident.
 import type { ClusterInfo } from '../api/cluster-schema.ts'
-import type { BootNic, Machine } from '../api/machine-schema.ts'
-import { bootNicsOf, netbootOf } from '../api/machine.ts'
+import type { BmcSpec, BootNic, Machine, NetbootSpec } from '../api/machine-schema.ts'
+import { bmcOf, bootNicsOf, netbootOf, specOf } from '../api/machine.ts'
 import { hex, toBytes } from '../go-template/bytes.ts'
 import { renderTemplate } from '../go-template/render.ts'
 import {
@@ -25,6 +25,8 @@ export interface BootContext {
   installRequested: boolean
   discovers?: boolean
   apiserverUrl?: string
+  /** From `--install-script`. */
+  installScript?: () => string | undefined
   /** What its cluster publishes. */
   clusterInfo?: ClusterInfo
 }
@@ -59,7 +61,7 @@ function keyFields(reference: { name: string; namespace?: string; key: string })
   return { ...referenceFields(reference), Key: text(reference.key) }
 }
 
-function netbootValue(netboot: Machine['spec']['host']['netboot']): Value {
+function netbootValue(netboot: NetbootSpec, redfish: BmcSpec | undefined): Value {
   const architecture = netboot.architecture ?? 'amd64'
   const bootProtocol = netboot.bootProtocol ?? 'PXE'
   const leases = (): Value[] => netboot.dhcpLeases.map((lease) => struct('v1alpha3.DHCPLease', leaseFields(lease)))
@@ -73,7 +75,7 @@ function netbootValue(netboot: Machine['spec']['host']['netboot']): Value {
     TargetDisk: text(netboot.targetDisk),
     DHCPLeases: () => list('[]v1alpha3.DHCPLease', leases()),
     Redfish: () =>
-      pointer('RedfishSpec', netboot.redfish, (bmc) => ({
+      pointer('RedfishSpec', redfish, (bmc) => ({
         // A URL can carry a password before its host.
         URL: text(bmc.url.replace(/\/\/.*@/s, '//')),
         Username: text(bmc.username),
@@ -92,8 +94,9 @@ function counters(type: string, pending: boolean): Value {
   return struct(`*v1alpha3.${type}`, { RebootCounter: BigInt(pending), RepaveCounter: BigInt(pending) })
 }
 
-function specValue({ machine: { spec }, installRequested }: BootContext): Value {
-  const netboot = netbootValue(netbootOf({ spec }))
+function specValue({ machine, installRequested }: BootContext): Value {
+  const spec = specOf(machine)
+  const netboot = netbootValue(netbootOf(machine), bmcOf(machine))
   const fields: Members = {
     SSH: nilPointer('*v1alpha3.SSHSpec'),
     Host: struct('*v1alpha3.HostSpec', { Netboot: netboot }),
@@ -140,7 +143,7 @@ function agentConfigJson({ machine, serveUrl, apiserverUrl = '', clusterInfo }: 
     version = clusterInfo?.version ?? '',
     nodeLabels = {},
     registerWithTaints = null,
-  } = machine.spec.kubernetes ?? {}
+  } = specOf(machine).kubernetes ?? {}
   const config = {
     MachineName: machine.metadata.name,
     Cluster: {
@@ -167,6 +170,7 @@ function installerValue({ machine, lease, serveUrl, discovers }: BootContext): V
     Kernel: text(boot.kernel),
     Initrd: text(boot.initrd),
     Arguments: text(boot.arguments),
+    Console: text(boot.console),
     GrubDevice: text(`(http,${host})${pathname.replace(/\/$/, '')}`),
   })
 }
@@ -182,10 +186,10 @@ function bootData(context: BootContext): Value {
     Installer: () => installerValue(context),
     SpecRepaveCounter: BigInt(installRequested),
     StatusRepaveCounter: 0n,
-    KubernetesVersion: text(machine.spec.kubernetes?.version ?? context.clusterInfo?.version),
+    KubernetesVersion: text(specOf(machine).kubernetes?.version ?? context.clusterInfo?.version),
     ClusterDNS: text(context.clusterInfo?.clusterDNS?.[0]),
     AgentConfigJSON: () => agentConfigJson(context),
-    InstallScript: '',
+    InstallScript: () => text(context.installScript?.()),
     InstallEnv: stringList(),
     VirtualMedia: false,
     ArtifactRoot: '',

@@ -5,7 +5,9 @@ import type { Machine } from '../api/machine-schema.ts'
 import type { MachineOperation, Pace } from '../api/operation-schema.ts'
 import { describeError, InputError, type OperatorError } from '../common/errors.ts'
 import { applyManifests } from '../inventory/apply.ts'
-import { listProblems, type Manifest } from '../inventory/manifest/read.ts'
+import { listProblems } from '../inventory/manifest/problems.ts'
+import type { Manifest } from '../inventory/manifest/read.ts'
+import { withEffectiveSpecs } from '../inventory/profiles.ts'
 import type { PutOptions, Written } from '../inventory/put.ts'
 import type { Store } from '../store/store.ts'
 import { provision } from './provision.ts'
@@ -38,8 +40,13 @@ async function machinesToProvision(store: Store, manifests: Manifest[], all: boo
   const applied = manifests.filter(({ resource }) => resource.kind === 'Cluster').map(({ resource }) => resource)
   const clusters = new Set([...applied, ...(await store.list('Cluster'))].map(({ metadata }) => metadata.name))
   const [names, faults] = [new Set<string>(), [] as string[]]
-  for (const { resource, place, hasRun } of manifests) {
-    if (resource.kind !== 'Machine') continue
+  const effective = await withEffectiveSpecs(
+    store,
+    manifests.map(({ resource }) => ({ wanted: resource, current: undefined })),
+  )
+  for (const [index, { place, hasRun }] of manifests.entries()) {
+    const resource = effective[index]?.wanted
+    if (resource?.kind !== 'Machine') continue
     const { name, annotations = {} } = resource.metadata
     const [word = 'false', cluster] = [annotations[PROVISION_ANNOTATION], clusterNameOf(resource)]
     const refuse = (fault: string): unknown => faults.push(`${place}: machine "${name}" ${fault}`)

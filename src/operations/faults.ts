@@ -1,10 +1,11 @@
 // What would make a machine's install fail, as far as that can be told without its server or its image.
 import { existsSync } from 'node:fs'
 import { clusterNameOf, hasApi } from '../api/cluster.ts'
-import { bmcOf, diskImageOf, netbootOf } from '../api/machine.ts'
+import { bmcOf, bootNicsOf, diskImageOf, netbootOf, networkOf, specOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { isDefaultRoute, linksOf } from '../api/network.ts'
 import { describeError, hasCode, InputError, isFrom, OperatorError } from '../common/errors.ts'
-import type { SystemKind } from '../first-boot/first-boot.ts'
+import { systemKindOf } from '../images/systems/families.ts'
 import { parseSystemReference } from '../images/systems/reference.ts'
 import { readSecretBytes } from '../store/secrets.ts'
 import { isStoreFailure, type Store } from '../store/store.ts'
@@ -14,23 +15,33 @@ export interface Fault {
   /**
    * - `broken`: it cannot work as it is written.
    * - `missing`: it lacks something that may yet be applied.
-   * - `doubtful`: it may look otherwise from the server's host.
+   * - `doubtful`: it may look otherwise from the server's host, or be meant.
    */
   weight: 'broken' | 'missing' | 'doubtful'
 }
 
-const KIND_OF_FAMILY: Record<string, SystemKind> = {
-  debian: { method: 'image', provisioner: 'cloud-init' },
-  ubuntu: { method: 'image', provisioner: 'cloud-init' },
-  flatcar: { method: 'flatcar', provisioner: 'ignition' },
-  fcos: { method: 'fcos', provisioner: 'ignition' },
+async function requireInCatalogue(image: string | undefined): Promise<void> {
+  const source = image === undefined ? undefined : parseSystemReference(image)
+  if (source?.kind === 'catalogue') (await import('../images/systems/catalogue/names.ts')).parseName(source.name)
 }
 
-async function kindOf(image: string | undefined): Promise<SystemKind> {
-  const source = image === undefined ? undefined : parseSystemReference(image)
-  if (source?.kind !== 'catalogue') return { method: 'image' }
-  const { parseName } = await import('../images/systems/catalogue/names.ts')
-  return KIND_OF_FAMILY[parseName(source.name).familyName] ?? { method: 'image' }
+/** What works, but is seldom meant. */
+function* oddities(machine: Machine): Generator<string> {
+  const links = linksOf(networkOf(machine))
+  for (const link of links) {
+    if (link.kind === 'bonds' && !link.parameters?.mode) yield `bond "${link.name}" has no mode, and so is round-robin`
+  }
+  const nics = bootNicsOf(machine)
+  if (!clusterNameOf(machine) || (links.length > 0 ? links.some(({ dhcp4 }) => dhcp4) : nics.some(({ ipv4 }) => !ipv4)))
+    return
+  const hasGateway =
+    links.length > 0 ? links.some(({ routes }) => routes?.some(isDefaultRoute)) : nics.some(({ gateway }) => gateway)
+  const hasDns =
+    links.length > 0
+      ? links.some(({ nameservers }) => nameservers?.addresses?.length)
+      : nics.some(({ dns }) => dns?.length)
+  if (!hasGateway) yield 'it is a node without a gateway, so it may reach neither registries nor the Service network'
+  if (!hasDns) yield 'it is a node without a DNS server, so it cannot pull images by name'
 }
 
 function weightOf(error: OperatorError): Fault['weight'] {
@@ -52,8 +63,9 @@ export class FaultFinder {
   async faultsOf(machine: Machine, { isWiped }: { isWiped: boolean }): Promise<Fault[]> {
     const { image, netbootImage } = netbootOf(machine)
     const passwordRef = bmcOf(machine)?.passwordRef
+    const remarks = [...oddities(machine)]
     const checks = [
-      () => this.#checkSystem(machine),
+      async () => remarks.push(...(await this.#checkSystem(machine))),
       () => passwordRef && readSecretBytes(this.#store, passwordRef),
       ...[image, netbootImage].map((reference) => () => this.#checkPath(reference)),
       () => isWiped && this.#checkCluster(machine),
@@ -67,7 +79,7 @@ export class FaultFinder {
         faults.push({ message: describeError(error), weight: weightOf(error) })
       }
     }
-    return faults
+    return [...faults, ...remarks.map((message): Fault => ({ message, weight: 'doubtful' }))]
   }
 
   async #once(subject: unknown[], check: () => unknown): Promise<void> {
@@ -85,18 +97,31 @@ export class FaultFinder {
     })
   }
 
-  async #checkSystem(machine: Machine): Promise<void> {
-    const { os } = machine.spec
-    const kind = await kindOf(diskImageOf(machine))
-    if (!os?.configs?.length && !os?.provisioner && !netbootOf(machine).cloudInit) return
+  async #checkSystem(machine: Machine): Promise<string[]> {
+    const { os } = specOf(machine)
+    const kind = systemKindOf(machine)
+    await requireInCatalogue(diskImageOf(machine))
+    if (!os?.configs?.length && !os?.provisioner && !os?.network && !netbootOf(machine).cloudInit) return []
     const { readMachineConfigs } = await import('../first-boot/machine-configs.ts')
     const { chooseProvisioner } = await import('../first-boot/first-boot.ts')
-    const texts = (await readMachineConfigs(this.#store, machine)).map(({ text }) => text)
-    await this.#once([kind, os?.provisioner, texts], () => chooseProvisioner(this.#store, machine, kind))
+    const { isUserData, readUserData, uselessKeys } = await import('../first-boot/user-data.ts')
+    const configs = await readMachineConfigs(this.#store, machine)
+    const subject = [kind, os?.provisioner, os?.network, configs.map(({ text }) => text)]
+    const remarks: string[] = []
+    await this.#once(subject, async () => {
+      await chooseProvisioner(this.#store, machine, kind)
+      remarks.push(
+        ...configs
+          .filter(({ text }) => isUserData(text))
+          .flatMap(readUserData)
+          .flatMap(uselessKeys),
+      )
+    })
+    return remarks
   }
 
   async #checkCluster(machine: Machine): Promise<void> {
-    const [name, token] = [clusterNameOf(machine), machine.spec.kubernetes?.bootstrapTokenRef?.name]
+    const [name, token] = [clusterNameOf(machine), specOf(machine).kubernetes?.bootstrapTokenRef?.name]
     if (name === undefined) return
     await this.#once([name, token], async () => {
       const { connectToCluster, requireCluster } = await import('../cluster/access.ts')

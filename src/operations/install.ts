@@ -6,7 +6,7 @@ import { installsUnderWay } from '../install/under-way.ts'
 import type { Store } from '../store/store.ts'
 import { isHeldBy } from './control.ts'
 
-export function requireImage(machine: Pick<Machine, 'metadata' | 'spec'>): void {
+export function requireImage(machine: Machine): void {
   if (diskImageOf(machine) !== undefined) return
   const { name } = machine.metadata
   throw new InputError('no-disk-image', `machine "${name}" has no image to install`, { hint: 'give one with --image' })

@@ -1,13 +1,13 @@
 // Looks at what a command is about to write: which machines it wipes, and whether their installs can work.
 import { isDeepStrictEqual } from 'node:util'
 import type { Machine } from '../api/machine-schema.ts'
+import { specOf } from '../api/machine.ts'
 import { isFinished, traitsOf } from '../api/operation.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { keyOf, type Kind, type Resources } from '../api/resource.ts'
 import { InputError, type OperatorError } from '../common/errors.ts'
 import { asJson } from '../common/json.ts'
-import { someOf } from '../common/some-of.ts'
-import { listProblems } from '../inventory/manifest/read.ts'
+import { listByMessage, listProblems } from '../inventory/manifest/problems.ts'
 import { machinesAfter, type Put } from '../inventory/put.ts'
 import { guardWrites, type Store } from '../store/store.ts'
 import { FaultFinder } from './faults.ts'
@@ -34,13 +34,6 @@ function withPuts(store: Store, puts: Put[]): Store {
   }
 }
 
-/** One line for each message, however many machines have it. */
-function grouped(found: [message: string, machine: string][]): string[] {
-  const names = new Map<string, string[]>()
-  for (const [message, name] of found) if (!names.get(message)?.push(name)) names.set(message, [name])
-  return [...names].map(([message, machines]) => `${someOf(machines)}: ${message}`)
-}
-
 function unwrittenBy({ metadata, status }: MachineOperation, machine: Machine | undefined): boolean {
   const target = status?.targets?.find(({ machineRef }) => machineRef === machine?.metadata.name)
   const { operationUid, writtenAt } = machine?.status?.install ?? {}
@@ -64,9 +57,10 @@ export class Review {
   }
 
   /** For `PutOptions.review`. Fails with `not-installable`. */
-  readonly check = async (puts: Put[]): Promise<void> => {
+  readonly check = async (written: Put[], bystanders: Put[]): Promise<void> => {
+    const puts = [...written, ...bystanders]
     const machines = machinesAfter(puts)
-    this.wiped = this.#intent.repaves ? machines : await this.#findWiped(puts, machines)
+    this.wiped = this.#intent.repaves ? machines : await this.#findWiped(written, machinesAfter(written))
     const wiped = new Set(this.wiped.map(({ metadata }) => metadata.name))
     const before = new Map(
       puts.flatMap(({ current }) => (current?.kind === 'Machine' ? [[current.metadata.name, current]] : [])),
@@ -77,7 +71,7 @@ export class Review {
     for (const machine of new Set([...machines, ...this.wiped])) {
       const { name } = machine.metadata
       const [current, isWiped] = [before.get(name), wiped.has(name)]
-      if (!isWiped && isDeepStrictEqual(asJson(machine.spec), current?.spec)) continue
+      if (!isWiped && isDeepStrictEqual(asJson(specOf(machine)), current && specOf(current))) continue
       const faults = await next.faultsOf(machine, { isWiped })
       // A fault that it had before must not stand in the way of another edit.
       const old = current && !isWiped && faults.length > 0 ? await present.faultsOf(current, { isWiped }) : []
@@ -87,8 +81,8 @@ export class Review {
         found[isFatal ? 'errors' : 'warnings'].push([message, name])
       }
     }
-    if (found.errors.length > 0) throw new InputError('not-installable', listProblems(grouped(found.errors)))
-    this.warnings = grouped(found.warnings)
+    if (found.errors.length > 0) throw new InputError('not-installable', listProblems(listByMessage(found.errors)))
+    this.warnings = listByMessage(found.warnings)
   }
 
   async #findWiped(puts: Put[], machines: Machine[]): Promise<Machine[]> {

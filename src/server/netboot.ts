@@ -1,5 +1,6 @@
 import { clusterNameOf, isCreatedHere, nodeApiServer } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { readText } from '../common/read-text.ts'
 import type { ImageKeeper } from '../images/keeper.ts'
 import { neighbourMac } from '../net/interfaces.ts'
 import { BootService } from '../netboot/boot-service.ts'
@@ -7,6 +8,8 @@ import { Fleet } from '../netboot/fleet.ts'
 import type { BootContext } from '../netboot/template-data.ts'
 import { follow, openImageKeeper, type ServerContext } from './context.ts'
 import { WantedImages } from './wanted-images.ts'
+
+const MAX_INSTALL_SCRIPT_BYTES = 2 ** 20
 
 export interface Netboot {
   fleet: Fleet
@@ -30,8 +33,8 @@ function clusterOf(
 
 /** Loads the machines and their images, and keeps both current. */
 export async function openNetboot(context: ServerContext, serveUrl: (address: string) => string): Promise<Netboot> {
-  const { settings, resources, readinessChecks, metrics } = context
-  const { site, dhcp, defaultImage } = settings
+  const { settings, resources, readinessChecks, metrics, report } = context
+  const { site, dhcp, defaultImage, installScriptFile } = settings
   const assignsAddresses = dhcp.mode === 'authoritative' && dhcp.port !== 'off'
   const fleet = new Fleet({ site, assignsAddresses, neighbourMac })
   const images = openImageKeeper(context)
@@ -40,6 +43,11 @@ export async function openNetboot(context: ServerContext, serveUrl: (address: st
     images,
     defaultImage,
     serveUrl,
+    installScript: installScriptFile && (await readText(installScriptFile, MAX_INSTALL_SCRIPT_BYTES)),
+    onNoInstallScript({ metadata }, template) {
+      const message = `${template} reads .InstallScript, which is empty, so no agent is installed; see --install-script`
+      report({ service: 'image', type: 'no-install-script', level: 'warn', machine: metadata.name, message })
+    },
     clusterOf: (machine) => clusterOf(context, machine),
   })
   const wantedImages = resources.add(new WantedImages({ fleet, boot, images, defaultImage }))

@@ -23,6 +23,8 @@ export interface ServerSettings {
   apiServerUrl?: string
   clusterRefreshMs: number
   defaultImage?: Omit<ImageWant, 'architecture'>
+  /** For netboot images whose templates read `.InstallScript`. */
+  installScriptFile?: string
   dhcp: {
     mode: 'authoritative' | 'proxy'
     port: Port

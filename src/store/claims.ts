@@ -1,5 +1,6 @@
-import { bootNicsOf } from '../api/machine.ts'
+import { bootAddressesOf, macsOf, nodeIpsOf } from '../api/machine.ts'
 import { type Resource, siteOf } from '../api/resource.ts'
+import { familyOf } from '../common/addresses.ts'
 import { OperatorError } from '../common/errors.ts'
 
 /** Something that only one machine may hold. */
@@ -13,10 +14,11 @@ export function claimsOf(resource: Resource): Claim[] {
   if (resource.kind !== 'Machine') return []
   const site = siteOf(resource)
   const inSite = site ? ` of site ${site}` : ''
-  return bootNicsOf(resource).flatMap(({ mac, ipv4 }) => [
-    { id: `mac/${mac.toLowerCase()}`, description: `MAC ${mac}` },
-    ...(ipv4 ? [{ id: `ipv4/${site}/${ipv4}`, description: `address ${ipv4}${inSite}` }] : []),
-  ])
+  const addresses = new Set([...bootAddressesOf(resource), ...nodeIpsOf(resource)])
+  return [
+    ...macsOf(resource).map((mac) => ({ id: `mac/${mac.toLowerCase()}`, description: `MAC ${mac}` })),
+    ...[...addresses].map((one) => ({ id: `${familyOf(one)}/${site}/${one}`, description: `address ${one}${inSite}` })),
+  ]
 }
 
 export function describeClash(claim: Claim, wantedBy: string, holder: string): string {

@@ -1,6 +1,7 @@
 import type { OperatorError } from '../common/errors.ts'
 import { handoverFault, readHandover } from './handover.ts'
 import type { StorePlace } from './place.ts'
+import { withProfiles } from './profiles/with-profiles.ts'
 import { SqliteStore } from './sqlite/sqlite-store.ts'
 import { guardWrites, type Store } from './store.ts'
 
@@ -17,7 +18,7 @@ export async function openBackEnd(place: StorePlace, { install = false } = {}): 
  * One whose state has moved can still be read, and `onStale` is told why it takes no writes.
  */
 export async function openStore(place: StorePlace, onStale?: (fault: OperatorError) => void): Promise<Store> {
-  const store = await openBackEnd(place)
+  const store = withProfiles(await openBackEnd(place))
   try {
     const handover = await readHandover(store)
     if (!handover) return store

@@ -35,6 +35,7 @@ export const STATE_KINDS = [
   'ConfigMap',
   'Cluster',
   'MachinePool',
+  'MachineProfile',
   'Machine',
   'MachineOperation',
   'Timeline',

@@ -1,10 +1,12 @@
 import { Flags, type Interfaces } from '@oclif/core'
 import type { Machine } from '../api/machine-schema.ts'
+import { diskImageOf } from '../api/machine.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { describeError, InputError, OperatorError } from '../common/errors.ts'
 import type { EditOptions } from '../inventory/edit.ts'
-import type { Written } from '../inventory/put.ts'
+import { machinesAfter, type Written } from '../inventory/put.ts'
 import type { Applied } from '../operations/apply.ts'
+import { requireImage } from '../operations/install.ts'
 import { planEntries, type PlanEntry, readPowers, withEndings } from '../operations/plan-entries.ts'
 import { provision } from '../operations/provision.ts'
 import { Review } from '../operations/review.ts'
@@ -47,6 +49,7 @@ interface CreatingFlags extends Interfaces.InferredFlags<typeof provisionFlags> 
   'dry-run': boolean
   image?: string
   cluster?: string
+  profile?: string
 }
 
 export abstract class InstallCommand extends BaseCommand {
@@ -57,16 +60,25 @@ export abstract class InstallCommand extends BaseCommand {
     write: (options: EditOptions) => Promise<Written<Machine>>,
   ): Promise<void> {
     const { provision: provisions, wait, image, cluster, 'dry-run': dryRun } = flags
-    if (provisions && !image) throw new InputError('no-disk-image', '--provision needs an --image to install')
+    if (provisions && !image && !flags.profile)
+      throw new InputError('no-disk-image', '--provision needs an --image to install')
     if (wait && !provisions) throw new InputError('bad-usage', '--wait needs --provision')
     if (provisions && cluster) await (await import('../cluster/access.ts')).requireCluster(store, cluster)
     const review = new Review(store, { provisions: () => provisions })
-    const written = await write({ baseDir: process.cwd(), dryRun, review: review.check })
+    const check: EditOptions['review'] = (puts, bystanders) => {
+      if (provisions) machinesAfter(puts).forEach(requireImage)
+      return review.check(puts, bystanders)
+    }
+    const written = await write({ baseDir: process.cwd(), dryRun, review: check })
     const { name } = written.resource.metadata
     review.warnings.forEach(this.warning)
     if (provisions && dryRun) {
       review.refusals.map(describeError).forEach(this.warning)
-      this.note(review.wiped.length > 0 ? `would wipe machine ${name} and install ${image}` : 'would wipe no machine')
+      this.note(
+        review.wiped.length > 0
+          ? `would wipe machine ${name} and install ${diskImageOf(written.resource)}`
+          : 'would wipe no machine',
+      )
     }
     if (!provisions || dryRun) return this.result(flags, written.resource, () => formatOutcomes([written], flags))
 

@@ -7,7 +7,8 @@ LAST_DISK_SECONDS=180
 
 # Loads the drivers of the devices that are new since the last call. Fails if there are none.
 load_new_drivers() {
-  cat /sys/bus/*/devices/*/modalias 2>/dev/null | sort -u >"$WORK/aliases"
+  # Some devices, such as mlx4's ports and MMC cards, have their alias only in the uevent.
+  cat /sys/bus/*/devices/*/uevent 2>/dev/null | sed -n 's/^MODALIAS=//p' | sort -u >"$WORK/aliases"
   grep -vxFf "$WORK/aliases-seen" "$WORK/aliases" >"$WORK/aliases-new" || return 1
   cat "$WORK/aliases-new" >>"$WORK/aliases-seen"
   tr '\n' '\0' <"$WORK/aliases-new" | xargs -0 modprobe -q -a 2>/dev/null

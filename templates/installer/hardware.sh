@@ -49,12 +49,34 @@ system_line() {
   echo
 }
 
+# modules_of SYSFS_PATH names the loaded modules that drive a device and the buses above it, separated by commas.
+modules_of() {
+  found='' folder=$1
+  while [ "${folder#/sys/devices/}" != "$folder" ]; do
+    if [ -e "$folder/driver/module/initstate" ]; then
+      module=$(readlink "$folder/driver/module")
+      found=$found,${module##*/}
+    fi
+    folder=${folder%/*}
+  done
+  printf %s "${found#,}"
+}
+
+# Whether a BIOS would start it: it has code, and the signature.
+has_boot_code() {
+  [ -b "/dev/${1##*/}" ] || return 1
+  sector=$(dd if="/dev/${1##*/}" bs=512 count=1 2>/dev/null | od -A n -v -t x1 | tr -d ' \n')
+  [ "${sector%55aa}" != "$sector" ] && [ "${sector#00000000}" = "$sector" ]
+}
+
 nic_lines() {
   for nic in /sys/class/net/*; do
     [ -e "$nic/device" ] || continue
     printf nic
     pair name "${nic##*/}"
-    pair_from mac "$nic/address"
+    # A bond's members all show its MAC.
+    pair_from mac "$nic/bonding_slave/perm_hwaddr" "$nic/address"
+    pair modules "$(modules_of "$(readlink -f "$nic/device")")"
     pair_from linkUp "$nic/carrier"
     echo
   done
@@ -106,6 +128,8 @@ disk_line() {
   place=$(device_place "$1")
   pair transport "$(transport_of "$place")"
   pair path "$(by_path_name "$1" "$place")"
+  pair modules "$(modules_of "$place")"
+  if has_boot_code "$1"; then pair bootCode 1; fi
   echo
 }
 

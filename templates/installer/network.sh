@@ -1,10 +1,12 @@
 # shellcheck shell=sh
-# Brings up the card that the machine booted from.
+# Brings up the card that the machine booted from, or else whatever of its bond and VLAN leads to the server.
 
 CARD_SECONDS=60
 # A switch port may take half a minute to forward, and a fast link as long to train.
 LINK_SECONDS=90
 DHCP_TRIES=300
+# A switch that has heard LACP from the firmware may keep its ports closed for 90 seconds.
+SEARCH_ROUNDS=20
 
 # Sets `card`.
 find_card() {
@@ -26,21 +28,81 @@ wait_for_link() {
   say "warning: $card has no link yet"
 }
 
-start_network() {
-  ip link set lo up
-  find_card "$(kernel_argument mac | tr - :)" || return
+# give_address DEVICE DHCP_TRIES
+give_address() {
   address=$(kernel_argument ip)
-  say "starting $card with ${address:-DHCP}"
-  ip link set "$card" up || return
-  wait_for_link
+  say "starting $1 with ${address:-DHCP}"
   if [ -n "$address" ]; then
-    interface=$card ip=${address%/*} mask=${address#*/} router=$(kernel_argument gateway) \
+    interface=$1 ip=${address%/*} mask=${address#*/} router=$(kernel_argument gateway) \
       dns=$(kernel_argument dns | tr , ' ') sh "$HERE/set-address" bound
   else
     # udhcpc runs the script itself, and stays behind to renew the lease.
     chmod +x "$HERE/set-address"
-    udhcpc -i "$card" -s "$HERE/set-address" -n -t "$DHCP_TRIES" -T 3 >/dev/null 2>&1 && return
-    say "FAILED: no DHCP server answered on $card"
+    udhcpc -i "$1" -s "$HERE/set-address" -p "${WORK:?}/udhcpc.pid" -n -t "$2" -T 3 >/dev/null 2>&1
+  fi
+}
+
+# try_device DEVICE SECONDS leaves it without an address, unless the server answers through it.
+try_device() {
+  ip link set "$1" up || return
+  if give_address "$1" $(($2 / 3)); then
+    for _ in $(seq $(($2 / 2))); do
+      curl --disable --silent --noproxy '*' --max-time 2 --output /dev/null "$(kernel_argument url)" && return
+      sleep 1
+    done
+  fi
+  kill "$(cat "$WORK/udhcpc.pid" 2>/dev/null)" 2>/dev/null
+  ip -4 address flush dev "$1"
+  return 1
+}
+
+# try_link DEVICE SECONDS. The firmware may have booted with the VLAN's tag or without.
+try_link() {
+  ip link set "$1" up || return
+  vlan=$(kernel_argument vlan)
+  if [ -n "$vlan" ] && modprobe 8021q && ip link add link "$1" name tagged type vlan id "$vlan"; then
+    try_device tagged "$2" && return
+    ip link delete tagged
+  fi
+  try_device "$1" "$2"
+}
+
+# try_bond CARD...
+try_bond() {
+  modprobe bonding max_bonds=0 && echo +bond0 >/sys/class/net/bonding_masters || return
+  bond=/sys/class/net/bond0/bonding
+  echo 802.3ad >"$bond/mode" && echo 100 >"$bond/miimon" && echo fast >"$bond/lacp_rate"
+  for member; do ip link set "$member" down && echo "+$member" >"$bond/slaves"; done
+  try_link bond0 12 && return
+  echo -bond0 >/sys/class/net/bonding_masters
+  return 1
+}
+
+# A port in LACP fallback works by itself, and the switch chooses which. Once fallback has ended, only the bond does.
+search_network() {
+  cards=$card
+  for mac in $(kernel_argument members | tr , ' '); do
+    other=$(grep -lixF "$mac" /sys/class/net/*/address | head -n 1 | cut -d / -f 5)
+    [ "$other" = "$card" ] || cards="$cards $other"
+  done
+  for _ in $(seq "$SEARCH_ROUNDS"); do
+    for member in $cards; do try_link "$member" 6 && return; done
+    # shellcheck disable=SC2086 # interface names have no spaces
+    [ -z "$(kernel_argument members)" ] || ! try_bond $cards || return 0
+  done
+  say "FAILED: the server does not answer through $cards, alone or as a bond"
+  return 1
+}
+
+start_network() {
+  ip link set lo up
+  find_card "$(kernel_argument mac | tr - :)" || return
+  ip link set "$card" up || return
+  wait_for_link
+  if [ -n "$(kernel_argument members)$(kernel_argument vlan)" ]; then
+    search_network
+  elif ! give_address "$card" "$DHCP_TRIES"; then
+    say "FAILED: $card got no address"
     return 1
   fi
 }

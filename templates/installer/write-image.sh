@@ -1,6 +1,7 @@
 # shellcheck shell=sh source-path=SCRIPTDIR
 # Writes a disk image chunk by chunk, so that memory holds one chunk however large the image is.
 . "$HERE/config.sh"
+. "$HERE/adapt.sh"
 
 # The boot code and the partition table. They go last, so that half a system never boots.
 HEAD_BYTES=65536
@@ -103,6 +104,7 @@ write_system() {
   trap 'zero_range 0 "$HEAD_BYTES"' EXIT
   full dd if="$WORK/head" of="$DISK" bs="$HEAD_BYTES" conv=notrunc,fsync status=none
   [ "$TABLE" != gpt ] || edit_table --relocate gpt-bak-std "$DISK"
+  [ "$TABLE" = none ] || adapt_system
   place_config
   trap - EXIT
   progress "$IMAGE_BYTES" "$IMAGE_BYTES"

@@ -19,6 +19,17 @@ share_proxy() {
   fi
 }
 
+# exempt_from_proxy HOST... Where the API and this node are may not be known before its turn.
+exempt_from_proxy() {
+  [[ ${HTTP_PROXY:-} ]] || return 0
+  local host
+  for host; do
+    [[ ,$NO_PROXY, == *,"$host",* ]] || NO_PROXY+=,$host
+  done
+  export NO_PROXY no_proxy=$NO_PROXY
+  sed -i -E "s#^(NO_PROXY|no_proxy)=.*#\\1=$NO_PROXY#" "$here/proxy.env"
+}
+
 # An image without a resolver service may have no such file, and then the kubelet starts no pod.
 provide_resolver() {
   [[ ! -e /etc/resolv.conf ]] || return 0
@@ -59,6 +70,22 @@ install_cni_plugins() {
   unpack cni-plugins /opt/cni/bin
 }
 
+# A pause image of another tag than kubeadm's would be pulled twice, or be missing from a mirror.
+configure_containerd() {
+  local pause=PAUSE_IMAGE
+  if grep -q '"PAUSE_IMAGE"' "$1"; then
+    pause=$(kubeadm config images list --kubernetes-version "$VERSION" \
+      ${IMAGE_REPOSITORY:+--image-repository "$IMAGE_REPOSITORY"} | grep /pause:) || fail 'kubeadm names no pause image'
+  fi
+  sed "s|\"PAUSE_IMAGE\"|\"$pause\"|" "$1" | install -D -m 600 /dev/stdin /etc/containerd/config.toml
+}
+
+# SELinux lets systemd run only what is labelled as a program, and a new folder in /opt is not.
+label_programs() {
+  selinuxenabled 2>/dev/null || return 0
+  logged 'labelling /opt/bin' chcon --recursive --type bin_t /opt/bin /opt/cni/bin
+}
+
 install_runtime() {
   if ! command -v containerd >/dev/null; then unpack containerd /opt; fi
   if [[ -x /opt/bin/containerd ]] && ! systemctl cat containerd.service >/dev/null 2>&1; then
@@ -71,7 +98,8 @@ install_runtime() {
 
   local major=2
   [[ $(containerd --version) =~ \ v?1\.[0-9]+\. ]] && major=1
-  [[ $KEEP_CONTAINERD_CONFIG ]] || install -D -m 600 "$here/containerd-$major.toml" /etc/containerd/config.toml
+  [[ $KEEP_CONTAINERD_CONFIG ]] || configure_containerd "$here/containerd-$major.toml"
+  label_programs
   systemctl daemon-reload
   # Flatcar's unit has no [Install] section; the kubelet's wants it in any case.
   systemctl --quiet enable containerd.service || true

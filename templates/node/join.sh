@@ -94,6 +94,9 @@ join() {
   await_turn "${NODE_ADDRESS:-$(own_address)}"
   touch "$state/begun" && sync "$state"
   place_credentials
+  local direct
+  read -r -a direct <<<"$(field direct) $(ip -4 route show scope link | cut -d ' ' -f 1 | xargs)"
+  exempt_from_proxy "${direct[@]}"
   systemctl --quiet enable kubelet.service
   if [[ $(field action) == init ]]; then
     sed -i "s|^controlPlaneEndpoint:.*|controlPlaneEndpoint: \"$(field endpoint)\"|" "$here/kubeadm-init.yaml"

@@ -25,7 +25,7 @@ export default class MachineGet extends BaseCommand {
     await using store = await openStoreOf(flags)
     const machines = await withDrift(store, await selectMachines(store, target))
     this.result(flags, oneOrMany(target, machines), () =>
-      machines.map((one) => stringify(one, YAML_STYLE)).join('---\n'),
+      machines.map((one) => stringify({ ...one, effectiveSpec: undefined }, YAML_STYLE)).join('---\n'),
     )
   }
 }

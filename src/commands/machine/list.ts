@@ -41,6 +41,7 @@ const WIDE_COLUMNS: Columns = {
   CLUSTER: clusterNameOf,
   ROLE: (machine) => clusterNameOf(machine) && roleOf(machine),
   KUBELET: ({ status }) => status?.node?.kubeletVersion,
+  PROFILE: ({ spec }) => spec.profileRef?.name,
   LOCKED: ({ status }) => status?.lock && (status.lock.reason ?? 'yes'),
 }
 

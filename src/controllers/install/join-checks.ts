@@ -10,7 +10,7 @@ import {
 } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
-import { architectureOf } from '../../api/machine.ts'
+import { architectureOf, specOf } from '../../api/machine.ts'
 import type { Machine, NodeStatus } from '../../api/machine-schema.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { readCni } from '../../cluster/cni.ts'
@@ -104,10 +104,10 @@ async function planAtAnnouncedVersion(
   options: PlanOptions,
 ): Promise<JoinStatus> {
   const version = announcedVersion(machine, cluster, await store.list('MachinePool'))
-  const kubernetes = { ...machine.spec.kubernetes, version }
+  const kubernetes = { ...specOf(machine).kubernetes, version }
   try {
     if (version && hasApi(cluster))
-      return planJoin({ ...machine, spec: { ...machine.spec, kubernetes } }, cluster, options)
+      return planJoin({ ...machine, effectiveSpec: { ...specOf(machine), kubernetes } }, cluster, options)
   } catch (error) {
     if (!hasCode(error, 'cannot-join')) throw error
   }

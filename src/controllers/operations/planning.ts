@@ -1,6 +1,6 @@
 // Which machines an operation covers, and whose turn it is. No I/O.
 import { bmcKey } from '../../api/bmc-address.ts'
-import { controlPlaneOf } from '../../api/cluster.ts'
+import { controlPlaneOf, roleOf } from '../../api/cluster.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { isFinished, pendingTarget, runOf, selectsMachine, traitsOf, wipeTarget } from '../../api/operation.ts'
 import type { MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
@@ -84,7 +84,10 @@ export function scheduleSite(site: Site): Schedule[] {
   const schedules = open.map((operation): Schedule => ({ operation, start: [], halt: operation.status?.halt }))
   const members = byRun(operations, (operation) => operation)
   const limits = new Map<string, number>()
-  const isControlPlane = (name: string): boolean => machineNamed(name)?.spec.kubernetes?.role === 'control-plane'
+  const isControlPlane = (name: string): boolean => {
+    const machine = machineNamed(name)
+    return machine !== undefined && roleOf(machine) === 'control-plane'
+  }
   for (const [run, own] of byRun(schedules, ({ operation }) => operation)) {
     if (!own.some(({ operation }) => traitsOf(operation).isDestructive)) continue
     const { limit, halt } = brakesOf(members.get(run) ?? [], isControlPlane)

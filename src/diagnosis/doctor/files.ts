@@ -51,10 +51,12 @@ export async function checkImages({ cacheDir, defaultImage }: ServerSettings, ma
     ['disk', 'image'],
   ] as const) {
     const wanting = machines.flatMap((machine): Machine | [] => {
-      const { netboot } = machine.spec.host
+      const netboot = netbootOf(machine)
       const reference = netboot[field] ?? (kind === 'oci' ? defaultImage?.reference : undefined)
       const only = { dhcpLeases: [], architecture: netboot.architecture, [field]: reference }
-      return reference ? { ...machine, status: undefined, spec: { host: { netboot: only } } } : []
+      return reference
+        ? { ...machine, status: undefined, effectiveSpec: undefined, spec: { host: { netboot: only } } }
+        : []
     })
     await using cache = new ImageCache(cacheDir, kind)
     const supplied = new Set((await listImages(cache, wanting)).flatMap((image) => image.machines))

@@ -69,7 +69,8 @@ function hostsFiles({ settings }: NodeModel): Record<string, string> {
 /** A config for each major version, since only the node knows which it has. */
 export function containerdFiles(model: NodeModel, logins: RegistryLogin[]): Record<string, string> {
   const data = {
-    pauseImage: model.pauseImage !== undefined && tomlString(model.pauseImage),
+    // The node asks its kubeadm, and puts the answer in place of this word.
+    pauseImage: tomlString(model.settings.pauseImage ?? 'PAUSE_IMAGE'),
     logins: logins.map(({ host, fields }) => ({
       host: tomlString(host),
       fields: Object.entries(fields).map(([name, value]) => ({ name, value: tomlString(value) })),

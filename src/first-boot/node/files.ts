@@ -38,6 +38,8 @@ function settingsFile(model: NodeModel, { spec }: Cluster, server: ServerAccess 
     METHOD: model.method,
     ROLE: model.role,
     NODE_ADDRESS: model.address,
+    VERSION: model.version,
+    IMAGE_REPOSITORY: model.imageRepository,
     NAME_SERVERS: model.nameServers.join(' '),
     KEEP_CONTAINERD_CONFIG: model.settings.files?.some(({ path }) => path === CONTAINERD_CONFIG) ? 'yes' : '',
     ...Object.fromEntries(model.binaries.map(({ name, sha256 }) => [`SHA256_${name.replace('-', '_')}`, sha256])),
@@ -93,6 +95,17 @@ function operatorFiles(store: Store, { files = [] }: NodeSettings): Promise<File
   )
 }
 
+/** Flatcar and Fedora CoreOS would update and reboot by themselves, undrained. */
+export function updateFiles({ automaticUpdates }: NodeSettings): File[] {
+  const files = {
+    '/etc/flatcar/update.conf': 'flatcar-update.conf',
+    '/etc/zincati/config.d/90-metalman.toml': 'zincati.toml',
+  }
+  return Object.entries(automaticUpdates ? {} : files).map(([path, name]) => {
+    return { path, mode: 0o644, bytes: Buffer.from(template(name)), isForIgnition: true }
+  })
+}
+
 /** Without `server` the result is only for show: the node would not know whom to ask. */
 export async function nodeAdditions(
   store: Store,
@@ -103,10 +116,10 @@ export async function nodeAdditions(
   const { httpProxy } = model.settings
   const open = {
     '/etc/modules-load.d/kubernetes.conf': template('modules.conf'),
-    '/etc/sysctl.d/90-kubernetes.conf': renderPackageTemplate(
-      'node/sysctl.conf.tmpl',
-      model.controlPlane.nodePortRange,
-    ),
+    '/etc/sysctl.d/90-kubernetes.conf': renderPackageTemplate('node/sysctl.conf.tmpl', {
+      nodePorts: model.controlPlane.nodePortRange,
+      isDualStack: model.isDualStack,
+    }),
     '/etc/systemd/system/containerd.service.d/50-metalman.conf': template('containerd-drop-in.conf'),
   }
   const closed = {
@@ -128,7 +141,12 @@ export async function nodeAdditions(
   }
   const withMode = (mode: number, texts: Record<string, string>): File[] =>
     Object.entries(texts).map(([path, text]) => ({ path, mode, bytes: Buffer.from(text) }))
-  const files = [...withMode(0o644, open), ...withMode(0o600, closed), ...(await operatorFiles(store, model.settings))]
+  const files = [
+    ...updateFiles(model.settings),
+    ...withMode(0o644, open),
+    ...withMode(0o600, closed),
+    ...(await operatorFiles(store, model.settings)),
+  ]
   const units = [
     { name: 'kubelet.service', contents: template('kubelet.service'), enabled: false },
     { name: 'metalman-join.service', contents: template('metalman-join.service'), enabled: true },

@@ -6,8 +6,8 @@ import { requireCluster } from '../../cluster/access.ts'
 import type { Source } from '../../ignition/input.ts'
 import { readSecretValue } from '../../store/secrets.ts'
 import type { Store } from '../../store/store.ts'
-import { type Additions, NO_ADDITIONS } from '../additions.ts'
-import { nodeAdditions, type ServerAccess } from './files.ts'
+import { type Additions } from '../additions.ts'
+import { nodeAdditions, type ServerAccess, updateFiles } from './files.ts'
 import { nodeModelOf } from './model.ts'
 
 export interface NodeRequest {
@@ -29,9 +29,10 @@ export async function nodeConfiguration(
     const model = nodeModelOf(machine, cluster, join, { install, apiServer: nodeApiServer(cluster, apiServerUrl) })
     return { additions: await nodeAdditions(store, cluster, model, server), externalConfigs: [] }
   }
+  const additions = { files: updateFiles(cluster.spec.node ?? {}), units: [] }
   const reference = cluster.spec.bootstrap?.externalDataRef
-  if (!reference) return { additions: NO_ADDITIONS, externalConfigs: [] }
+  if (!reference) return { additions, externalConfigs: [] }
   // The second form is how the word looks inside Ignition's data URLs.
   const text = (await readSecretValue(store, reference)).replace(/<MACHINE_NAME>|%3CMACHINE_NAME%3E/g, join.nodeName)
-  return { additions: NO_ADDITIONS, externalConfigs: [{ name: `${keyOf(reference)}[${reference.key}]`, text }] }
+  return { additions, externalConfigs: [{ name: `${keyOf(reference)}[${reference.key}]`, text }] }
 }

@@ -1,4 +1,4 @@
-import { API_SERVER_PORT, parseEndpoint } from '../../api/cluster.ts'
+import { API_SERVER_PORT, minorOf, parseEndpoint } from '../../api/cluster.ts'
 import { overlaid, OVERLAY_VERSIONS } from '../../api/kubeadm-overlay.ts'
 import { kubernetesYaml } from '../../cluster/kubeconfig.ts'
 import { kubeletArguments } from './kubelet.ts'
@@ -16,8 +16,17 @@ function documentsOf({ overlay }: NodeModel, byKind: Record<string, object>): st
 
 function registration(model: NodeModel): object {
   const { nodeName: name, taints } = model
+  // Only 1.31 asks for these, and only kube-proxy, which has its own, uses them.
+  const ignorePreflightErrors =
+    minorOf(model.version) === 31 ? ['FileExisting-conntrack', 'FileExisting-iptables'] : undefined
   return {
-    nodeRegistration: { name, criSocket: CRI_SOCKET, taints, kubeletExtraArgs: kubeletArguments(model) },
+    nodeRegistration: {
+      name,
+      criSocket: CRI_SOCKET,
+      taints,
+      ignorePreflightErrors,
+      kubeletExtraArgs: kubeletArguments(model),
+    },
     patches: { directory: PATCH_DIR },
   }
 }

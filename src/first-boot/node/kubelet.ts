@@ -6,10 +6,10 @@ export interface Argument {
   value: string
 }
 
-export function kubeletArguments({ nodeName, address, labels, settings }: NodeModel): Argument[] {
+export function kubeletArguments({ nodeName, nodeIps, labels, settings }: NodeModel): Argument[] {
   const values = {
     'hostname-override': nodeName,
-    'node-ip': address,
+    'node-ip': nodeIps.join(),
     'node-labels': Object.entries(labels)
       .map((pair) => pair.join('='))
       .join(','),

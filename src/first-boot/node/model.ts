@@ -8,7 +8,6 @@ import {
   DEFAULT_SERVICE_SUBNET,
   INSTALL_LABEL,
   isCreatedHere,
-  minorOf,
   nodeLabelsFor,
   nodeTaintsFor,
   parseEndpoint,
@@ -17,12 +16,13 @@ import {
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
 import { parseOverlay } from '../../api/kubeadm-overlay.ts'
-import { bootNicsOf, nodeAddressOf } from '../../api/machine.ts'
+import { nodeAddressOf, nodeIpsOf, specOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { linksOf } from '../../api/network.ts'
 import type { NodeSettings } from '../../api/node-settings-schema.ts'
 import { dnsAddressIn } from '../../api/subnets.ts'
 import type { JsonObject } from '../../common/json.ts'
-import { cidrOf } from '../host-settings.ts'
+import { hostNetworkOf } from '../host-settings.ts'
 
 export const NODE_DIR = '/etc/metalman/node'
 export const CRI_SOCKET = 'unix:///run/containerd/containerd.sock'
@@ -36,6 +36,11 @@ export interface NodeModel extends Pick<JoinStatus, 'role' | 'nodeName' | 'versi
   clusterName: string
   /** Absent behind another DHCP server. */
   address: string | undefined
+  /** In a dual-stack cluster, its IPv6 address too. */
+  nodeIps: string[]
+  isDualStack: boolean
+  /** Where kubeadm's images come from, if that is not upstream. */
+  imageRepository: string | undefined
   /** The machine's own, not the cluster's. */
   nameServers: string[]
   mayInit: boolean
@@ -46,7 +51,6 @@ export interface NodeModel extends Pick<JoinStatus, 'role' | 'nodeName' | 'versi
   controlPlane: NonNullable<Cluster['spec']['controlPlane']> &
     Record<'podSubnet' | 'serviceSubnet' | 'dnsDomain' | 'nodePortRange', string>
   clusterDNS: string[] | undefined
-  pauseImage: string | undefined
   /** The URL that it joins, as far as that is known yet. */
   apiServer: string | undefined
   noProxy: string[]
@@ -56,7 +60,7 @@ export interface NodeModel extends Pick<JoinStatus, 'role' | 'nodeName' | 'versi
 function taintsOf(machine: Machine, cluster: Cluster, { role }: JoinStatus): Taint[] {
   const taints = nodeTaintsFor(machine, cluster)
   // As with kubeadm, an empty list lets pods onto a control plane.
-  const isOpenToPods = role === 'worker' || machine.spec.kubernetes?.registerWithTaints?.length === 0
+  const isOpenToPods = role === 'worker' || specOf(machine).kubernetes?.registerWithTaints?.length === 0
   if (isOpenToPods || taints.some(({ key }) => key === CONTROL_PLANE_LABEL)) return taints
   return [{ key: CONTROL_PLANE_LABEL, effect: 'NoSchedule' }, ...taints]
 }
@@ -65,7 +69,7 @@ function taintsOf(machine: Machine, cluster: Cluster, { role }: JoinStatus): Tai
 function noProxyOf(machine: Machine, { settings, controlPlane, apiServer }: Omit<NodeModel, 'noProxy'>): string[] {
   const { podSubnet, serviceSubnet, dnsDomain, endpoint = '' } = controlPlane
   const subnets = [podSubnet, serviceSubnet].flatMap((text) => text.split(','))
-  const links = bootNicsOf(machine).flatMap((nic) => cidrOf(nic) ?? [])
+  const links = linksOf(hostNetworkOf(machine)).flatMap(({ addresses = [] }) => addresses)
   const hosts = [apiServer && new URL(apiServer).hostname, parseEndpoint(endpoint)?.host].filter(Boolean) as string[]
   const always = ['.svc', `.${dnsDomain}`, 'localhost', '127.0.0.1']
   return [...new Set([...(settings.noProxy ?? []), ...always, ...subnets, ...links, ...hosts])]
@@ -88,7 +92,10 @@ export function nodeModelOf(
     nodePortRange: wanted.nodePortRange ?? DEFAULT_NODE_PORT_RANGE,
   }
   const ownDns = isCreatedHere(cluster) ? [dnsAddressIn(controlPlane.serviceSubnet)] : undefined
-  const repository = wanted.imageRepository ?? info?.imageRepository
+  // Of a cluster that we did not create, only the operator knows.
+  const isDualStack = isCreatedHere(cluster)
+    ? controlPlane.podSubnet.includes(',')
+    : specOf(machine).kubernetes?.nodeIPs?.length === 2
   const labels = Object.entries(nodeLabelsFor(machine, cluster)).filter(
     ([key]) => !RESERVED_LABEL.test(key) || KUBELETS_LABEL.test(key),
   )
@@ -96,15 +103,18 @@ export function nodeModelOf(
     ...join,
     clusterName: cluster.metadata.name,
     address: nodeAddressOf(machine),
-    nameServers: [...new Set(bootNicsOf(machine).flatMap(({ dns = [] }) => dns))],
+    nodeIps: nodeIpsOf(machine).slice(0, isDualStack ? 2 : 1),
+    isDualStack,
+    imageRepository: wanted.imageRepository ?? info?.imageRepository,
+    nameServers: [
+      ...new Set(linksOf(hostNetworkOf(machine)).flatMap(({ nameservers }) => nameservers?.addresses ?? [])),
+    ],
     mayInit: join.role === 'control-plane' && isCreatedHere(cluster),
     labels: { ...Object.fromEntries(labels), ...(install && { [INSTALL_LABEL]: install }) },
     taints: taintsOf(machine, cluster, join),
     settings,
     controlPlane,
     clusterDNS: settings.clusterDNS ?? ownDns ?? info?.clusterDNS?.filter((address) => isIP(address) !== 0),
-    pauseImage:
-      settings.pauseImage ?? (repository && `${repository}/pause:3.10${minorOf(join.version) > 33 ? '.1' : ''}`),
     apiServer: apiServer ?? info?.server,
     overlay: parseOverlay(wanted.kubeadmConfig),
   }

@@ -12,17 +12,17 @@ export interface Release {
   alias?: RegExp
 }
 
-const [CONTAINERD, RUNC, CNI_PLUGINS] = ['2.2.7', '1.3.6', '1.9.1']
+const [CONTAINERD, RUNC, CNI_PLUGINS] = ['2.3.4', '1.4.3', '1.9.1']
 
 const DIGESTS: Record<Architecture, Record<'containerd' | 'runc' | 'cni-plugins', string>> = {
   amd64: {
-    containerd: 'a1df5b5398fe9002c0217de7959bb5642e8deb5be965dcfef4c012ee90c09561',
-    runc: '3f3921dbbee7723e9868f97e88e51ffc910206e3ba55646e74d93d24ea76023c',
+    containerd: '1d0eccd52471ab75e8d4645b538f73dc635f905cd2be776366eb1036a0089595',
+    runc: 'f6ae8efc0fa40079e1475e97cbe9d1bd3f106a28d6af78a11d9f1bd565515e60',
     'cni-plugins': 'b98f74a0f8522f0a83867178729c1aa70f2158f90c45a2ca8fa791db1c76b303',
   },
   arm64: {
-    containerd: '5b1861b40bfdaa9078bb726eb192a8ec4c2667504b8e87c981189cfe2441bc9d',
-    runc: '6be27a061ef89bb14c6cb495405bba80f46cea213b8f79378a6086b1bac6b747',
+    containerd: 'ad21f456a69bca9c183a8bde892a7576d5d09ae88b3e376a47bde4a886037ab3',
+    runc: '633301e2e32f8a5ad54031aab4901eb00308bec677dd15faa2751e8f9dab5ca4',
     'cni-plugins': '56171987d3947707c3563db2f4001bccaf50fd63468611b9f3cbecb1375ee7ec',
   },
 }

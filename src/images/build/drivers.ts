@@ -102,19 +102,21 @@ export function modulesAlias(modules: Module[]): string {
 
 export const FIRMWARE_FOLDER = 'usr/lib/firmware'
 
-/** The firmware that the modules name and `packages` hold. Files with several names are stored once. */
+/** The firmware that the modules name and `packages` hold, and a list of it. Each file is stored once. */
 export function chooseFirmware(modules: Module[], packages: Tree): Tree {
   const chosen: Tree = new Map()
-  const firstNames = new Map<Buffer, string>()
-  for (const name of new Set(modules.flatMap(({ firmware }) => firmware))) {
+  const [firstNames, lines] = [new Map<Buffer, string>(), new Set<string>()]
+  for (const [module, name] of modules.flatMap((one) => one.firmware.map((file) => [one.name, file]))) {
     const pattern = `${FIRMWARE_FOLDER}/${name}`.replace(/[^\w*/]/g, '\\$&').replaceAll('*', '[^/]*')
     const matcher = new RegExp(`^${pattern}$`)
-    for (const path of [...packages.keys()].filter((each) => matcher.test(each) && !chosen.has(each))) {
+    for (const path of [...packages.keys()].filter((each) => matcher.test(each))) {
       const content = readTreeFile(packages, path)
-      if (!content) continue
+      if (content) lines.add(`${module} ${path.slice(FIRMWARE_FOLDER.length + 1)}\n`)
+      if (!content || chosen.has(path)) continue
       chosen.set(path, firstNames.get(content) ?? content)
       if (!firstNames.has(content)) firstNames.set(content, `/${path}`)
     }
   }
-  return chosen
+  // The installer copies by it what an image lacks.
+  return chosen.set(`${FIRMWARE_FOLDER}/by-module.txt`, Buffer.from([...lines].join('')))
 }

@@ -15,7 +15,7 @@ export const ARCHIVE_FINGERPRINTS = [
 ]
 
 /** Raise this when the code makes other bytes from the same inputs, so that cached images are built again. */
-const FORMAT = 1
+const FORMAT = 2
 
 /** A file that is taken from a package. */
 export interface Part {

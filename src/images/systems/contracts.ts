@@ -12,7 +12,7 @@ export interface SystemRequest {
 
 export interface PrepareOptions {
   cacheDir: string
-  /** Base URLs in place of the upstream ones, by `debian`, `ubuntu`, `flatcar` or `fcos`. */
+  /** Base URLs in place of the upstream ones, by a system's name, such as `debian`. */
   mirrors?: Record<string, string>
   readSecret: ReadSecret
   signal: AbortSignal

@@ -5,6 +5,8 @@ import { invalidImage } from '../limits.ts'
 export const HEAD_BYTES = 128 * 2 ** 10
 const MAX_TABLE_BYTES = 4 * 2 ** 20
 const PROTECTIVE = 0xee
+/** As its bytes lie on the disk. */
+const ESP_GUID = '28732ac11ff8d211ba4b00a0c93ec93b'
 const WHOLE_DISK = 'use an image of a whole disk, such as a cloud image: raw or qcow2, plain or as gzip, xz or zstd'
 
 /** What people bring instead: an offset, the bytes there, and the name of the thing. */
@@ -40,13 +42,15 @@ const hasMark = (head: Buffer, at: number, mark: string): boolean =>
 export const hasBootSignature = (head: Buffer): boolean => hasMark(head, 510, '\x55\xaa')
 
 /** The entries in use; none if the sector is not an MBR. A FAT boot sector has the signature too. */
-function mbrEntries(head: Buffer): { number: number; type: number; end: number }[] {
+function mbrEntries(head: Buffer): { number: number; type: number; start: number; end: number }[] {
   if (!hasBootSignature(head)) return []
   const entries = [0, 1, 2, 3].map((index) => head.subarray(446 + 16 * index))
   if (entries.some((entry) => (entry.readUInt8(0) & 0x7f) !== 0)) return []
   return entries.flatMap((entry, index) => {
     const [type, start, sectors] = [entry.readUInt8(4), entry.readUInt32LE(8), entry.readUInt32LE(12)]
-    return type && start && sectors ? [{ number: index + 1, type, end: (start + sectors) * 512 }] : []
+    return type && start && sectors
+      ? [{ number: index + 1, type, start: start * 512, end: (start + sectors) * 512 }]
+      : []
   })
 }
 
@@ -109,4 +113,30 @@ export async function checkPartitions(disk: Disk): Promise<void> {
   const entries = mbrEntries(await disk.read(0, 512))
   if (entries.some(({ type }) => type === PROTECTIVE)) return checkGpt(disk)
   for (const { number, end } of entries) checkInside(disk, number, end)
+}
+
+export interface Partition {
+  /** In bytes. */
+  start: number
+  end: number
+  isEsp: boolean
+}
+
+/** For a disk that has passed `checkPartitions`. */
+export async function readTable(disk: Disk): Promise<{ sectorBytes: number; partitions: Partition[] }> {
+  for (const sectorBytes of [512, 4096]) {
+    const partitions = (await readGpt(disk, 1, sectorBytes))?.entries
+      .filter((entry) => bigAt(entry, 32) > 0)
+      .map((entry) => {
+        const isEsp = entry.toString('hex', 0, 16) === ESP_GUID
+        return { start: bigAt(entry, 32) * sectorBytes, end: (bigAt(entry, 40) + 1) * sectorBytes, isEsp }
+      })
+    if (partitions) return { sectorBytes, partitions }
+  }
+  const partitions = mbrEntries(await disk.read(0, 512)).map(({ start, end, type }) => ({
+    start,
+    end,
+    isEsp: type === 0xef,
+  }))
+  return { sectorBytes: 512, partitions }
 }

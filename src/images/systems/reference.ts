@@ -3,9 +3,9 @@ import { isAbsolute, resolve } from 'node:path'
 import { InputError } from '../../common/errors.ts'
 import { orElse } from '../../net/or-else.ts'
 import { absoluteImageReference, formatImageReference, type ImageReference, parseImageReference } from '../reference.ts'
+import { FAMILIES } from './families.ts'
 
-/** The systems in the catalogue. Their names never mean Docker Hub's images. */
-const CATALOGUE_FAMILIES = ['debian', 'ubuntu', 'flatcar', 'fcos'] as const
+const CATALOGUE_FAMILIES = Object.keys(FAMILIES)
 
 export type SystemReference =
   | { kind: 'file'; path: string }

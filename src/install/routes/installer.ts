@@ -2,16 +2,18 @@
 import { posix } from 'node:path'
 import { armedInstall } from '../../api/install.ts'
 import type { ReportedDisk, ReportedHardware } from '../../api/install-status.ts'
-import { bmcOf, macsOf } from '../../api/machine.ts'
+import { bmcOf, kernelArgumentsOf, macsOf } from '../../api/machine.ts'
 import { isFiller } from '../../bmc/filler.ts'
 import { OperatorError } from '../../common/errors.ts'
 import { firstBootFiles } from '../../first-boot/first-boot.ts'
 import { nodeConfiguration } from '../../first-boot/node/index.ts'
+import { contentsOf } from '../../images/systems/contents.ts'
 import { liveIgnition } from '../../images/systems/live.ts'
 import { hasSystem, systemFile } from '../../images/systems/system-file.ts'
 import { sendFile, sendText } from '../../net/http/send.ts'
 import { ensureServerAuthority } from '../../store/server-authority.ts'
 import { chooseDisk } from '../disk-rule.ts'
+import { checkFitness } from '../fitness.ts'
 import { markOf, requireUninstalled } from '../marks.ts'
 import type { Note } from '../state.ts'
 import { type Installing, reportKeyOf } from '../tokens.ts'
@@ -140,6 +142,9 @@ export const plan: InstallRoute = {
       requireUninstalled(exchange, parseInstalls(body))
       const chosen = chooseDisk(hardware.disks, install.diskRule, system.minimumDiskBytes)
       requireSameDisk(exchange, chosen)
+      const contents = await contentsOf(exchange.cacheDir, system)
+      for (const doubt of checkFitness({ ...exchange, hardware, disk: chosen, contents }))
+        log('may-not-boot', 'warn', doubt)
       disk = `/dev/${chosen.name}`
       // A config that cannot be made must not cost the disk its contents.
       await configFiles(exchange)
@@ -149,7 +154,8 @@ export const plan: InstallRoute = {
     if (!(await tell({ type: 'disk-chosen', disk }, noteHardware))) return sendText(response, 404)
     log('plan', 'info', `writing ${install.image} to ${disk} of ${machine.metadata.name}`)
     const { method, version, minimumDiskBytes: bytes } = system
-    sendText(response, 200, formatFields({ disk, method, provisioner, bytes, version, mark: markOf(exchange) }))
+    const kernel = kernelArgumentsOf(machine).join(' ') || undefined
+    sendText(response, 200, formatFields({ disk, method, provisioner, bytes, version, kernel, mark: markOf(exchange) }))
   },
 }
 

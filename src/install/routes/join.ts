@@ -48,12 +48,14 @@ async function credentialsFor(exchange: InstallExchange, join: JoinStatus, actio
   // The CAs' keys go to control planes alone. kubeadm fetches a worker's CA by itself.
   const files = join.role === 'control-plane' ? pki?.files : join.method === 'kubelet' ? { 'ca.crt': ca } : {}
   const fields = Object.fromEntries(Object.entries(files ?? {}).map(([path, text]) => [`pki/${path}`, btoa(text)]))
-  if (action === 'init') return { endpoint, ...fields }
+  const server = nodeApiServer(cluster, apiServerUrl) ?? info?.server ?? `https://${endpoint}`
+  // For the node's NO_PROXY.
+  const direct = URL.canParse(server) ? new URL(server).hostname.replace(/[^\w.:-]/g, '') : undefined
+  if (action === 'init') return { endpoint, direct, ...fields }
   // Noted first, so that no token is made that nobody knows to revoke.
   if (!join.hasToken) await tell({ type: 'heard' }, (install) => install.join && (install.join.hasToken = true))
   const token = await joinTokenFor(await clusters.connect(join.cluster), machine, cluster)
-  const server = nodeApiServer(cluster, apiServerUrl) ?? info?.server ?? `https://${endpoint}`
-  return { ...fields, 'bootstrap.conf': btoa(kubernetesYaml(bootstrapKubeconfig({ server, ca }, token))) }
+  return { ...fields, direct, 'bootstrap.conf': btoa(kubernetesYaml(bootstrapKubeconfig({ server, ca }, token))) }
 }
 
 async function grant(exchange: InstallExchange, join: JoinStatus, action: Action, address: string): Promise<void> {

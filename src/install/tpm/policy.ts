@@ -1,7 +1,7 @@
 // When a machine's secrets go to its TPM alone, and which TPM that is.
 import type { KeyObject } from 'node:crypto'
 import type { InstallStatus, TpmPolicy } from '../../api/install-status.ts'
-import { netbootOf } from '../../api/machine.ts'
+import { netbootOf, specOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { InputError } from '../../common/errors.ts'
 import { modify } from '../../store/modify.ts'
@@ -9,7 +9,8 @@ import type { Store } from '../../store/store.ts'
 import { fingerprintOf } from './keys.ts'
 
 /** `auto` comes to `required` once the machine is known to have a TPM, also while it is being enrolled anew. */
-export function policyOf({ spec, status }: Machine, byDefault: TpmPolicy = 'off'): TpmPolicy {
+export function policyOf(machine: Machine, byDefault: TpmPolicy = 'off'): TpmPolicy {
+  const [spec, { status }] = [specOf(machine), machine]
   const policy = spec.tpm?.policy ?? byDefault
   return policy === 'auto' && (status?.tpm || spec.tpm?.key) ? 'required' : policy
 }
@@ -27,7 +28,7 @@ export function policyFault(
   const { system, foreignInstaller, tpmPolicy } = install
   if (policyOf(machine, tpmPolicy) !== 'required' || (system.method === 'image' && !foreignInstaller)) return undefined
   // Such an image's own agent pinned the key, and gets its token by attesting. Only user data would go out unsealed.
-  const isByPin = (machine.spec.tpm?.policy ?? tpmPolicy) === 'auto' && !machine.spec.tpm?.key
+  const isByPin = (specOf(machine).tpm?.policy ?? tpmPolicy) === 'auto' && !machine.spec.tpm?.key
   if (foreignInstaller && isByPin && !netbootOf(machine).cloudInit?.userDataConfigMapRef) return undefined
   const installer = foreignInstaller ? "its netboot image's own installer" : `the ${system.method} installer`
   const { name } = machine.metadata

@@ -27,6 +27,8 @@ const HEADINGS = {
   'bmc-password': [`${BMC}(?:default)?(?:password|passwd|pass|pw|pwd)`],
   'bmc-secret': ['bmcsecret'],
   cluster: ['cluster'],
+  profile: ['(?:machine)?profile'],
+  'node-ip': ['nodeips?'],
   role: ['(?:node)?role'],
   'node-label': ['nodelabels'],
   taint: ['taints'],
@@ -54,25 +56,46 @@ export interface Column {
   nicLabel: string
 }
 
+/** A column whose cells are the values of one label or var. */
+type Keyed = `${'label' | 'var'}:${string}`
+
 /** `--column HEADING=FIELD`, by the heading in lower case. The field `ignore` leaves a column out. */
-export type Choices = Map<string, Field | 'ignore'>
+export type Choices = Map<string, Field | 'ignore' | Keyed>
+
+/** `label:rack` and `var:vlan_ip`, also spelled as a manifest's paths are. */
+function keyedBy(text: string): Keyed | undefined {
+  const [, kind, key] = /^(label|var)s?\s*[:.]\s*(\S+)$/i.exec(text) ?? []
+  return kind && key ? `${kind.toLowerCase() as 'label' | 'var'}:${key}` : undefined
+}
+
+function headingOf(cell: string): string {
+  return cell.replace(/^["'\s]+|["'\s]+$/g, '').replace(/\s+/g, ' ')
+}
+
+export function keyedColumns(cells: string[], choices: Choices): { index: number; kind: string; key: string }[] {
+  return cells.map(headingOf).flatMap((heading, index) => {
+    const [, kind, key] = /^(\w+):(.*)$/.exec(keyedBy(choices.get(heading.toLowerCase()) ?? heading) ?? '') ?? []
+    return kind && key ? { index, kind, key } : []
+  })
+}
 
 export function parseChoices(texts: string[] = []): Choices {
   const entries = texts.map((text) => {
     const [, heading, field] = /^(.+)=([^=]+)$/.exec(text) ?? []
-    const known = [...FIELDS, 'ignore' as const].find((one) => one === field)
+    const known = [...FIELDS, 'ignore' as const].find((one) => one === field) ?? keyedBy(field ?? '')
     if (heading && known) return [heading.trim().toLowerCase(), known] as const
     throw new InputError('bad-flag', `--column: ${quoted(text)} is not HEADING=FIELD`, {
-      hint: `the fields are ${FIELDS.join(', ')} and ignore`,
+      hint: `the fields are ${FIELDS.join(', ')}, label:KEY, var:KEY and ignore`,
     })
   })
   return new Map(entries)
 }
 
 function columnOf(cell: string, index: number, choices: Choices): Column | undefined {
-  const heading = cell.replace(/^["'\s]+|["'\s]+$/g, '').replace(/\s+/g, ' ')
-  const chosen = choices.get(heading.toLowerCase())
-  if (chosen === 'ignore' || heading.length > 100 || /ip\s*v?6/i.test(heading)) return undefined
+  const heading = headingOf(cell)
+  const choice = choices.get(heading.toLowerCase())
+  const chosen = FIELDS.find((field) => field === choice)
+  if (!chosen && (choice || keyedBy(heading) || heading.length > 100 || /ip\s*v?6/i.test(heading))) return undefined
   const plain = heading
     .normalize('NFKC')
     .toLowerCase()

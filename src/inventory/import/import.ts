@@ -48,6 +48,8 @@ function settingsFor(
   for (const [key, value] of Object.entries(own)) if (value !== undefined) Reflect.set(settings, key, value)
   settings.ip = addressesOf(own, netmask, current)
   settings.label = [...(defaults.label ?? []), ...(own.label ?? [])]
+  settings.var = [...(defaults.var ?? []), ...(own.var ?? [])]
+  const hasProfile = (settings.profile ?? current?.spec.profileRef) !== undefined
   const subnets = Object.values(settings.ip).map(parseCidr)
   const nearby = subnets.flatMap(({ ipv4 = '', subnetMask = '' }) => {
     const isNear = (router: string): boolean => sameSubnet(ipv4, router, subnetMask)
@@ -59,11 +61,11 @@ function settingsFor(
   if (subnets.length === 0) settings.dns = undefined
   if (own.image && !own['image-checksum']) settings['image-checksum'] = undefined
   if (own.bmcPasswordRef && !own.bmcPassword) settings.bmcPassword = undefined
-  if (settings.role && !settings.cluster && !current?.spec.kubernetes?.clusterRef) {
+  if (settings.role && !settings.cluster && !current?.spec.kubernetes?.clusterRef && !hasProfile) {
     settings.role = undefined
     leftOut.add('roles are left out where there is no cluster; give --cluster')
   }
-  const hasLogin = settings['bmc-username'] && (settings.bmcPassword ?? settings.bmcPasswordRef)
+  const hasLogin = hasProfile || (settings['bmc-username'] && (settings.bmcPassword ?? settings.bmcPasswordRef))
   if (!(current && bmcOf(current)) && !(settings.bmc && hasLogin)) {
     if (settings.bmc)
       leftOut.add('BMCs are left out where there is no login; give --bmc-username and --bmc-password-stdin')

@@ -20,9 +20,9 @@ async function importManifests(
   text: string,
   { warn, provisions, ...options }: Options,
 ): Promise<Written[]> {
-  const { manifests, warnings } = parseManifests(text, sourceName(path), resolve(dirname(path)))
+  const { manifests, warnings } = await parseManifests(text, sourceName(path), resolve(dirname(path)))
   warnings.forEach((warning) => warn(warning))
-  const other = manifests.find(({ resource }) => resource.kind !== 'Machine')
+  const other = manifests.find(({ resource, owner }) => resource.kind !== 'Machine' && !owner)
   if (other) {
     throw new InputError('invalid-inventory', `${other.place}: a ${other.resource.kind} is not imported`, {
       hint: 'use "metalman apply -f"',

@@ -5,7 +5,7 @@ import { maskToPrefix } from '../../common/ipv4.ts'
 import { fingerprintIn } from '../../install/tpm/keys.ts'
 import type { MachineSettings } from '../settings.ts'
 import { addressesIn, listIn, macsIn, textOf } from './cells.ts'
-import { candidatesIn, type Choices, chooseColumns, type Column, type Field } from './columns.ts'
+import { candidatesIn, type Choices, chooseColumns, type Column, type Field, keyedColumns } from './columns.ts'
 import type { Entry, Inventory } from './entry.ts'
 import type { Row } from './sheets.ts'
 
@@ -19,6 +19,7 @@ const AS_WRITTEN = [
   'bmc',
   'bmc-username',
   'cluster',
+  'profile',
 ] as const
 const SYNONYMS: Record<string, string> = {
   x8664: 'amd64',
@@ -134,6 +135,7 @@ function entryOf(reader: RowReader, place: string, hasNames: boolean): Entry {
     label: list('label'),
     'node-label': list('node-label'),
     taint: list('taint'),
+    'node-ip': list('node-ip'),
     arch: reader.word('arch'),
     role: reader.word('role'),
     tpm: reader.word('tpm'),
@@ -172,7 +174,10 @@ export function readTable(source: string, rows: Row[], choices: Choices): Invent
   if (faults.length > 0) return { entries: [{ place: `${source}:${headings.line}`, settings: {}, faults }], notes: [] }
 
   const byField = new Map(columns.map(({ field }) => [field, columns.filter((one) => one.field === field)]))
-  const unread = headings.cells.filter((cell, index) => cell.trim() && !columns.some((one) => one.index === index))
+  const keyed = keyedColumns(headings.cells, choices)
+  const unread = headings.cells.filter(
+    (cell, index) => cell.trim() && ![...columns, ...keyed].some((one) => one.index === index),
+  )
   const notes =
     unread.length > 0 ? [`${source}: ignored the columns ${unread.map((one) => quoted(one.trim())).join(', ')}`] : []
   const entries: Entry[] = []
@@ -188,7 +193,12 @@ export function readTable(source: string, rows: Row[], choices: Choices): Invent
     if (cells.slice(headings.cells.length).some((cell) => cell.trim())) {
       reader.faults.push('it has more cells than the header; put quotes around a value that holds the separator')
     }
-    entries.push(entryOf(reader, `${source}:${line}`, byField.has('name')))
+    const entry = entryOf(reader, `${source}:${line}`, byField.has('name'))
+    for (const { index, kind, key } of keyed) {
+      const value = textOf(cells[index])
+      if (value) (entry.settings[kind === 'var' ? 'var' : 'label'] ??= []).push(`${key}=${value}`)
+    }
+    entries.push(entry)
   }
   return { entries, notes }
 }

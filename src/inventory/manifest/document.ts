@@ -1,17 +1,19 @@
 import type { z } from 'zod'
 import { normalizeFingerprint, redfishOrigin } from '../../api/bmc-address.ts'
 import { clusterManifest } from '../../api/cluster-schema.ts'
-import { machineManifest } from '../../api/machine-schema.ts'
+import { machineManifest, profileManifest } from '../../api/machine-schema.ts'
 import { quoted } from '../../api/names.ts'
 import { operationManifest } from '../../api/operation-schema.ts'
 import { poolManifest } from '../../api/pool-schema.ts'
+import type { Problem } from '../../api/problems.ts'
 import { API_VERSION, type Resource } from '../../api/resource.ts'
 import { configMapManifest, secretManifest } from '../../api/secret-schema.ts'
 import { isObject, textField } from '../../common/json.ts'
 import { suggest } from '../../common/suggest.ts'
 import { type Path } from '../../common/yaml-documents.ts'
 import { isPublicKey } from '../../install/tpm/keys.ts'
-import { type Problem, validate, type Validated } from '../validate.ts'
+import { validate, type Validated } from '../validate.ts'
+import { type NamedFiles, takeNamedFiles } from './named-files.ts'
 import { child, convertUnbounded, UNBOUNDED_VERSION } from './unbounded.ts'
 
 type Mapping = Record<string, unknown>
@@ -20,6 +22,7 @@ export interface Interpreted extends Validated<Resource> {
   warnings: Problem[]
   /** An export of an operation or an install that had begun, or of a cluster that was running. */
   hasRun?: boolean
+  files?: NamedFiles
 }
 
 const KINDS = new Map<string, { versions: string[]; schema: z.ZodType<Resource> }>([
@@ -27,6 +30,7 @@ const KINDS = new Map<string, { versions: string[]; schema: z.ZodType<Resource> 
   ['Machine', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: machineManifest }],
   ['MachineOperation', { versions: [API_VERSION, UNBOUNDED_VERSION], schema: operationManifest }],
   ['MachinePool', { versions: [API_VERSION], schema: poolManifest }],
+  ['MachineProfile', { versions: [API_VERSION], schema: profileManifest }],
   ['Secret', { versions: ['v1'], schema: secretManifest }],
   ['ConfigMap', { versions: ['v1'], schema: configMapManifest }],
 ])
@@ -39,12 +43,23 @@ const SET_BY_A_STORE = [
   'deletionTimestamp',
   'managedFields',
   'selfLink',
+  'invalid',
 ]
 /** Holds a copy of the whole manifest, a Secret's values included. */
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration'
-const FREE_FORM = new Set(['labels', 'annotations', 'nodeLabels', 'matchLabels', 'data', 'stringData', 'binaryData'])
+const FREE_FORM = new Set([
+  'labels',
+  'annotations',
+  'nodeLabels',
+  'matchLabels',
+  'data',
+  'stringData',
+  'binaryData',
+  'vars',
+  'ethernets',
+])
 /** No schema reaches deeper. */
-const COPY_DEPTH = 10
+const COPY_DEPTH = 12
 
 /** A copy that shares nothing through aliases. As in Kubernetes, a null field is an absent one. */
 function withoutNulls(value: unknown, depth = 0, keepNulls = false): unknown {
@@ -68,8 +83,8 @@ function ignored(path: Path): Problem {
 
 /** Removes what an export from a store or a cluster carries, and gives warnings for the parts that matter. */
 function stripExport(manifest: Mapping): Problem[] {
-  // `machine update` and `machine repave` print the others beside a resource.
-  for (const field of ['status', 'changes', 'wipes', 'machines']) remove(manifest, [field])
+  // Commands print the others beside a resource.
+  for (const field of ['status', 'effectiveSpec', 'changes', 'wipes', 'machines']) remove(manifest, [field])
   for (const field of SET_BY_A_STORE) remove(manifest, ['metadata', field])
   remove(manifest, ['metadata', 'annotations', LAST_APPLIED])
   const finalizers: unknown = child(manifest, 'metadata')?.finalizers
@@ -141,9 +156,10 @@ export function interpret(value: unknown, baseDir: string): Interpreted {
   const { phase = 'Pending', initializedAt } = child(manifest, 'status') ?? {}
   const hasRun = phase !== 'Pending' || initializedAt !== undefined
   const warnings = stripExport(manifest)
+  const files = takeNamedFiles(manifest, baseDir)
   const read =
     manifest.apiVersion === UNBOUNDED_VERSION
       ? interpretUnbounded(known.schema, manifest, baseDir)
       : { ...validate(known.schema, manifest, baseDir), warnings: [] }
-  return withTpmPin(withPin({ ...read, hasRun, warnings: [...warnings, ...read.warnings] }, pin), tpmPin)
+  return withTpmPin(withPin({ ...read, hasRun, files, warnings: [...warnings, ...read.warnings] }, pin), tpmPin)
 }

@@ -1,16 +1,17 @@
 import { readdir, stat } from 'node:fs/promises'
 import { dirname, join, resolve } from 'node:path'
+import type { Problem } from '../../api/problems.ts'
 import { describeResource, keyOf, type Resource } from '../../api/resource.ts'
 import { describeError, InputError } from '../../common/errors.ts'
 import { isObject } from '../../common/json.ts'
 import { readText, sourceName, unreadable } from '../../common/read-text.ts'
 import { formatPath, type Path, yamlDocuments } from '../../common/yaml-documents.ts'
-import type { Problem } from '../validate.ts'
 import { interpret } from './document.ts'
+import { type NamedFiles, readNamedFiles } from './named-files.ts'
+import { listProblems } from './problems.ts'
 
 const MAX_FILE_BYTES = 32 * 2 ** 20
 const MAX_RESOURCES = 100_000
-const MAX_PROBLEMS_SHOWN = 100
 
 export interface Manifest {
   resource: Resource
@@ -18,6 +19,8 @@ export interface Manifest {
   place: string
   /** An export of an operation or an install that had begun, or of a cluster that was running. */
   hasRun?: boolean
+  /** Of a Secret that was made for the files that another manifest names. */
+  owner?: string
 }
 
 export interface Manifests {
@@ -29,12 +32,7 @@ interface Reading {
   manifests: Map<string, Manifest>
   problems: string[]
   warnings: string[]
-}
-
-export function listProblems(problems: string[]): string {
-  const hidden = problems.length - MAX_PROBLEMS_SHOWN
-  const heading = `nothing was applied, because of ${problems.length} problem${problems.length === 1 ? '' : 's'}:`
-  return [heading, ...problems.slice(0, MAX_PROBLEMS_SHOWN), ...(hidden > 0 ? [`and ${hidden} more`] : [])].join('\n  ')
+  naming: [Manifest, NamedFiles][]
 }
 
 async function filesAt(path: string): Promise<{ files: string[]; isStream: boolean }> {
@@ -58,7 +56,12 @@ function itemsOf(value: unknown): [Path, unknown][] {
   return value.items.map((item, index) => [['items', index], item])
 }
 
-function readDocuments(text: string, file: string, baseDir: string, { manifests, problems, warnings }: Reading): void {
+function readDocuments(
+  text: string,
+  file: string,
+  baseDir: string,
+  { manifests, problems, warnings, naming }: Reading,
+): void {
   for (const document of yamlDocuments(text, file, (fault) => problems.push(fault))) {
     for (const [prefix, item] of itemsOf(document.value)) {
       const line = ({ path, message }: Problem): string =>
@@ -72,6 +75,7 @@ function readDocuments(text: string, file: string, baseDir: string, { manifests,
       const earlier = manifests.get(id)
       if (earlier) problems.push(`${place}: ${id} is also defined at ${earlier.place}`)
       else manifests.set(id, { resource, place, hasRun: found.hasRun })
+      if (found.files) naming.push([{ resource, place }, found.files])
       if (manifests.size > MAX_RESOURCES) {
         throw new InputError('too-many', `${place}: more than ${MAX_RESOURCES} resources; apply them in parts`)
       }
@@ -81,7 +85,7 @@ function readDocuments(text: string, file: string, baseDir: string, { manifests,
 
 /** Reads files, folders and `-`. Throws one InputError that lists everything wrong with them. */
 export async function readManifests(paths: string[]): Promise<Manifests> {
-  const reading: Reading = { manifests: new Map(), problems: [], warnings: [] }
+  const reading: Reading = { manifests: new Map(), problems: [], warnings: [], naming: [] }
   const note = (error: unknown): undefined => {
     if (!(error instanceof InputError)) throw error
     reading.problems.push(describeError(error))
@@ -98,13 +102,29 @@ export async function readManifests(paths: string[]): Promise<Manifests> {
   return finished(reading, paths.map(sourceName))
 }
 
-export function parseManifests(text: string, file: string, baseDir: string): Manifests {
-  const reading: Reading = { manifests: new Map(), problems: [], warnings: [] }
+export function parseManifests(text: string, file: string, baseDir: string): Promise<Manifests> {
+  const reading: Reading = { manifests: new Map(), problems: [], warnings: [], naming: [] }
   readDocuments(text, file, baseDir, reading)
   return finished(reading, [file])
 }
 
-function finished(reading: Reading, sources: string[]): Manifests {
+async function addNamedFiles({ naming, manifests, problems, warnings }: Reading): Promise<void> {
+  for (const [{ resource, place }, files] of naming) {
+    if (resource.kind !== 'Machine' && resource.kind !== 'MachineProfile') continue
+    try {
+      const secret = await readNamedFiles(resource, files, (warning) => warnings.push(warning))
+      const id = secret && describeResource(secret.kind, secret.metadata.name)
+      if (id && manifests.has(id)) problems.push(`${place}: its config files need the name of ${id}`)
+      else if (id) manifests.set(id, { resource: secret, place, owner: files.owner })
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error
+      problems.push(`${place}: ${describeError(error)}`)
+    }
+  }
+}
+
+async function finished(reading: Reading, sources: string[]): Promise<Manifests> {
+  await addNamedFiles(reading)
   if (reading.problems.length > 0) throw new InputError('invalid-manifest', listProblems(reading.problems))
   if (reading.manifests.size === 0) {
     throw new InputError('invalid-manifest', `there is nothing to apply in ${sources.join(', ')}`)

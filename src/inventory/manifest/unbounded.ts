@@ -1,6 +1,6 @@
+import type { Problem } from '../../api/problems.ts'
 import { API_VERSION, SITE_LABEL } from '../../api/resource.ts'
 import { isObject } from '../../common/json.ts'
-import type { Problem } from '../validate.ts'
 
 export const UNBOUNDED_VERSION = 'unbounded-cloud.io/v1alpha3'
 const UNBOUNDED_SITE_LABEL = 'unbounded-cloud.io/site'

@@ -8,7 +8,7 @@ import { HANDOVER } from '../../store/handover.ts'
 import { removalOf } from '../../store/modify.ts'
 import { isRunning } from '../../store/servers.ts'
 import { type Change, STATE_KINDS, type Store } from '../../store/store.ts'
-import { listProblems } from '../manifest/read.ts'
+import { listProblems } from '../manifest/problems.ts'
 
 export type Counts = Record<(typeof STATE_KINDS)[number], number>
 

@@ -5,7 +5,7 @@ import { InputError, OperatorError } from '../../common/errors.ts'
 import { someOf } from '../../common/some-of.ts'
 import { handoverFault, readHandover, writeHandover } from '../../store/handover.ts'
 import type { Store } from '../../store/store.ts'
-import { listProblems } from '../manifest/read.ts'
+import { listProblems } from '../manifest/problems.ts'
 import {
   changesFor,
   compare,

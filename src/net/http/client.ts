@@ -114,7 +114,9 @@ export class HttpClient implements AsyncDisposable {
   }
 
   #dispatcher(proxy: string | undefined): Dispatcher {
-    const connect = { timeout: Math.min(CONNECT_MS, this.options.stallMs ?? CONNECT_MS) }
+    const timeout = Math.min(CONNECT_MS, this.options.stallMs ?? CONNECT_MS)
+    // Node gives each address of a dual-stack host 250 ms, and then ends that attempt for the next address.
+    const connect = { timeout, autoSelectFamilyAttemptTimeout: Math.max(timeout / 4, 250) }
     // Proxies commonly refuse CONNECT to any port but 443, so plain HTTP is not tunnelled.
     const dispatcher =
       this.#dispatchers.get(proxy) ??

@@ -32,8 +32,7 @@ export async function requestInstall(
   await refuseSecondInstall(store, [machine])
   await updateMachines(store, target, { image: plan.image }, { baseDir: process.cwd() })
   await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'spec' }, (current) => {
-    const { kubernetes } = current.spec
-    if (kubernetes && versionFor(current, cluster) !== plan.version) kubernetes.version = plan.version
+    if (versionFor(current, cluster) !== plan.version) (current.spec.kubernetes ??= {}).version = plan.version
   })
   const { operation } = await planOperation(store, { kind: 'HostReplace', target, name })
   operation.metadata.annotations = { [ROLLOUT_ANNOTATION]: cluster.metadata.name }

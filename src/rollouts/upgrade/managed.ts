@@ -2,6 +2,7 @@
 import { isKubernetesVersion, versionFor } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { specOf } from '../../api/machine.ts'
 import { isInPool } from '../../api/pool.ts'
 import type { MachinePool } from '../../api/pool-schema.ts'
 import { UPGRADE } from '../../api/requests.ts'
@@ -35,10 +36,15 @@ export async function followVersions(store: Store, kube: Kube, { metadata: { nam
   await modify(store, { kind: 'Cluster', key: name, part: 'spec' }, ({ spec }) => raise(spec, oldest))
   const machines = machinesOf(name, await store.list('Machine'))
   for (const member of members) {
-    const { metadata, spec } = machines.get(member.name) ?? {}
-    if (!metadata || !spec?.kubernetes?.version) continue
-    const key = { kind: 'Machine', key: metadata.name, part: 'spec' } as const
-    await modify(store, key, (machine) => raise(machine.spec.kubernetes, kubeletVersion(member)))
+    const shown = machines.get(member.name)
+    if (!shown || !specOf(shown).kubernetes?.version) continue
+    await modify(store, { kind: 'Machine', key: shown.metadata.name, part: 'spec' }, (machine) => {
+      // A profile's version is outdone on the machine, since the profile's other machines may be older.
+      const { version } = specOf(machine).kubernetes ?? {}
+      const raised = { version }
+      raise(raised, kubeletVersion(member))
+      if (raised.version !== version) machine.spec.kubernetes = { ...machine.spec.kubernetes, ...raised }
+    })
   }
   for (const pool of (await store.list('MachinePool')).filter(({ spec }) => spec.clusterRef.name === name)) {
     const nodes = nodesOfPool(pool, [...machines.values()])
@@ -57,7 +63,7 @@ export function announcedVersion(machine: Machine, cluster: Cluster, pools: Mach
   const goalOf = ({ metadata: { annotations = {} } }: Machine | MachinePool): string[] =>
     [annotations[UPGRADE.to] ?? annotations[UPGRADE.release] ?? ''].filter(isKubernetesVersion).map(parseTarget)
   const ofPools = pools.filter((pool) => isInPool(pool, machine)).flatMap(goalOf)
-  const usual = ofPools.length > 0 && !machine.spec.kubernetes?.version ? undefined : versionFor(machine, cluster)
+  const usual = ofPools.length > 0 && !specOf(machine).kubernetes?.version ? undefined : versionFor(machine, cluster)
   const newest = [...ofPools, ...goalOf(machine), ...(usual ? [usual] : [])].sort(compareVersions).at(-1)
   return newest === usual ? undefined : newest
 }

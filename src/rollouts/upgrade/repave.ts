@@ -3,7 +3,7 @@ import { clusterNameOf, roleOf } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import { installedSystemOf, isInstalled } from '../../api/install.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { diskImageOf } from '../../api/machine.ts'
+import { diskImageOf, specOf } from '../../api/machine.ts'
 import { isFinished } from '../../api/operation.ts'
 import { siteOf } from '../../api/resource.ts'
 import { seatOf, whyIndispensable } from '../../cluster/quorum.ts'
@@ -108,7 +108,7 @@ async function betweenNodes(
     if (record?.kind === 'repave' && record.nodes[name]?.state === 'active') return name
     const { stage, operation = '' } = machine.status?.install ?? {}
     if (stage === 'Done' || !operation.startsWith('upgrade-')) return []
-    const node = { metadata: { name, labels: machine.spec.kubernetes?.nodeLabels } }
+    const node = { metadata: { name, labels: specOf(machine).kubernetes?.nodeLabels } }
     return isChosen(node, roleOf(machine) === 'control-plane') ? name : []
   })
 }

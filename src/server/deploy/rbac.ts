@@ -43,6 +43,7 @@ export function serverAccess(namespace: string, site: string): object[] {
     ...granted(undefined, [
       rule(GROUP, ['machines'], [...READ, 'update', 'delete']),
       rule(GROUP, ['machineoperations'], [...READ, 'delete']),
+      rule(GROUP, ['machineprofiles'], READ),
       rule(GROUP, ['timelines'], ['get', 'create', 'update', 'delete']),
       rule(GROUP, ['discoveries'], [...READ, 'create', 'update']),
       rule(GROUP, ['clusters', 'machinepools'], [...READ, 'update']),
@@ -62,7 +63,15 @@ export function serverAccess(namespace: string, site: string): object[] {
 
 /** For commands. They are bound to nobody. */
 export function operatorRoles(namespace: string): object[] {
-  const kinds = ['machines', 'machineoperations', 'clusters', 'machinepools', 'timelines', 'discoveries']
+  const kinds = [
+    'machines',
+    'machineoperations',
+    'clusters',
+    'machinepools',
+    'machineprofiles',
+    'timelines',
+    'discoveries',
+  ]
   const statuses = kinds.map((kind) => `${kind}/status`)
   return [
     role('metalman:operator', undefined, [rule(GROUP, kinds, WRITE), rule(GROUP, statuses, ['update'])]),

@@ -77,6 +77,7 @@ function phaseOf({ steps: [{ result }], after }: Plan): number {
   const phases: Partial<Record<Kind, [put: number, deletion: number]>> = {
     Cluster: [2, 7],
     MachinePool: [2, 7],
+    MachineProfile: [2, 7],
     Machine: [5, 4],
     MachineOperation: [6, 3],
   }

@@ -122,6 +122,12 @@ const DEFINITIONS: Definition[] = [
       Upgrade: '.metadata.annotations.metalman\\.dev/upgrade-status',
     },
   },
+  {
+    kind: 'MachineProfile',
+    shortName: 'mprofile',
+    status: z.object({}),
+    columns: { Image: '.spec.host.netboot.image' },
+  },
   { kind: 'Timeline', status: z.object({}), columns: {} },
   {
     kind: 'Discovery',
@@ -132,7 +138,8 @@ const DEFINITIONS: Definition[] = [
 
 /** Kubernetes takes a part of JSON Schema only, and its regular expressions cannot look ahead. */
 function structural(schema: Schema): Schema {
-  if (schema['x-kubernetes-int-or-string']) return { 'x-kubernetes-int-or-string': true }
+  const open = ['x-kubernetes-int-or-string', 'x-kubernetes-preserve-unknown-fields'].find((mark) => schema[mark])
+  if (open) return { [open]: true }
   // Our only unions let a YAML scalar stand for a boolean.
   if (schema.anyOf?.[0]) return structural(schema.anyOf[0])
   const { properties, items, additionalProperties: values, pattern } = schema

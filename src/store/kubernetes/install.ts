@@ -13,19 +13,24 @@ async function servedKinds({ kube }: Api): Promise<number> {
   return resources.filter(({ name }) => !name.includes('/')).length
 }
 
-/** Makes the namespace, and makes or updates the CRDs. Resolves once they are served. */
+/** Makes or updates the CRDs. Resolves once they are served. */
+export async function installDefinitions(api: Api): Promise<void> {
+  const definitions = customResourceDefinitions()
+  for (const one of definitions) {
+    await api.kube.apply(apiPath('apiextensions.k8s.io/v1', 'customresourcedefinitions', one.metadata), one)
+  }
+  if (await poll(UNTIL_SERVED, async () => (await servedKinds(api)) >= definitions.length)) return
+  throw new TimeoutError('timed-out', 'the API does not serve the CRDs', { hint: 'see "kubectl describe crd"' })
+}
+
+/** Makes the namespace too. */
 export async function installStore(api: Api): Promise<void> {
   const { kube, namespace: name } = api
-  const definitions = customResourceDefinitions()
   try {
     if (!(await kube.get(apiPath('v1', 'namespaces', { name })))) {
       await kube.create(apiPath('v1', 'namespaces'), { metadata: { name } })
     }
-    for (const one of definitions) {
-      await kube.apply(apiPath('apiextensions.k8s.io/v1', 'customresourcedefinitions', one.metadata), one)
-    }
-    if (await poll(UNTIL_SERVED, async () => (await servedKinds(api)) >= definitions.length)) return
-    throw new TimeoutError('timed-out', 'the API does not serve the CRDs', { hint: 'see "kubectl describe crd"' })
+    await installDefinitions(api)
   } catch (error) {
     throw asStoreFailure(error, 'cannot install the CRDs')
   }

@@ -7,7 +7,7 @@ import { type Change, STATE_KINDS, type Store, type WatchListener } from '../sto
 import { commit } from './commit.ts'
 import { createEvent } from './events.ts'
 import { asStoreFailure } from './failures.ts'
-import { pathOf } from './places.ts'
+import { pathOf, PLACES } from './places.ts'
 import { trim, watch } from './watch.ts'
 import { type ApiObject, decode } from './wire.ts'
 import type { Api } from './write.ts'
@@ -20,6 +20,9 @@ export class KubernetesStore implements Store {
   readonly #api: Api
   readonly #watches = new Set<Disposable>()
 
+  /** Its CRDs are the first release's, and we may not replace them. */
+  #isOutdated = false
+
   private constructor(api: Api) {
     this.#api = api
     this.location = `namespace ${api.namespace} of ${api.kube.server}`
@@ -28,7 +31,9 @@ export class KubernetesStore implements Store {
   /** Fails with `store-not-installed`, since without the CRDs every resource would merely seem to be missing. */
   static async open(api: Api): Promise<KubernetesStore> {
     const store = new KubernetesStore(api)
-    if (await store.#ask(() => api.kube.get(`/apis/${API_VERSION}`))) return store
+    const served = await store.#ask(() => api.kube.get<{ resources?: { name: string }[] }>(`/apis/${API_VERSION}`))
+    if (served && !served.resources?.some(({ name }) => name === PLACES.MachineProfile.plural)) await store.#migrate()
+    if (served) return store
     throw new OperatorError('store-not-installed', `the cluster at ${api.kube.server} does not have metalman's CRDs`, {
       hint: 'run "metalman state move --to kubernetes", or apply what "metalman deploy kubernetes" prints',
     })
@@ -53,6 +58,16 @@ export class KubernetesStore implements Store {
   }
 
   async commit(changes: Change[], { dryRun }: { dryRun?: boolean } = {}): Promise<Resource[]> {
+    if (this.#isOutdated) {
+      // The API would drop the fields that it does not know, such as a machine's lock, without a word.
+      throw new OperatorError(
+        'store-not-installed',
+        `the CRDs at ${this.#api.kube.server} are of an earlier metalman`,
+        {
+          hint: 'have an administrator run any command on this store, or apply what "deploy kubernetes" prints',
+        },
+      )
+    }
     const options = { dryRun, listMachines: () => this.list('Machine') }
     const isUnconditional = changes.length === 1 && changes[0]?.resource.metadata.resourceVersion === undefined
     const when = (error: unknown): boolean => isUnconditional && hasCode(error, 'conflict')
@@ -96,7 +111,17 @@ export class KubernetesStore implements Store {
     return Promise.resolve()
   }
 
+  /** Today's CRDs only add to the first release's. */
+  async #migrate(): Promise<void> {
+    const { installDefinitions } = await import('./install.ts')
+    await installDefinitions(this.#api).catch((error: unknown) => {
+      if (!hasCode(error, 'kube-forbidden')) throw asStoreFailure(error)
+      this.#isOutdated = true
+    })
+  }
+
   async #listAt<K extends Kind>(kind: K, at?: string): Promise<{ resources: Resources[K][]; version?: string }> {
+    if (kind === 'MachineProfile' && this.#isOutdated) return { resources: [] }
     const { kube, namespace } = this.#api
     const { items, resourceVersion } = await this.#ask(() => kube.snapshot(pathOf(namespace, kind), { at, trim }))
     const resources = items.flatMap((item) => decode(kind, item) ?? []) as Resources[K][]

@@ -14,6 +14,7 @@ export const PLACES: Record<Kind, Place> = {
   Machine: { apiVersion: API_VERSION, kind: 'Machine', plural: 'machines' },
   MachineOperation: { apiVersion: API_VERSION, kind: 'MachineOperation', plural: 'machineoperations' },
   MachinePool: { apiVersion: API_VERSION, kind: 'MachinePool', plural: 'machinepools' },
+  MachineProfile: { apiVersion: API_VERSION, kind: 'MachineProfile', plural: 'machineprofiles' },
   Timeline: { apiVersion: API_VERSION, kind: 'Timeline', plural: 'timelines' },
   Discovery: { apiVersion: API_VERSION, kind: 'Discovery', plural: 'discoveries' },
   Secret: { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' },

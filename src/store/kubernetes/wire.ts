@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { z } from 'zod'
 import { clusterSpec } from '../../api/cluster-schema.ts'
-import { machineSpec } from '../../api/machine-schema.ts'
+import { machineSpec, profileSpec } from '../../api/machine-schema.ts'
 import { operationSpec } from '../../api/operation-schema.ts'
 import { poolSpec } from '../../api/pool-schema.ts'
 import { API_VERSION, keyOf, type Kind, type ObjectMeta, parseKey, type Resources } from '../../api/resource.ts'
@@ -38,6 +38,7 @@ export const SPECS: Partial<Record<Kind, z.ZodType<object>>> = {
   Machine: machineSpec,
   MachineOperation: operationSpec,
   MachinePool: poolSpec,
+  MachineProfile: profileSpec,
   Timeline: timelineSpec,
   Discovery: discoverySpec,
 }

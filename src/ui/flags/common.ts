@@ -107,7 +107,7 @@ export function cacheDirOf(flags: { 'state-dir'?: string; 'cache-dir'?: string }
 
 export const imageMirrorFlag = {
   'image-mirror': Flags.string({
-    description: 'Get debian, ubuntu, flatcar or fcos from this mirror; repeat, or separate with commas',
+    description: 'Get a system of the catalogue from this mirror; repeat, or separate with commas',
     helpValue: 'NAME=URL',
     multiple: true,
     multipleNonGreedy: true,

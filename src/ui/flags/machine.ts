@@ -2,6 +2,7 @@ import { Flags, type Interfaces } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
 import { readText } from '../../common/read-text.ts'
 import { readFingerprint } from '../../install/tpm/keys.ts'
+import { readNetworkFile } from '../../inventory/network-file.ts'
 import type { MachineSettings } from '../../inventory/settings.ts'
 import { readSshKeys } from '../../inventory/ssh-keys.ts'
 
@@ -23,6 +24,22 @@ export const systemFlags = {
   'ssh-key': Flags.string({ ...repeatable, description: 'Public keys that may log in', helpValue: 'FILE' }),
   config: Flags.string({ ...repeatable, description: 'User-data, Butane or Ignition to merge in', helpValue: 'FILE' }),
   'files-dir': Flags.string({ description: "Folder of Butane's local files", helpValue: 'DIR', dependsOn: ['config'] }),
+  profile: Flags.string({
+    description: "MachineProfile for whatever the machine's own settings leave out",
+    helpValue: 'NAME',
+  }),
+  var: Flags.string({ ...repeatable, description: 'Value for templates', helpValue: 'KEY=VALUE' }),
+  'network-config': Flags.string({
+    description: "The system's network, as netplan or a template of it",
+    helpValue: 'FILE',
+  }),
+  ntp: Flags.string({ ...list, description: 'Time server', helpValue: 'HOST' }),
+  console: Flags.string({ description: 'Serial console, such as ttyS1,115200', helpValue: 'TTY[,SPEED]' }),
+  'kernel-arg': Flags.string({
+    ...repeatable,
+    description: 'Kernel argument, also for the installer',
+    helpValue: 'ARG',
+  }),
 }
 
 export const machineFlags = {
@@ -37,6 +54,11 @@ export const machineFlags = {
   cluster: Flags.string({ description: 'Cluster that an install makes it a node of', helpValue: 'NAME' }),
   role: Flags.option({ options: ['worker', 'control-plane'] as const })({
     description: 'Its part in that cluster (default: worker)',
+  }),
+  'node-ip': Flags.string({
+    ...list,
+    description: "Its Node's IPv4 address, and perhaps its IPv6 one",
+    helpValue: 'ADDRESS',
   }),
   'node-label': Flags.string({ ...list, description: 'Label for its Node', helpValue: 'KEY=VALUE' }),
   taint: Flags.string({ ...list, description: 'Taint for its Node', helpValue: 'KEY[=VALUE]:EFFECT' }),
@@ -77,7 +99,8 @@ export async function settingsOf(
   warn: (message: string) => void,
 ): Promise<MachineSettings> {
   const { config, 'ssh-key': keyFiles, 'bmc-ca': caFile, 'bmc-password-stdin': readsPassword } = flags
-  const paths = [...(config ?? []), ...(keyFiles ?? []), caFile, flags['tpm-key']]
+  const networkFile = flags['network-config']
+  const paths = [...(config ?? []), ...(keyFiles ?? []), caFile, flags['tpm-key'], networkFile]
   if (paths.filter((path) => path === '-').length + Number(readsPassword ?? false) > 1) {
     throw new InputError('bad-usage', 'only one flag can read standard input', { hint: 'give the others as files' })
   }
@@ -87,6 +110,7 @@ export async function settingsOf(
     bmcPassword: readsPassword ? await readPassword() : undefined,
     bmcCa: caFile === undefined ? undefined : await readText(caFile, MAX_CA_BYTES),
     tpmKey: flags['tpm-key'] === undefined ? undefined : await readFingerprint(flags['tpm-key']),
+    network: networkFile === undefined ? undefined : await readNetworkFile(networkFile),
     sshKeys: keyFiles && (await readSshKeys(keyFiles)),
     configs:
       config && (await (await import('../../inventory/configs.ts')).readConfigs(config, flags['files-dir'], warn)),

@@ -65,6 +65,10 @@ export const serverFlags = withVariables({
     helpValue: '[NAMESPACE/]NAME',
     dependsOn: ['default-netboot-image'],
   }),
+  'install-script': Flags.string({
+    description: "What a netboot image's templates read as .InstallScript; every booting machine can read it",
+    helpValue: 'FILE',
+  }),
   tpm: Flags.option({ options: ['off', 'auto', 'required'] as const })({
     description: "Whether secrets go to a machine's TPM alone, unless it says otherwise",
     default: 'auto',
@@ -159,6 +163,7 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
     apiServerUrl: flags['apiserver-url'],
     clusterRefreshMs: flags['cluster-refresh-interval'],
     defaultImage: defaultImageFrom(flags['default-netboot-image'], flags['default-netboot-pull-secret']),
+    installScriptFile: flags['install-script'],
     dhcp: {
       mode: mode === 'proxy' ? mode : 'authoritative',
       port: mode === 'off' ? 'off' : flags['dhcp-port'],

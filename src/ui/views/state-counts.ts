@@ -4,6 +4,7 @@ const WORDS: Record<keyof Counts, string> = {
   Machine: 'machine',
   Cluster: 'cluster',
   MachinePool: 'pool',
+  MachineProfile: 'profile',
   MachineOperation: 'operation',
   Secret: 'secret',
   ConfigMap: 'configmap',

@@ -12,12 +12,12 @@ async function newestVersion(manifestUrl: string, upstream: Upstream): Promise<s
 }
 
 export const debian: Family = {
-  releases: { 13: 'trixie', trixie: 'trixie' },
+  releases: { 12: 'bookworm', bookworm: 'bookworm', 13: 'trixie', trixie: 'trixie' },
   versionPattern: /^\d{8}-\d{1,8}$/,
   exampleVersion: '20251117-2299',
   async resolve({ release, architecture, mirror = BASE, ...wanted }, upstream) {
     // Of Debian's variants, `genericcloud` has no drivers for real hardware and `nocloud` has no cloud-init.
-    const stem = `debian-13-generic-${architecture}`
+    const stem = `debian-${release === 'bookworm' ? 12 : 13}-generic-${architecture}`
     const version = wanted.version ?? (await newestVersion(`${mirror}/${release}/latest/${stem}.json`, upstream))
     const directory = `${mirror}/${release}/${version}`
     // It holds the raw disk, so unlike the qcow2 it needs no qemu-img.

@@ -1,12 +1,13 @@
 import { InputError } from '../../../common/errors.ts'
 import { debian } from './debian.ts'
+import { almalinux, rocky } from './enterprise.ts'
 import type { Family } from './entry.ts'
 import { fcos } from './fcos.ts'
 import { flatcar } from './flatcar.ts'
 import { ubuntu } from './ubuntu.ts'
 
 const SYSTEMS = new Map(
-  Object.entries({ debian, ubuntu, flatcar, fcos }).flatMap(([familyName, family]) =>
+  Object.entries({ debian, ubuntu, rocky, almalinux, flatcar, fcos }).flatMap(([familyName, family]) =>
     Object.entries(family.releases).map(([alias, release]) => [
       `${familyName}:${alias}`,
       { familyName, family, release },

@@ -49,12 +49,24 @@ export class Upstream {
   /** `sha256:HEX` or `sha512:HEX`, from the list that lies beside the file. */
   async checksum(directory: string, file: string, algorithm: 'sha256' | 'sha512'): Promise<string> {
     const url = `${directory}/${algorithm.toUpperCase()}SUMS`
-    const digits = algorithm === 'sha256' ? 64 : 128
-    for (const line of await this.#lines(url)) {
-      const [, digest, name] = /^([\da-f]+) [ *](.+)$/i.exec(line) ?? []
-      if (name === file && digest?.length === digits) return `${algorithm}:${digest.toLowerCase()}`
-    }
-    throw this.fault(`${url} has no checksum for ${file}`)
+    const found = (await this.checksums(url, algorithm)).get(file)
+    if (!found) throw this.fault(`${url} has no checksum for ${file}`)
+    return found
+  }
+
+  /** By file name, from a list as `sha256sum` writes it, with `--tag` or without. */
+  async checksums(url: string, algorithm: 'sha256' | 'sha512'): Promise<Map<string, string>> {
+    const entries = (await this.#lines(url)).flatMap((line) => {
+      const { digest = '', name = '' } =
+        (
+          /^(?<digest>[\da-f]+) [ *](?<name>.+)$/i.exec(line) ??
+          /^SHA\d+ \((?<name>.+)\) = (?<digest>[\da-f]+)$/i.exec(line)
+        )?.groups ?? {}
+      return digest.length === (algorithm === 'sha256' ? 64 : 128)
+        ? [[name, `${algorithm}:${digest.toLowerCase()}`] as const]
+        : []
+    })
+    return new Map(entries)
   }
 
   async #lines(url: string): Promise<string[]> {
