@@ -7,6 +7,7 @@ import { forgetMachines } from '../inventory/delete.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import { serverRecordName } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
+import { stopLacpSwitch } from './lacp-switch.ts'
 import { disconnectHost } from './network.ts'
 import { stopProcess } from './processes.ts'
 import { type Lab, labFiles, machineFiles } from './record.ts'
@@ -39,7 +40,9 @@ export async function labDown(store: Store, stateDir: string, lab: Lab): Promise
   await stopProcess(files.supervisorPid)
   // Guests outlive a supervisor that was killed.
   await Promise.all(machines.map(({ pid }) => stopProcess(pid)))
+  await stopLacpSwitch(stateDir)
   await disconnectHost(lab)
+  if (lab.vlan) await disconnectHost(lab.vlan)
   await forget(store, lab)
   for (const { dir } of [...machines, files]) await rm(dir, { recursive: true, force: true })
 }

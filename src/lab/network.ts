@@ -5,14 +5,15 @@ import { writeFile } from 'node:fs/promises'
 import { promisify } from 'node:util'
 import { errorCode, errorMessage, OperatorError } from '../common/errors.ts'
 import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
-import type { Lab } from './record.ts'
+import { type Lab, nicsOf } from './record.ts'
 
 export const PREFIX_LENGTH = 24
+export const JUMBO_MTU = 9000
 const RANGES = ['10.213', '172.29', '192.168']
 /** Wider routes, such as a VPN's 0.0.0.0/1, stand for "everything else" and not for a network. */
 const WIDEST_NETWORK = 8
 
-function networkFailure(what: string, cause: unknown): OperatorError {
+export function networkFailure(what: string, cause: unknown): OperatorError {
   return new OperatorError('lab-network', `cannot set up the lab's network: ${what}`, {
     hint: 'it needs /dev/net/tun, bridges and veths; a container must be privileged',
     cause,
@@ -20,7 +21,7 @@ function networkFailure(what: string, cause: unknown): OperatorError {
 }
 
 /** No word of `command` comes from the user. */
-async function ip(command: string): Promise<string> {
+export async function ip(command: string): Promise<string> {
   try {
     return (await promisify(execFile)('ip', command.split(' '), { maxBuffer: 1 << 28 })).stdout
   } catch (error) {
@@ -57,15 +58,23 @@ export async function buildSwitch(lab: Lab, hostPid: number): Promise<void> {
   await ip('link add switch address 02:00:00:00:00:01 up type bridge forward_delay 0')
   await ip(`link add uplink type veth peer name ${lab.interface} netns ${hostPid}`)
   await ip('link set uplink master switch up')
-  for (const { tap, bmcAddress } of lab.machines) {
-    await ip(`tuntap add ${tap} mode tap`)
-    await ip(`link set ${tap} master switch up`)
-    await ip(`address add ${bmcAddress}/${PREFIX_LENGTH} dev switch`)
+  for (const machine of lab.machines) {
+    for (const { tap } of nicsOf(machine)) {
+      await ip(`tuntap add ${tap} mode tap`)
+      await ip(`link set ${tap} ${lab.vlan ? `mtu ${JUMBO_MTU}` : 'master switch'} up`)
+    }
+    await ip(`address add ${machine.bmcAddress}/${PREFIX_LENGTH} dev switch`)
   }
+  if (!lab.vlan) return
+  await ip(`link add tagged mtu ${JUMBO_MTU} up type bridge forward_delay 0 mcast_snooping 0`)
+  await ip(
+    `link add uplink2 mtu ${JUMBO_MTU} type veth peer name ${lab.vlan.interface} mtu ${JUMBO_MTU} netns ${hostPid}`,
+  )
+  await ip('link set uplink2 master tagged up')
 }
 
 /** Gives the host its address. It routes nothing that comes from the lab, even if it is a router otherwise. */
-export async function connectHost(lab: Lab): Promise<void> {
+export async function connectHost(lab: Pick<Lab, 'interface' | 'hostAddress'>): Promise<void> {
   const settings = { [`ipv4/conf/${lab.interface}/forwarding`]: '0', [`ipv6/conf/${lab.interface}/disable_ipv6`]: '1' }
   for (const [name, value] of Object.entries(settings)) {
     await writeFile(`/proc/sys/net/${name}`, value).catch((error: unknown) => {
@@ -78,7 +87,7 @@ export async function connectHost(lab: Lab): Promise<void> {
 }
 
 /** The kernel removes the cable with the namespace, but in its own time, and so it may or may not be there. */
-export async function disconnectHost(lab: Lab): Promise<void> {
+export async function disconnectHost(lab: Pick<Lab, 'interface'>): Promise<void> {
   await ip(`link delete ${lab.interface}`).catch(async (error: unknown) => {
     if ((await ip('-brief link show')).includes(lab.interface)) throw error
   })

@@ -19,6 +19,8 @@ export interface Hardware {
   cpus: number
   networkFirst: boolean
   tpm?: boolean
+  /** Each has two NICs, on an LACP port. */
+  bond?: boolean
 }
 
 export interface LabMachine {
@@ -27,6 +29,8 @@ export interface LabMachine {
   address: string
   bmcAddress: string
   tap: string
+  /** Of a machine with a bond. */
+  second?: { mac: string; tap: string }
   /** Sparse raw files. */
   disks: { serial: string; bytes: number; path: string }[]
 }
@@ -37,6 +41,8 @@ export interface Lab {
   interface: string
   subnet: string
   hostAddress: string
+  /** The tagged VLAN of a lab with bonds, and the host's place in it. */
+  vlan?: { id: number; interface: string; subnet: string; hostAddress: string }
   accelerator: Accelerator
   hardware: Hardware
   machines: LabMachine[]
@@ -68,6 +74,16 @@ export function machineFiles(stateDir: string, name: string): MachineFiles {
     consoleLog: join(dir, 'console.log'),
     bmcPassword: join(dir, 'bmc-password'),
   }
+}
+
+export function nicsOf({ mac, tap, second }: LabMachine): { mac: string; tap: string }[] {
+  return [{ mac, tap }, ...(second ? [second] : [])]
+}
+
+/** Open vSwitch's files, and those of its two processes in the order of their start. */
+export function switchFiles(stateDir: string): { dir: string; pids: [string, string] } {
+  const dir = join(labFiles(stateDir).dir, 'switch')
+  return { dir, pids: [join(dir, 'database.pid'), join(dir, 'switch.pid')] }
 }
 
 export function bmcUrl({ bmcAddress }: LabMachine): string {

@@ -77,7 +77,7 @@ function refusal(missing: Requirement[], isRoot: boolean): OperatorError {
 
 /** Finds what the machines need, or names all that is missing at once. */
 export function findToolchain(
-  hardware: Pick<Hardware, 'architecture' | 'firmware' | 'tpm'>,
+  hardware: Pick<Hardware, 'architecture' | 'firmware' | 'tpm' | 'bond'>,
   host = thisHost(),
 ): Toolchain {
   const firmware = FIRMWARE[`${hardware.architecture} ${hardware.firmware}`]
@@ -97,6 +97,7 @@ export function findToolchain(
   const find = ({ places }: Requirement): string[] | undefined => places.find((files) => files.every(host.exists))
   const all = [emulator, firmware, program('ip', 'iproute2', 'iproute'), program('unshare', 'util-linux', 'util-linux')]
   if (hardware.tpm) all.push(program('swtpm', 'swtpm', 'swtpm'))
+  if (hardware.bond) all.push(program('ovs-vswitchd', 'openvswitch-switch', 'openvswitch'))
   const missing = all.filter((each) => !find(each))
   const [qemu] = find(emulator) ?? []
   if (!qemu || missing.length > 0 || !host.isRoot) throw refusal(missing, host.isRoot)

@@ -11,6 +11,8 @@ export interface ProcessStatus {
 
 export interface MachineStatus extends Pick<LabMachine, 'name' | 'mac' | 'address' | 'disks'> {
   power: 'On' | 'Off'
+  /** In a lab with bonds. */
+  secondMac?: string
   /** Of QEMU, while the machine is on. */
   pid?: number
   bmc: { url: string; username: string; passwordFile: string }
@@ -34,11 +36,11 @@ function processStatus(pidFile: string, log: string): ProcessStatus {
 export function labStatus(stateDir: string, lab: Lab): LabStatus {
   const files = labFiles(stateDir)
   const machines = lab.machines.map((machine): MachineStatus => {
-    const { name, mac, address, disks } = machine
+    const { name, mac, second, address, disks } = machine
     const { pid: pidFile, consoleLog, bmcPassword } = machineFiles(stateDir, name)
     const pid = runningProcess(pidFile)
     const bmc = { url: bmcUrl(machine), username: BMC_USERNAME, passwordFile: bmcPassword }
-    return { name, power: pid ? 'On' : 'Off', pid, mac, address, bmc, disks, consoleLog }
+    return { name, power: pid ? 'On' : 'Off', pid, mac, secondMac: second?.mac, address, bmc, disks, consoleLog }
   })
   return {
     ...lab,

@@ -3,9 +3,10 @@ import { readFile } from 'node:fs/promises'
 import { BEGINNING_OF_TIME, createAuthority, END_OF_TIME, issueCertificate } from '../common/certificates.ts'
 import { OpenResources } from '../server/resources.ts'
 import { serveConsole } from './console.ts'
+import { startLacpSwitch, stopLacpSwitch } from './lacp-switch.ts'
 import { buildSwitch } from './network.ts'
 import { qemuHost } from './qemu/host.ts'
-import { BMC_USERNAME, type Lab, type LabMachine, machineFiles, requireLab } from './record.ts'
+import { BMC_USERNAME, type Lab, type LabMachine, machineFiles, nicsOf, requireLab } from './record.ts'
 import { consumeBootOverride } from './redfish/boot.ts'
 import { type RedfishEmulator, startRedfishEmulator } from './redfish/emulator.ts'
 import { findToolchain } from './requirements.ts'
@@ -44,7 +45,7 @@ async function mount({ stateDir, lab, resources, log }: Rack, machine: LabMachin
     credentials: { username: BMC_USERNAME, password: await readFile(files.bmcPassword, 'utf8') },
     description: {
       serial: machine.name,
-      macs: [machine.mac],
+      macs: nicsOf(machine).map(({ mac }) => mac),
       memoryGiB: hardware.memoryMiB / 1024,
       cpus: hardware.cpus,
       drives: machine.disks.map(({ serial, bytes }) => ({ serial, bytes })),
@@ -59,6 +60,8 @@ export async function startRack(stateDir: string, hostPid: number, log: Rack['lo
   const rack = { stateDir, lab: await requireLab(stateDir), resources: new OpenResources(), log }
   try {
     await buildSwitch(rack.lab, hostPid)
+    rack.resources.add({ [Symbol.asyncDispose]: () => stopLacpSwitch(stateDir) })
+    if (rack.lab.vlan) await startLacpSwitch(stateDir, rack.lab, rack.lab.vlan.id)
     for (const machine of rack.lab.machines) await mount(rack, machine)
     return rack.resources
   } catch (error) {

@@ -4,13 +4,14 @@ import { copyFile, mkdir, readFile, truncate, writeFile } from 'node:fs/promises
 import { join } from 'node:path'
 import type { Machine } from '../api/machine-schema.ts'
 import { bootAddressesOf } from '../api/machine.ts'
+import type { Network } from '../api/network-schema.ts'
 import { writeAtomically } from '../common/atomic-write.ts'
 import { describeError, errorCode, errorMessage, OperatorError } from '../common/errors.ts'
 import { createMachine } from '../inventory/edit.ts'
 import type { Store } from '../store/store.ts'
 import { startLabServer, startSupervisor } from './daemons.ts'
 import { labDown } from './down.ts'
-import { chooseSubnet, connectHost, hostNetworks, PREFIX_LENGTH } from './network.ts'
+import { chooseSubnet, connectHost, hostNetworks, JUMBO_MTU, PREFIX_LENGTH } from './network.ts'
 import { chooseAccelerator } from './qemu/accelerator.ts'
 import {
   type Accelerator,
@@ -21,10 +22,12 @@ import {
   labFiles,
   type LabMachine,
   machineFiles,
+  nicsOf,
 } from './record.ts'
 import type { Toolchain } from './requirements.ts'
 
 const FIRST_MACHINE_ADDRESS = 11
+const VLAN_ID = 20
 const FIRST_BMC_ADDRESS = 111
 
 export interface LabOptions {
@@ -49,12 +52,17 @@ export interface LabOptions {
 async function planLab(options: LabOptions, registered: Machine[]): Promise<Lab> {
   const { stateDir, hardware, toolchain } = options
   const id = randomBytes(4)
-  const subnet = chooseSubnet([...(await hostNetworks()), ...registered.flatMap(bootAddressesOf)], id.readUint8())
+  const taken = [...(await hostNetworks()), ...registered.flatMap(bootAddressesOf)]
+  const subnet = chooseSubnet(taken, id.readUint8())
+  const tagged = hardware.bond && chooseSubnet([...taken, `${subnet}.0`], id.readUint8())
+  const macOf = (last: number): string =>
+    [0x02, ...id, last].map((byte) => byte.toString(16).padStart(2, '0')).join(':')
   const machines = Array.from({ length: options.machines }, (_, index): LabMachine => {
     const name = `lab-${index + 1}`
     return {
       name,
-      mac: [0x02, ...id, index + 1].map((byte) => byte.toString(16).padStart(2, '0')).join(':'),
+      mac: macOf(index + 1),
+      second: hardware.bond ? { mac: macOf(index + 0x81), tap: `tap${index + 1}b` } : undefined,
       address: `${subnet}.${FIRST_MACHINE_ADDRESS + index}`,
       bmcAddress: `${subnet}.${FIRST_BMC_ADDRESS + index}`,
       tap: `tap${index + 1}`,
@@ -70,6 +78,14 @@ async function planLab(options: LabOptions, registered: Machine[]): Promise<Lab>
     interface: `mmlab${id.toString('hex')}`,
     subnet: `${subnet}.0/${PREFIX_LENGTH}`,
     hostAddress: `${subnet}.1`,
+    vlan: tagged
+      ? {
+          id: VLAN_ID,
+          interface: `mmtag${id.toString('hex')}`,
+          subnet: `${tagged}.0/${PREFIX_LENGTH}`,
+          hostAddress: `${tagged}.1`,
+        }
+      : undefined,
     accelerator: options.accelerator ?? (await chooseAccelerator(hardware, toolchain)),
     hardware,
     machines,
@@ -94,9 +110,23 @@ async function createFiles({ stateDir, toolchain }: LabOptions, machine: LabMach
   }
 }
 
+/** Its boot address on the bond, and the same host number in the VLAN. */
+function bondedNetwork({ id, subnet }: NonNullable<Lab['vlan']>, machine: LabMachine): Network {
+  const ports = nicsOf(machine).map(({ mac }, index) => [`port${index}`, { match: { macaddress: mac } }] as const)
+  const parameters = { mode: '802.3ad', 'lacp-rate': 'fast' } as const
+  const addresses = [`${machine.address}/${PREFIX_LENGTH}`]
+  const tagged = subnet.replace('0/', `${machine.address.split('.')[3]}/`)
+  return {
+    ethernets: Object.fromEntries(ports),
+    bonds: { bond0: { interfaces: ports.map(([name]) => name), parameters, mtu: JUMBO_MTU, addresses } },
+    vlans: { [`bond0.${id}`]: { id, link: 'bond0', addresses: [tagged] } },
+  }
+}
+
 async function register(store: Store, stateDir: string, lab: Lab, machine: LabMachine): Promise<void> {
   const settings = {
-    mac: [machine.mac],
+    mac: nicsOf(machine).map(({ mac }) => mac),
+    network: lab.vlan && bondedNetwork(lab.vlan, machine),
     ip: [`${machine.address}/${PREFIX_LENGTH}`],
     site: lab.site,
     arch: lab.hardware.architecture,
@@ -137,6 +167,7 @@ export async function labUp(store: Store, options: LabOptions): Promise<Lab> {
     for (const machine of lab.machines) await createFiles(options, machine)
     await startSupervisor(stateDir, signal)
     await connectHost(lab)
+    if (lab.vlan) await connectHost(lab.vlan)
     if (options.register) for (const machine of lab.machines) await register(store, stateDir, lab, machine)
     if (options.server) await startLabServer(lab, options, signal)
     signal.throwIfAborted()

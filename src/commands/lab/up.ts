@@ -29,6 +29,7 @@ export default class LabUp extends BaseCommand {
       cpus: flags.cpus,
       networkFirst: flags['network-first'] ?? false,
       tpm: flags.tpm,
+      bond: flags.bond,
     }
     const toolchain = findToolchain(hardware)
     const stateDir = stateDirOf(flags)

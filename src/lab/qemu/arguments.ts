@@ -1,4 +1,4 @@
-import type { Accelerator, Hardware, LabMachine } from '../record.ts'
+import { type Accelerator, type Hardware, type LabMachine, nicsOf } from '../record.ts'
 import type { Toolchain } from '../requirements.ts'
 
 export interface Platform {
@@ -54,20 +54,25 @@ function tpmArguments({ architecture }: Hardware): string[] {
 export function guestArguments(guest: Guest, target: string): string[] {
   const { machine, hardware } = guest
   const networkFirst = target === 'None' ? hardware.networkFirst : target !== 'Hdd'
-  const networkIndex = networkFirst ? 0 : machine.disks.length + 1
+  const networkIndex = networkFirst ? 0 : machine.disks.length + 2
   // Without the NIC's iPXE ROM, UEFI uses its own network stack, as it does on a server.
   const rom = hardware.firmware === 'bios' ? '' : ',romfile='
   const disks = machine.disks.flatMap(({ path, serial }, index) => [
     ['-drive', `if=none,id=d${index},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap,file=${literal(path)}`],
-    ['-device', `virtio-blk-pci,drive=d${index},serial=${serial},bootindex=${index + 1}`],
+    ['-device', `virtio-blk-pci,drive=d${index},serial=${serial},bootindex=${index + 2}`],
+  ])
+  // A bond takes no NIC of unknown speed, and a switch in user space no offloaded packet.
+  const [plain, speed] = hardware.bond ? [',vnet_hdr=off', ',speed=25000,duplex=full'] : ['', '']
+  const nics = nicsOf(machine).flatMap(({ mac, tap }, index) => [
+    ['-netdev', `tap,id=nic${index},ifname=${tap},script=no,downscript=no${plain}`],
+    ['-device', `virtio-net-pci,netdev=nic${index},mac=${mac},bootindex=${networkIndex + index}${speed}${rom}`],
   ])
   // Without PXE, the firmware's first way to boot from the network is HTTP.
   const unwanted = target === 'UefiHttp' ? ['IPv4PXESupport', 'IPv6PXESupport'] : ['IPv6PXESupport']
   return [
     boardArguments(guest, guest.variablesFile),
     ['-name', machine.name, '-smbios', `type=1,manufacturer=metalman,product=lab,serial=${machine.name}`],
-    ['-netdev', `tap,id=nic,ifname=${machine.tap},script=no,downscript=no`],
-    ['-device', `virtio-net-pci,netdev=nic,mac=${machine.mac},bootindex=${networkIndex}${rom}`],
+    ...nics,
     ['-device', 'virtio-rng-pci'],
     hardware.tpm ? tpmArguments(hardware) : [],
     ...disks,

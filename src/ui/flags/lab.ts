@@ -46,6 +46,9 @@ export const labFlags = {
   memory: sizeFlag('memory', 'Memory of each machine', { min: '128M', usual: '2G', max: '1T' }),
   cpus: countFlag('Processors in each machine', 2, 1, 64),
   'network-first': Flags.boolean({ description: 'Boot from the network before the disks' }),
+  bond: Flags.boolean({
+    description: 'Give each machine two NICs on an LACP port with a tagged VLAN, by Open vSwitch',
+  }),
   tpm: Flags.boolean({ description: 'Give each machine a TPM 2.0, by swtpm' }),
   accelerator: Flags.option({ options: ['kvm', 'tcg'] as const })({
     description: 'Run the machines with KVM or by emulation (default: KVM if a trial shows that it works)',
