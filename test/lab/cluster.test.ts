@@ -8,7 +8,7 @@ import { tempDir } from '../support/files.ts'
 import {
   bridgeNetwork,
   KUBEADM_SETTINGS,
-  kubernetesPrograms,
+  nodePrograms,
   startKubernetesRegistry,
 } from '../support/kubernetes-programs.ts'
 import { createNamespace } from '../support/netns.ts'
@@ -67,7 +67,7 @@ async function readmeManifests() {
 test(
   'one apply takes blank disks to a Ready control plane, by cloud-init, and a Ready worker, by Ignition',
   async () => {
-    const programs = await kubernetesPrograms()
+    const programs = await nodePrograms()
     const images = [await debianDiskImage('cloud-init'), await debianDiskImage('ignition')]
     const settings = { METALMAN_CACHE_DIR: await defaultImageCache('amd64') }
     await using dir = await tempDir()

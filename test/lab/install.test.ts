@@ -1,6 +1,6 @@
-import { writeFile } from 'node:fs/promises'
 import { debianDiskImage, tinyDiskImage } from '../support/disk-images.ts'
 import { mustRun } from '../support/process.ts'
+import { installWithSsh } from '../support/rack-ssh.ts'
 import { type Rack, startRack } from '../support/rack.ts'
 
 // The first run also builds the images.
@@ -33,24 +33,6 @@ systemd:
         WantedBy=multi-user.target
 `
 
-/** Installs the image with a new key and that config, and gives a way to run commands on the machine over SSH. */
-async function install(rack: Rack, image: string, user: string, config: string) {
-  const [key, configFile] = [rack.folder.join('key'), rack.folder.join('config.yaml')]
-  await mustRun('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', key])
-  await writeFile(configFile, config)
-  await rack.provision('--image', image, '--ssh-key', `${key}.pub`, '--config', configFile).endsWith(0)
-
-  const options = [
-    'BatchMode=yes',
-    'IdentitiesOnly=yes',
-    'IdentityAgent=none',
-    'StrictHostKeyChecking=accept-new',
-    `UserKnownHostsFile=${rack.folder.join('known_hosts')}`,
-  ].map((option) => `-o${option}`)
-  const login = ['-F', 'none', '-i', key, ...options, `${user}@${rack.machine.address}`]
-  return async (command: string) => (await rack.namespace.mustRun('ssh', [...login, command])).trim()
-}
-
 async function expectConfigured(rack: Rack, ssh: (command: string) => Promise<string>) {
   expect(await ssh('hostname')).toBe('n1')
   const [link] = JSON.parse(await ssh('ip -json -4 address show scope global'))
@@ -67,7 +49,7 @@ test(
     const image = await debianDiskImage('cloud-init')
     await using rack = await startRack({ firmware: 'secure-boot', diskSize: '4G' })
 
-    const ssh = await install(rack, image, 'debian', USER_DATA)
+    const ssh = await installWithSsh(rack, image, 'debian', USER_DATA)
 
     await expectConfigured(rack, ssh)
     expect(await ssh('sudo cat /sys/kernel/security/lockdown')).toContain('[integrity]')
@@ -84,7 +66,7 @@ test(
     const image = await debianDiskImage('ignition')
     await using rack = await startRack({ firmware: 'bios', diskSize: '4G', labFlags: ['--network-first'] })
 
-    const ssh = await install(rack, image, 'core', BUTANE)
+    const ssh = await installWithSsh(rack, image, 'core', BUTANE)
 
     await expectConfigured(rack, ssh)
     const { status } = await rack.metalman('machine', 'get', 'n1')

@@ -1,6 +1,6 @@
 import { mkdir, symlink, writeFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { kubernetesPrograms } from '../support/kubernetes-programs.ts'
+import { nodePrograms } from '../support/kubernetes-programs.ts'
 import { type NodeCluster, startNodeCluster } from '../support/node-cluster.ts'
 
 const [OLD, NEW] = ['v1.33.4', 'v1.34.3']
@@ -52,7 +52,7 @@ test(
     await lab.bringUp()
     await lab.server[Symbol.asyncDispose]()
     await startWorkload(lab)
-    const flags = ['--to', NEW, '--kubeconfig', lab.kubeconfig, '--binaries', await kubernetesPrograms(NEW)]
+    const flags = ['--to', NEW, '--kubeconfig', lab.kubeconfig, '--binaries', await nodePrograms(NEW)]
 
     // Both workers may go at once, so only the budget protects the workload.
     await using command = lab.start('upgrade', ...flags, '--max-unavailable', '2', '--json')
@@ -84,8 +84,7 @@ describe('with a server', () => {
     lab = await startNodeCluster({ members: { 'cp-1': plane, 'w-1': {}, 'w-2': {} }, versions: [OLD, NEW] })
     await lab.bringUp()
     await mkdir(lab.dir.join('programs'))
-    for (const version of [OLD, NEW])
-      await symlink(await kubernetesPrograms(version), lab.dir.join('programs', version))
+    for (const version of [OLD, NEW]) await symlink(await nodePrograms(version), lab.dir.join('programs', version))
     await changeCluster({ binaries: { source: lab.dir.join('programs') }, rollouts: { minReady: '1s' } })
   }, TEST_MS)
 

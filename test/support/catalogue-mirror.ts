@@ -1,6 +1,7 @@
-// The four upstream sites as their projects lay them out, each in a folder of one mirror.
+// The upstream sites as their projects lay them out, each in a folder of one mirror.
 import { createHash } from 'node:crypto'
 import { createMessage, generateKey, sign } from 'openpgp'
+import { FAMILIES } from '../../src/images/systems/families.ts'
 import { tempDir } from './files.ts'
 import { serveHttp } from './memory-registry.ts'
 
@@ -90,7 +91,7 @@ export async function catalogueMirror(files: Record<string, any>, afterRequest =
     paths: () => server.requests.map((request) => request.url),
     options: {
       cacheDir: cache.path,
-      mirrors: Object.fromEntries(['debian', 'ubuntu', 'flatcar', 'fcos'].map((name) => [name, `${url}/${name}`])),
+      mirrors: Object.fromEntries(Object.keys(FAMILIES).map((name) => [name, `${url}/${name}`])),
       readSecret: async () => undefined,
       signal: new AbortController().signal,
       onProgress: () => {},

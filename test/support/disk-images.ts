@@ -30,7 +30,7 @@ export async function tinyDiskImage() {
   return join(folder, 'tiny.raw')
 }
 
-/** The root folder of a Debian 13 with systemd, sshd, cloud-init, Ignition and containerd. Do not write to it. */
+/** The root folder of a Debian 13 with systemd, sshd, cloud-init, netplan, Ignition and nmcli. Do not write to it. */
 export async function debianTree() {
   const build = (folder: string) => follow('debian-tree.sh', MIRROR, join(folder, 'root'))
   return join(await cachedFixture('debian-tree', await recipes('debian-tree.sh'), build), 'root')

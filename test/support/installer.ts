@@ -21,6 +21,7 @@ export type Script = {
   config?: Record<string, string>
   faults?: Fault[]
   mark?: string
+  kernel?: string
   isFirst?: boolean
 }
 
@@ -34,10 +35,10 @@ export async function prepareServer(network: Network, folder: string, image: str
 }
 
 export async function startServer(network: Network, folder: string, script: Script) {
-  const { disk, provisioner = 'none', config = {}, faults = [] } = script
+  const { disk, provisioner = 'none', kernel = '', config = {}, faults = [] } = script
   const ca = await readFile(join(folder, 'cert.pem'), 'base64')
   const answers = {
-    plan: `disk=${disk}\nmethod=image\nprovisioner=${provisioner}\nmark=${script.mark ?? ''}\n`,
+    plan: `disk=${disk}\nmethod=image\nprovisioner=${provisioner}\nkernel=${kernel}\nmark=${script.mark ?? ''}\n`,
     report: 'ok\n',
     ...Object.fromEntries(Object.entries(config).map(([name, text]) => [`config/${name}`, text])),
   }

@@ -1,4 +1,4 @@
-import { copyFile, readFile } from 'node:fs/promises'
+import { copyFile, link, readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { debianArchive } from './debian.ts'
@@ -37,6 +37,28 @@ function fromCondaForge(name: string, packages: string[], programs: string[]) {
 export function kubernetesPrograms(version = VERSION) {
   const packages = ['server', 'node', 'client'].map((part) => `kubernetes-${part}=${version.slice(1)}`)
   return fromCondaForge(`kubernetes-${version}`, packages, ['kubeadm', 'kubelet', 'kubectl', ...COMPONENTS])
+}
+
+/** containerd 2, runc and the CNI plugins, packed as their makers publish them. The builds are Debian's. */
+function runtimePrograms() {
+  return cachedFixture('runtime', ['containerd 2'], async (folder) => {
+    await using tree = await tempDir()
+    await using testing = await debianArchive('forky')
+    await testing.unpack(['containerd', 'runc', 'containernetworking-plugins'], tree.path)
+    const pack = (name: string, from: string, ...paths: string[]) =>
+      mustRun('tar', ['-czhf', join(folder, name), '-C', tree.join(from), ...paths])
+    await pack('containerd.tar.gz', 'usr', 'bin/containerd', 'bin/containerd-shim-runc-v2', 'bin/ctr')
+    await pack('cni-plugins.tgz', 'usr/lib/cni', 'loopback', 'bridge', 'host-local')
+    await copyFile(tree.join('usr/sbin/runc'), join(folder, 'runc'))
+  })
+}
+
+/** A `binaries.source` for images that have no runtime. */
+export async function nodePrograms(version = VERSION) {
+  const folders = [await kubernetesPrograms(version), await runtimePrograms()]
+  return cachedFixture(`node-${version}`, folders, async (to) => {
+    for (const from of folders) for (const name of await readdir(from)) await link(join(from, name), join(to, name))
+  })
 }
 
 /** A folder with etcd and coredns. */

@@ -7,7 +7,7 @@ import { tempDir } from './files.ts'
 import {
   bridgeNetwork,
   KUBEADM_SETTINGS,
-  kubernetesPrograms,
+  nodePrograms,
   startKubernetesRegistry,
   VERSION,
 } from './kubernetes-programs.ts'
@@ -20,14 +20,22 @@ import { until } from './wait.ts'
 
 // Root may lack the right to lower OOM scores, and the size of the conntrack table is the host's.
 const ON_SHARED_KERNEL = {
-  preCommand: `sed -i '/^sandbox_image/a restrict_oom_score_adj = true' /etc/metalman/node/containerd-1.toml`,
+  preCommand: `cd /etc/metalman/node
+sed -i '/^sandbox_image/a restrict_oom_score_adj = true' containerd-1.toml
+sed -i '/^version/a [plugins."io.containerd.cri.v1.runtime"]\\nrestrict_oom_score_adj = true' containerd-2.toml`,
   kubeadmConfig: [KUBEADM_SETTINGS, 'kind: KubeProxyConfiguration\nconntrack: {maxPerCore: 0}\noomScoreAdj: 0'].join(
     '\n---\n',
   ),
 }
 
-export type Member = { role?: string; provisioner?: string; kubernetes?: object }
-type Options = { members: Record<string, Member>; versions?: string[]; node?: Record<string, any> }
+export type Member = { role?: string; provisioner?: string; kubernetes?: object; packages?: string[] }
+type Options = {
+  members: Record<string, Member>
+  versions?: string[]
+  node?: Record<string, any>
+  /** The cluster is dual-stack, on 10.78.0.0/24 and fd00:78::/64, which is not the network that it boots on. */
+  isApart?: boolean
+}
 
 /** A `serve-pxe`, a registry and the manifest of cluster `lab`, on a network of their own with a host per member. */
 export async function startNodeCluster(options: Options) {
@@ -40,9 +48,9 @@ export async function startNodeCluster(options: Options) {
   }
 }
 
-async function build({ members, versions = [VERSION], node = {} }: Options, resources: OpenResources) {
+async function build({ members, versions = [VERSION], node = {}, isApart }: Options, resources: OpenResources) {
   await debianTree()
-  const programs = await kubernetesPrograms(versions[0])
+  const programs = await nodePrograms(versions[0])
   const network = resources.add(await createNetwork())
   const registry = resources.add(await startKubernetesRegistry(network.name, network.address, versions))
   const dir = resources.add(
@@ -64,6 +72,7 @@ async function build({ members, versions = [VERSION], node = {} }: Options, reso
       imageRepository: registry.repository,
       cni: 'cni.json',
       kubeadmConfig: ON_SHARED_KERNEL.kubeadmConfig,
+      ...(isApart && { podSubnet: '10.244.0.0/16,fd00:244::/56', serviceSubnet: '10.96.0.0/12,fd00:96::/112' }),
     },
     node: {
       ...node,
@@ -72,6 +81,7 @@ async function build({ members, versions = [VERSION], node = {} }: Options, reso
     },
   }
   const cluster = { apiVersion: 'metalman.dev/v1alpha1', kind: 'Cluster', metadata: { name: 'lab' }, spec }
+  if (isApart) await network.addBridge({ name: 'br1', address: '10.78.0.1/24' })
   const [hosts, manifests] = [{}, [cluster]]
   for (const [name, { role, provisioner = 'ignition', kubernetes }] of Object.entries(members)) {
     const octet = 10 + manifests.length
@@ -81,6 +91,12 @@ async function build({ members, versions = [VERSION], node = {} }: Options, reso
     const annotations = { 'metalman.dev/provision': 'true' }
     const made = machine(name, lease, { image: './disk.raw', netbootImage: 'dir:boot' }, { annotations })
     Object.assign(made.spec, { os: { provisioner }, kubernetes: { clusterRef: { name: 'lab' }, role, ...kubernetes } })
+    if (isApart) {
+      const far = { name: 'eth1', address: `10.78.0.${octet}/24` }
+      await network.connect({ name: `apart${octet}`, bridge: 'br1' }, hosts[name], far)
+      await hosts[name].ip('address', 'add', `fd00:78::${octet}/64`, 'dev', 'eth1', 'nodad')
+      made.spec.kubernetes.nodeIPs = [`10.78.0.${octet}`, `fd00:78::${octet}`]
+    }
     manifests.push(made)
   }
   await writeFile(dir.join('cluster.json'), JSON.stringify(manifests))
@@ -104,7 +120,8 @@ async function build({ members, versions = [VERSION], node = {} }: Options, reso
   /** Stands in for the installer, and boots the node with what that was given. */
   async function install(name: string) {
     await nodes[name]?.[Symbol.asyncDispose]()
-    nodes[name] = resources.add(await bootNode(hosts[name], await playInstaller(hosts[name], server.summary.serveUrl)))
+    const seed = await playInstaller(hosts[name], server.summary.serveUrl)
+    nodes[name] = resources.add(await bootNode(hosts[name], seed, members[name].packages))
   }
 
   return {

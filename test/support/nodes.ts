@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises'
 import { fileURLToPath } from 'node:url'
 import { run } from './cli.ts'
+import { debianArchive } from './debian.ts'
 import { debianTree } from './disk-images.ts'
 import { tempDir, writeTree } from './files.ts'
 import type { Namespace } from './netns.ts'
@@ -30,11 +31,18 @@ export async function playInstaller(host: Namespace, serveUrl: string) {
   return seed
 }
 
-/** Debian's systemd in namespaces of its own, on the host's kernel, at its first boot with those files. */
-export async function bootNode(host: Namespace, seed: Record<string, string>) {
+/**
+ * Debian's systemd in namespaces of its own, on the host's kernel, at its first boot with those files.
+ * `packages` are added to its image.
+ */
+export async function bootNode(host: Namespace, seed: Record<string, string>, packages: string[] = []) {
   const tree = await debianTree()
   const disk = await tempDir({ 'upper/boot.sh': await readFile(`${SCRIPTS}/boot.sh`), cgroups: '' })
   await writeTree(disk.join('upper/seed'), seed)
+  if (packages.length > 0) {
+    await using archive = await debianArchive('trixie')
+    await archive.unpack(packages, disk.join('upper'))
+  }
   const enter = [`${SCRIPTS}/enter.sh`, tree, disk.path, host.name, 'bash', '/boot.sh']
   const outer = start('nsenter', [`--net=/run/netns/${host.name}`, ...enter])
   const firstProcess = async () => (await readFile(`/proc/${outer.pid}/task/${outer.pid}/children`, 'utf8')).trim()

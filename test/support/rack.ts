@@ -107,6 +107,7 @@ async function buildRack(options: Options, resources: OpenResources) {
   return {
     folder,
     namespace,
+    lab,
     machine,
     metalman,
     serial,

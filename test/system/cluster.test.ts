@@ -10,9 +10,10 @@ const statusOf = async (name: string) =>
 
 beforeAll(async () => {
   lab = await startNodeCluster({
+    isApart: true,
     members: {
       'cp-1': { role: 'control-plane' },
-      'cp-2': { role: 'control-plane', provisioner: 'cloud-init' },
+      'cp-2': { role: 'control-plane', provisioner: 'cloud-init', packages: ['containerd'] },
       'w-1': {
         provisioner: 'cloud-init',
         kubernetes: {
@@ -44,6 +45,24 @@ test('kubeadm initializes once, then joins a second control plane, then the work
   expect(await lab.kubectl('get', 'nodes', '--no-headers')).toMatch(
     /^cp-1 +Ready +control-plane .*\ncp-2 +Ready +control-plane .*\nw-1 +Ready +storage .*v1.34.3$/,
   )
+})
+
+test('the cluster is dual-stack, and nothing of it is on the boot network', async () => {
+  const { items } = await get('nodes')
+  const addresses = items.map(({ status }) => status.addresses.filter(({ type }) => type === 'InternalIP'))
+  expect(addresses).toMatchObject([11, 12, 13].map((n) => [{ address: `10.78.0.${n}` }, { address: `fd00:78::${n}` }]))
+  expect(items[2].spec.podCIDRs).toEqual([expect.stringMatching(/^10\.244\./), expect.stringMatching(/^fd00:244:/)])
+  expect(await lab.kubectl('config', 'view')).toContain('https://10.78.0.11:6443')
+  const manifests = await lab.nodes['cp-2'].sh('cat /etc/kubernetes/manifests/*')
+  expect(manifests).toContain('--initial-advertise-peer-urls=https://10.78.0.12:2380')
+  expect(manifests).not.toMatch(/10\.77\.0\.1\d/)
+})
+
+test('nodes run the downloaded containerd 2, or their own with the downloaded runc', async () => {
+  const runtimes = (await get('nodes')).items.map(({ status }) => status.nodeInfo.containerRuntimeVersion)
+  expect(runtimes.map((runtime) => runtime.slice(0, 14))).toEqual([2, 1, 2].map((major) => `containerd://${major}`))
+  expect(await lab.nodes['cp-2'].sh('command -v runc')).toBe('/opt/bin/runc')
+  expect(await lab.nodes['w-1'].sh('cat /etc/containerd/config.toml')).toContain(`"${lab.registry.shellImage}"`)
 })
 
 test(

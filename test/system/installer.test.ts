@@ -19,10 +19,17 @@ const SEED = {
 }
 const IGNITION = { provisioner: 'ignition', config: { 'config.ign': '{"ignition":{"version":"3.3.0"}}' } }
 
-type Setup = { table?: string; label?: string; diskBytes?: number; sectorBytes?: number; shell?: string }
+type Setup = {
+  table?: string
+  label?: string
+  diskBytes?: number
+  sectorBytes?: number
+  shell?: string
+  files?: Record<string, string>
+}
 
-const makeExt4 = (file: string, label: string, offset: number) =>
-  mustRun('mke2fs', ['-qF', '-t', 'ext4', '-L', label, '-E', `offset=${offset},nodiscard`, file, '4M'])
+const makeExt4 = (file: string, label: string, offset: number, ...flags: string[]) =>
+  mustRun('mke2fs', ['-qF', ...flags, '-t', 'ext4', '-L', label, '-E', `offset=${offset},nodiscard`, file, '4M'])
 
 /** An image of two chunks with holes of all sizes, and a used disk. */
 async function setUp(setup: Setup = {}) {
@@ -35,7 +42,8 @@ async function setUp(setup: Setup = {}) {
   for (const at of [44, 44.5, 45, 50, 60]) noise(70 * KIB, at).copy(content, at * MIB + 100)
   await writeFile(imageFile, content)
   await mustRun('sfdisk', ['-q', '--no-tell-kernel', imageFile], { input: table })
-  await makeExt4(imageFile, label, MIB)
+  await writeTree(folder.join('root'), setup.files ?? {})
+  await makeExt4(imageFile, label, MIB, ...(setup.files ? ['-d', folder.join('root')] : []))
   await prepareServer(network, folder.join('server'), imageFile)
 
   await writeFile(diskFile, Buffer.alloc(diskBytes, 'old data'))
@@ -345,5 +353,21 @@ test('the hardware report names SAS and multipath NVMe disks as udev does, and l
       transport: 'sas',
       path: 'pci-0000:03:00.0-sas-exp0x500056b3aabbccff-phy7-lun-0',
     },
+  ])
+})
+
+test("kernel arguments go into the image's boot entries, and into the defaults of later kernels", async () => {
+  const files = {
+    'boot/grub/grub.cfg': 'menuentry a {\n\tlinux /boot/vmlinuz ro\n\tinitrd /boot/initrd\n}\n',
+    'boot/loader/entries/a.conf': 'title a\noptions root=/dev/sda1\n',
+    'etc/default/grub': 'GRUB_CMDLINE_LINUX="quiet"\n',
+  }
+  await using rig = await setUp({ files })
+  const kernel = 'console=ttyS1,115200 iommu=pt'
+  expect(await rig.install({ kernel })).toMatchObject(WRITTEN)
+  expect(await Promise.all(Object.keys(files).map((path) => rig.debugfs(`cat ${path}`)))).toEqual([
+    `menuentry a {\n\tlinux /boot/vmlinuz ro ${kernel}\n\tinitrd /boot/initrd\n}\n`,
+    `title a\noptions root=/dev/sda1 ${kernel}\n`,
+    `GRUB_CMDLINE_LINUX="quiet ${kernel}"\n`,
   ])
 })

@@ -1,4 +1,6 @@
+import { readFile } from 'node:fs/promises'
 import { gzipSync } from 'node:zlib'
+import { packagePath } from '../../src/common/package-files.ts'
 import { compare, stateOf } from '../../src/inventory/state/copy.ts'
 import { moveState } from '../../src/inventory/state/move.ts'
 import { Kube } from '../../src/kube/client.ts'
@@ -330,3 +332,27 @@ describe('state', () => {
     TEST_MS,
   )
 })
+
+test(
+  "the release's CRDs can be read under by anyone, and are updated by the first administrator",
+  async () => {
+    const definitions = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions'
+    const released = JSON.parse(await readFile(packagePath('test', 'fixtures', 'release', 'crds.json'), 'utf8'))
+    await cluster.must(cluster.metalman('machine', 'create', 'n1', '--mac', macOf(1)))
+    for (const [name, spec] of Object.entries(released))
+      await cluster.api.must('PATCH', `${definitions}/${name}`, { spec })
+    await cluster.must(cluster.kubectl(['delete', 'crd', 'machineprofiles.metalman.dev']))
+    const update = ['machine', 'update', 'n1', '--ntp', 'time.example.com']
+    await until('the old CRDs', async () => {
+      const { resources } = await cluster.api.must('GET', '/apis/metalman.dev/v1alpha1')
+      return !resources.some(({ name }) => name === 'machineprofiles')
+    })
+
+    expect((await cluster.metalman('machine', 'list')).stdout).toContain('n1')
+    expect((await cluster.metalman(...update)).stderr).toContain('are of an earlier metalman')
+    const env = { METALMAN_STORE: 'kubernetes', METALMAN_STORE_KUBECONFIG: cluster.api.kubeconfig }
+    await cluster.must(metalmanIn(cluster.dir.join('unused'))(update, { env }))
+    expect((await cluster.api.must('GET', `${MACHINES}/n1`)).spec.os.ntp).toEqual(['time.example.com'])
+  },
+  TEST_MS,
+)

@@ -28,7 +28,7 @@ configure_system() {
   write etc/ssh/sshd_config.d/10-quick.conf 'HostKey /etc/ssh/ssh_host_ed25519_key'
   write etc/systemd/journald.conf.d/10-quick.conf '[Journal]' 'Storage=volatile'
   units enable systemd-networkd.service
-  units disable containerd.service
+  ln -s ../run/systemd/resolve/stub-resolv.conf "$root/etc/resolv.conf"
   units mask {apt-daily,apt-daily-upgrade,dpkg-db-backup,e2scrub_all,fstrim}.timer \
     {e2scrub_reap,ldconfig,systemd-firstboot,systemd-journal-catalog-update,systemd-hwdb-update}.service \
     {systemd-pstore,systemd-binfmt,systemd-sysusers,getty@tty1,getty-static,modprobe@,sshd-keygen}.service \
@@ -46,7 +46,15 @@ configure_system() {
     "ExecStartPre=sh -c \"test -e $key || ssh-keygen -t ed25519 -N '' -f $key\""
 }
 
+# As the publisher's: the root is partition 1, lies last, holds the kernel, and is grown by the initrd and by systemd.
 configure_cloud_init() {
+  local version
+  version=$(basename "$tree"/usr/lib/modules/*)
+  write etc/fstab 'LABEL=root / ext4 rw,discard,errors=remount-ro,x-systemd.growfs 0 1'
+  cp "$work/initrd" "$root/boot/initrd.img-$version"
+  write boot/grub/grub.cfg "linux /boot/vmlinuz-$version $KERNEL_LINE" "initrd /boot/initrd.img-$version" boot
+  BIOS_NUMBER=14
+  partitions=("${disk}1 : start=${ROOT_START_MIB}MiB, size=${ROOT_MIB}MiB")
   write etc/cloud/cloud.cfg.d/90-quick.cfg 'datasource_list: [NoCloud, None]' 'ssh_genkeytypes: [ed25519]'
 }
 
@@ -62,17 +70,21 @@ configure_ignition() {
   write etc/selinux/config SELINUX=disabled SELINUXTYPE=none
   write etc/selinux/none/contexts/files/file_contexts '/.* <<none>>'
   mkdir "$root/sysroot"
+  mkdir "$work/boot"
   touch "$work/boot/ignition.firstboot"
+  partitions=(
+    "start=${FREE_START_MIB}MiB, size=${BOOT_MIB}MiB, name=boot"
+    "start=${ROOT_START_MIB}MiB, size=${ROOT_MIB}MiB, name=root"
+  )
 }
 
-mkdir "$work/boot"
 cp -a --reflink=auto "$tree" "$root"
+pack_initrd "$tree" debian-init virtio_pci virtio_blk virtio_net ext4 crc32c
 configure_system
 "configure_${provisioner/-/_}"
 
-pack_initrd "$tree" debian-init virtio_pci virtio_blk virtio_net ext4 crc32c
-make_bootable_disk "$tree" "$disk" "$DISK_MIB" \
-  "start=${FREE_START_MIB}MiB, size=${BOOT_MIB}MiB, name=boot" \
-  "start=${ROOT_START_MIB}MiB, size=${ROOT_MIB}MiB, name=root"
-mke2fs -q -t ext4 -L boot -d "$work/boot" -E "offset=$((FREE_START_MIB * MIB)),nodiscard" "$disk" "${BOOT_MIB}M"
+make_bootable_disk "$tree" "$disk" "$DISK_MIB" "${partitions[@]}"
+if [[ -d $work/boot ]]; then
+  mke2fs -q -t ext4 -L boot -d "$work/boot" -E "offset=$((FREE_START_MIB * MIB)),nodiscard" "$disk" "${BOOT_MIB}M"
+fi
 mke2fs -q -t ext4 -L root -d "$root" -E "offset=$((ROOT_START_MIB * MIB)),nodiscard" "$disk" "${ROOT_MIB}M"

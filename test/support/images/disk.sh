@@ -8,6 +8,8 @@ trap 'rm -rf "$work"' EXIT
 
 MIB=$((1024 * 1024))
 BIOS_SECTOR=2048
+# The ESP has the next.
+BIOS_NUMBER=1
 ESP_START_MIB=2
 ESP_MIB=36
 export FREE_START_MIB=$((ESP_START_MIB + ESP_MIB))
@@ -50,8 +52,8 @@ little_endian_16() {
 # What grub-install does for BIOS, given a device: each stage is told the sector of the next.
 install_bios_grub() {
   local disk=$1 core=$((BIOS_SECTOR * 512))
-  grub-mkimage --format i386-pc --compression none --prefix '(,gpt2)/EFI/debian' --output "$work/core.img" \
-    biosdisk part_gpt fat normal linux boot
+  grub-mkimage --format i386-pc --compression none --prefix "(,gpt$((BIOS_NUMBER + 1)))/EFI/debian" \
+    --output "$work/core.img" biosdisk part_gpt fat ext2 search configfile normal linux boot
   put "$disk" "$core" <"$work/core.img"
   head -c 440 /usr/lib/grub/i386-pc/boot.img | put "$disk" 0
   little_endian_16 "$BIOS_SECTOR" | put "$disk" $((0x5c))
@@ -65,15 +67,20 @@ make_bootable_disk() {
   shift 3
   truncate --size "${size}M" "$disk"
   printf '%s\n' 'label: gpt' \
-    "start=$BIOS_SECTOR, size=1MiB, type=21686148-6449-6E6F-744E-656564454649, name=BIOS-BOOT" \
-    "start=${ESP_START_MIB}MiB, size=${ESP_MIB}MiB, type=uefi, name=EFI-SYSTEM" "$@" | sfdisk --quiet "$disk"
+    "$disk$BIOS_NUMBER : start=$BIOS_SECTOR, size=1MiB, type=21686148-6449-6E6F-744E-656564454649, name=BIOS-BOOT" \
+    "$disk$((BIOS_NUMBER + 1)) : start=${ESP_START_MIB}MiB, size=${ESP_MIB}MiB, type=uefi, name=EFI-SYSTEM" "$@" |
+    sfdisk --quiet "$disk"
 
   mkdir -p "$esp"/EFI/{BOOT,debian}
   cp "$tree/usr/lib/shim/shimx64.efi.signed" "$esp/EFI/BOOT/BOOTX64.EFI"
   cp "$tree/usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed" "$esp/EFI/BOOT/grubx64.efi"
-  cp "$tree"/boot/vmlinuz-* "$esp/vmlinuz"
-  cp "$work/initrd" "$esp/initrd"
-  printf '%s\n' "linux /vmlinuz $KERNEL_LINE" 'initrd /initrd' boot >"$esp/EFI/debian/grub.cfg"
+  if [[ -e $work/root/boot/grub/grub.cfg ]]; then
+    printf '%s\n' 'search --label root --set root' 'configfile /boot/grub/grub.cfg' >"$esp/EFI/debian/grub.cfg"
+  else
+    cp "$tree"/boot/vmlinuz-* "$esp/vmlinuz"
+    cp "$work/initrd" "$esp/initrd"
+    printf '%s\n' "linux /vmlinuz $KERNEL_LINE" 'initrd /initrd' boot >"$esp/EFI/debian/grub.cfg"
+  fi
   mkfs.vfat -n EFI-SYSTEM -s 16 -C "$work/esp.fat" $((ESP_MIB * 1024)) >/dev/null
   mcopy -s -i "$work/esp.fat" "$esp"/* ::
   put "$disk" $((ESP_START_MIB * MIB)) <"$work/esp.fat"

@@ -11,6 +11,7 @@ write() {
 # These would reach past the node, or undo the address that it was given from outside.
 masked=(
   systemd-{udevd,udev-trigger,sysctl,binfmt,modules-load,pstore,networkd,networkd-wait-online}.service
+  systemd-{resolved,timesyncd}.service
   systemd-{udevd-control,udevd-kernel,networkd,journald-audit}.socket proc-sys-fs-binfmt_misc.{mount,automount}
   {getty@,console-getty,getty-static,modprobe@,kmod-static-nodes,systemd-remount-fs}.service
   {dev-hugepages,sys-kernel-debug,sys-kernel-tracing,sys-kernel-config,sys-fs-fuse-connections}.mount

@@ -1,8 +1,9 @@
 import fc from 'fast-check'
 import { bmcKey, normalizeFingerprint, parseBmcAddress } from '../../../src/api/bmc-address.ts'
+import { bmcSpec } from '../../support/bmc.ts'
 import { machine } from '../../support/machines.ts'
 
-const keyOf = (url) => bmcKey(machine('n1', {}, { redfish: { url } }))
+const keyOf = (url) => bmcKey(machine('n1', {}, { redfish: bmcSpec({ url }) }))
 const PREFIXES = ['redfish', 'redfish-virtualmedia', 'redfish-uefihttp'].concat(
   ['idrac', 'ilo5'].flatMap((vendor) => [`${vendor}-redfish`, `${vendor}-virtualmedia`]),
 )

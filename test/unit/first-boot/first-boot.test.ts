@@ -125,7 +125,7 @@ test("a manifest's user-data ConfigMap is the first config, with or without a he
     )
     return firstBootFiles(store, target, { ...DEBIAN, system: IMAGE_SYSTEM, instanceId: 'i', reportUrl: 'http://h/' })
   })
-  const [, ...theirs] = parseMime('seed', seed['user-data']).map(({ body }) => body.toString())
+  const [, , ...theirs] = parseMime('seed', seed['user-data']).map(({ body }) => body.toString())
   expect(theirs).toEqual(['#cloud-config\na: 1\n', '#!/bin/sh\n'])
 })
 

@@ -46,15 +46,20 @@ test("a machine's config has its name, network and keys, then its own files, whi
     'Address=192.0.2.10/24',
     'DNS=192.0.2.53',
     'DNS=2001:db8::53',
+    'Destination=0.0.0.0/0',
     'Gateway=192.0.2.1',
-    'GatewayOnLink=yes',
     'Metric=100',
   ])
   expect(settings('/etc/systemd/network/50-metalman-525400000002.network')).toEqual(
     expect.arrayContaining(['RequiredForOnline=no', 'DHCP=ipv4', 'ClientIdentifier=mac']),
   )
   expect(settings('/etc/NetworkManager/system-connections/metalman-525400000001.nmconnection')).toEqual(
-    expect.arrayContaining(['address1=192.0.2.10/24,192.0.2.1', 'dns=192.0.2.53;', 'dns=2001:db8::53;']),
+    expect.arrayContaining([
+      'address1=192.0.2.10/24',
+      'route1=0.0.0.0/0,192.0.2.1,100',
+      'dns=192.0.2.53;',
+      'dns=2001:db8::53;',
+    ]),
   )
   expect(stderr).toMatch(/\/etc\/hostname[^]*machine n1[^]*b\.bu/)
   expect((await metalman(['ignition', 'render', '--machine', 'n1'])).stdout).toBe(stdout)

@@ -134,3 +134,18 @@ test('any text is one word to a shell', async () => {
 
   expect(printed.split('\0').slice(0, -1)).toEqual(texts)
 })
+
+test("a node's system does not update by itself, unless the cluster allows that", async () => {
+  const paths = ['/etc/flatcar/update.conf', '/etc/zincati/config.d/90-metalman.toml']
+  const updateFiles = async (node: object) => {
+    const files = await filesOf(running({ node }))
+    return paths.map((path) => files[path])
+  }
+  expect(await updateFiles({})).toEqual([expect.stringContaining('=off'), expect.stringContaining('enabled = false')])
+  expect(await updateFiles({ automaticUpdates: true })).toEqual([undefined, undefined])
+})
+
+test('kubeadm 1.31 is told not to ask for conntrack', async () => {
+  const files = await filesOf(running({}, { version: 'v1.31.9' }))
+  expect(parse(files['kubeadm-join.yaml']).nodeRegistration.ignorePreflightErrors).toContain('FileExisting-conntrack')
+})

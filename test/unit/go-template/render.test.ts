@@ -36,6 +36,12 @@ function failure(source: string, overrides = {}) {
 }
 
 describe('data', () => {
+  test("the operator's install script is asked for only by a template that reads it", () => {
+    const installScript = jest.fn(() => 'echo agent')
+    expect([render('{{.Machine.Name}}', { installScript }), installScript.mock.calls]).toEqual(['n1', []])
+    expect(render('{{.InstallScript}}', { installScript })).toBe('echo agent')
+  })
+
   test('the machine is there under its Go names', () => {
     const source = '{{.Machine.Name}}|{{.Machine.Namespace}}|{{.Machine.Labels.rack}}|{{.ServeURL}}|{{.ApiserverURL}}'
     expect(render(source, { apiserverUrl: 'https://api' })).toBe('n1||r1|http://10.0.0.1:8880|https://api')

@@ -34,6 +34,7 @@ describe('contents', () => {
     expect(regular.map(([name]) => name).sort()).toEqual([
       'usr/bin/busybox',
       'usr/bin/curl',
+      'usr/lib/firmware/by-module.txt',
       'usr/lib/firmware/nic.bin',
       'usr/lib/modules/6.1/kernel/drivers/net/ethernet/nic.ko',
       'usr/lib/modules/6.1/kernel/lib/nic-lib.ko',

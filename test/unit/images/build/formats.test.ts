@@ -200,6 +200,7 @@ describe('drivers', () => {
     expect(Object.fromEntries(chooseFirmware(modules, tree))).toEqual({
       [`${folder}/a.bin`]: content,
       [`${folder}/v-1`]: `/${folder}/a.bin`,
+      [`${folder}/by-module.txt`]: Buffer.from('nic a.bin\nnic v-1\n'),
     })
   })
 })

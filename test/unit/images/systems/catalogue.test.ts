@@ -74,7 +74,7 @@ test.each([
 
 test('an unknown name lists the known ones, and a malformed version shows a good one', async () => {
   await using mirror = await catalogueMirror({})
-  for (const name of ['debian:12', 'debian:constructor', 'flatcar:', 'arch:1']) {
+  for (const name of ['debian:9', 'debian:constructor', 'flatcar:', 'arch:1']) {
     await expect(resolveCatalogue(name, 'amd64', mirror.options)).rejects.toMatchObject({
       exitCode: 2,
       hint: expect.stringMatching(/debian:13, .*ubuntu:24.04, .*flatcar:lts, .*fcos:next/),
@@ -139,4 +139,30 @@ test('whatever shape a document has, the error is one for the operator', async (
     await expect(resolveCatalogue(name, 'amd64', mirror.options)).rejects.toMatchObject(notFound(name))
   })
   await fc.assert(property, { seed: 5, numRuns: 60 })
+})
+
+test.each([
+  ['rocky:9', '/rocky/9/images/x86_64', 'Rocky-9-GenericCloud-Base', (file, sum) => `SHA256 (${file}) = ${sum}`],
+  ['almalinux:9', '/almalinux/9/cloud/x86_64/images', 'AlmaLinux-9-GenericCloud', (file, sum) => `${sum}  ${file}`],
+])("%s is the newest build in its publisher's list", async (name, folder, stem, line) => {
+  const builds = { '-9.10-20270501': NEW, '-9.9-20261112': OLD, '-latest': OLD, '-ext4-9.11-20280101': OLD }
+  const lines = Object.entries(builds).map(([build, image]) =>
+    line(`${stem}${build}.x86_64.qcow2`, hex('sha256', image)),
+  )
+  await using mirror = await catalogueMirror({ [`${folder}/CHECKSUM`]: `# sizes\n${lines.join('\n')}\n` })
+  expect(await resolveCatalogue(name, 'amd64', mirror.options)).toMatchObject({
+    url: `${mirror.url}${folder}/${stem}-9.10-20270501.x86_64.qcow2`,
+    checksum: `sha256:${hex('sha256', NEW)}`,
+  })
+})
+
+test.each([
+  ['debian:12', debianSite('20261001-2618', NEW), { trixie: 'bookworm', 'debian-13': 'debian-12' }],
+  ['ubuntu:26.04', ubuntuSite('20261017', NEW), { noble: 'resolute', '24.04': '26.04' }],
+])('%s is laid out as its sibling is', async (name, site, words) => {
+  const renamed = (text) => Object.entries(words).reduce((all, [from, to]) => all.replaceAll(from, to), String(text))
+  const files = Object.fromEntries(Object.entries(site).map((entry) => entry.map(renamed)))
+  await using mirror = await catalogueMirror(files)
+  const { url } = await resolveCatalogue(name, 'amd64', mirror.options)
+  expect(files[url.slice(mirror.url.length)]).toBe(String(NEW))
 })
