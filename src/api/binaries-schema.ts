@@ -12,8 +12,8 @@ export const binarySources = z.strictObject({
 
 /** A program that is verified and lies in the cache. */
 export const nodeBinary = z.object({
-  /** The last three are for images that lack them. `containerd` and `cni-plugins` are upstream's tar.gz archives. */
-  name: z.enum(['kubeadm', 'kubelet', 'kubectl', 'containerd', 'runc', 'cni-plugins']),
+  /** `containerd`, `cni-plugins` and `keepalived` are tar.gz archives. `snapshot` is etcd's, for a restore. */
+  name: z.enum(['kubeadm', 'kubelet', 'kubectl', 'containerd', 'runc', 'cni-plugins', 'keepalived', 'snapshot']),
   sha256: z.string(),
   bytes: z.number(),
 })

@@ -1,8 +1,10 @@
+import { isIP, isIPv4 } from 'node:net'
 import { z } from 'zod'
 import { isAltName } from '../common/certificates.ts'
 import { parseDuration } from '../common/duration.ts'
-import { binarySources } from './binaries-schema.ts'
+import { binarySources, nodeBinary } from './binaries-schema.ts'
 import {
+  API_SERVER_PORT,
   DEFAULT_POD_SUBNET,
   DEFAULT_SERVICE_SUBNET,
   isApiUrl,
@@ -13,12 +15,13 @@ import {
 } from './cluster.ts'
 import { parseOverlay } from './kubeadm-overlay.ts'
 import { parseLifetime } from './lifetime.ts'
-import { boolean, checked, keyReference, line, metadata, parsedBy, timeLimit } from './metadata-schema.ts'
+import { boolean, checked, keyReference, line, metadata, parsedBy, timeLimit, wholeNumber } from './metadata-schema.ts'
 import { isName } from './names.ts'
 import { imageName, nodeSettings } from './node-settings-schema.ts'
 import { condition } from './operation-schema.ts'
+import { isMaxUnavailable } from './pool.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
-import { parseSubnets, subnetsOverlap } from './subnets.ts'
+import { parseSubnets, subnetsHold, subnetsOverlap } from './subnets.ts'
 
 const MAX_SANS = 256
 const MAX_KUBEADM_CONFIG = 256 * 1024
@@ -38,6 +41,12 @@ function isPortRange(text: string): boolean {
 const controlPlane = z.strictObject({
   /** By default the address of the control plane that runs `kubeadm init`. */
   endpoint: checked((text) => parseEndpoint(text) !== undefined, 'is not HOST or HOST:PORT').optional(),
+  /** An address that the control planes hold in turn. It is also the default `endpoint`. */
+  vip: checked(isIPv4, 'is not an IPv4 address').optional(),
+  /** VRRP's, which must be the only one of that number on the link. By default the address's last byte. */
+  vipRouterId: wholeNumber(1, 255).optional(),
+  encryptSecrets: boolean.optional(),
+  auditLog: boolean.optional(),
   certSANs: z
     .array(checked(isAltName, 'is not a DNS name or an IP address'))
     .max(MAX_SANS, `has more than ${MAX_SANS} names`)
@@ -47,7 +56,7 @@ const controlPlane = z.strictObject({
   dnsDomain: checked(isName, 'is not a domain such as cluster.local').optional(),
   imageRepository: imageName.optional(),
   nodePortRange: checked(isPortRange, 'is not a range such as 30000-32767').optional(),
-  /** `flannel`, which is the default, `none`, or a manifest's URL or file. */
+  /** `flannel`, which is the default, `calico`, `none`, or a manifest's URL or file. */
   cni: line(4096)
     .refine((text) => !text.includes('://') || isWebUrl(text), 'is not an http or https URL')
     .optional(),
@@ -98,6 +107,30 @@ const certificates = z.strictObject({ renewBefore: lifetime, lifetime: lifetime.
   when: ({ issues }) => issues.length === 0,
 })
 
+const interval = (least: string): z.ZodString =>
+  parsedBy(line(64), (text) => {
+    if (parseDuration(text) < parseDuration(least)) throw new RangeError(`is shorter than ${least}`)
+  })
+
+const backups = z.strictObject({
+  /** Has serve-pxe take one this often. */
+  every: interval('1m').optional(),
+  /** Of the scheduled ones, and of those before upgrades. */
+  keep: wholeNumber(1, 10_000).optional(),
+  /** By default `backups` in the state folder. */
+  directory: line(4096).optional(),
+})
+
+/** Has serve-pxe power-cycle a dead node, and free its pods meanwhile. */
+const remediation = z.strictObject({
+  /** How long a Node must not have been Ready. */
+  after: interval('1s'),
+  /** With more Nodes down than this, the fault is likely elsewhere, and nothing is done. */
+  maxUnhealthy: z.coerce.string().refine(isMaxUnavailable, 'is not a number or a percentage').optional(),
+  /** After so many power cycles in a row, the machine is left off. */
+  maxAttempts: wholeNumber(0, 100).optional(),
+})
+
 const specFields = z.strictObject({
   /** Of the nodes that are installed from now on. By default that of the running cluster. */
   version: checked(isKubernetesVersion, 'is not a version such as v1.34.3').optional(),
@@ -111,6 +144,10 @@ const specFields = z.strictObject({
   bootstrap: bootstrap.optional(),
   rollouts: rollouts.optional(),
   certificates: certificates.optional(),
+  backups: backups.optional(),
+  remediation: remediation.optional(),
+  /** Nodes pull their images from serve-pxe, which has them and all else from `image bundle`. */
+  offline: boolean.optional(),
 })
 
 function* specFaults(spec: Cluster['spec']): Generator<[path: string[], fault: string]> {
@@ -119,10 +156,30 @@ function* specFaults(spec: Cluster['spec']): Generator<[path: string[], fault: s
   if (spec.kubeconfigRef && spec.inCluster) yield [['inCluster'], 'cannot be combined with kubeconfigRef']
   if (plane.cni && plane.cniManifestRef) yield [['controlPlane', 'cni'], 'cannot be combined with cniManifestRef']
   if (!isCreatedHere({ spec })) {
-    for (const field of ['endpoint', 'certSANs', 'cni', 'cniManifestRef'] as const) {
+    for (const field of [
+      'endpoint',
+      'vip',
+      'certSANs',
+      'cni',
+      'cniManifestRef',
+      'encryptSecrets',
+      'auditLog',
+    ] as const) {
       if (plane[field]) yield [['controlPlane', field], 'is only for clusters that metalman creates']
     }
     return
+  }
+  if (plane.vipRouterId && !plane.vip) yield [['controlPlane', 'vipRouterId'], 'needs a vip']
+  const endpoint = parseEndpoint(plane.endpoint ?? '')
+  if (
+    plane.vip &&
+    endpoint &&
+    (endpoint.port !== API_SERVER_PORT || (isIP(endpoint.host) && endpoint.host !== plane.vip))
+  ) {
+    yield [['controlPlane', 'endpoint'], `must be the vip or a name for it, on port ${API_SERVER_PORT}`]
+  }
+  if (plane.vip && [podSubnet, serviceSubnet].some((subnet) => subnetsHold(subnet, plane.vip ?? ''))) {
+    yield [['controlPlane', 'vip'], 'lies in the subnet of the pods or the Services']
   }
   const path = ['controlPlane', plane.podSubnet ? 'podSubnet' : 'serviceSubnet']
   if (subnetsOverlap(podSubnet, serviceSubnet))
@@ -169,6 +226,18 @@ const controlPlaneLock = z.object({
   acquiredAt: z.string(),
 })
 
+/** While it is set, only `machine` may initialize the cluster, and only from that snapshot. */
+const restore = z.object({
+  id: z.string(),
+  machine: z.string(),
+  snapshot: nodeBinary,
+  version: z.string(),
+  takenAt: z.string(),
+  startedAt: z.string(),
+  /** What `initializedAt` was, for an abort. */
+  initializedAt: z.string().optional(),
+})
+
 export const clusterStatus = z.object({
   /** `HOST:PORT`, fixed when a control plane is told to run `kubeadm init`. */
   endpoint: z.string().optional(),
@@ -177,6 +246,13 @@ export const clusterStatus = z.object({
   /** When its last control plane was replaced by force, so that it began anew. */
   resetAt: z.string().optional(),
   lock: controlPlaneLock.optional(),
+  restore: restore.optional(),
+  /** Digests of the settings that kubeadm keeps in the cluster, and gives to control planes that join. */
+  settings: z.record(z.string(), z.string()).optional(),
+  /** Control planes that were removed by force while the cluster did not answer. Their etcd members are yet to go. */
+  leftBehind: z
+    .array(z.object({ name: z.string(), addresses: z.array(z.string()), nodeUid: z.string().optional() }))
+    .optional(),
   /** A digest of the choice of pod network that has been applied. */
   cni: z.string().optional(),
   /** The last good value, kept while the API is away. */

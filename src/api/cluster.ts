@@ -4,6 +4,8 @@ import type { Cluster } from './cluster-schema.ts'
 import { type HasSpec, nodeAddressesOf, nodeIpsOf, specOf } from './machine.ts'
 import type { Machine } from './machine-schema.ts'
 import { isName } from './names.ts'
+import type { NodeSettings } from './node-settings-schema.ts'
+import { siteOf } from './resource.ts'
 
 const DEFAULT_KUBERNETES_VERSION = 'v1.36.4'
 export const DEFAULT_POD_SUBNET = '10.244.0.0/16'
@@ -12,14 +14,24 @@ export const DEFAULT_DNS_DOMAIN = 'cluster.local'
 export const DEFAULT_NODE_PORT_RANGE = '30000-32767'
 export const API_SERVER_PORT = 6443
 /** The fields of `controlPlane` that `kubeadm init` reads once. */
-export const FIXED_BY_INIT = ['certSANs', 'podSubnet', 'serviceSubnet', 'dnsDomain', 'nodePortRange'] as const
+export const FIXED_BY_INIT = [
+  'vip',
+  'vipRouterId',
+  'encryptSecrets',
+  'podSubnet',
+  'serviceSubnet',
+  'dnsDomain',
+  'nodePortRange',
+] as const
+/** What `controlPlane.cni` can be, besides a file or a URL. */
+export const CNI_NAMES: string[] = ['flannel', 'calico', 'none']
 
 /** On a Node: the uid of its Machine. */
 export const OWNER_LABEL = 'metalman.dev/owned-by'
 /** On a Node, from its kubelet: the uid of the operation that installed it. */
 export const INSTALL_LABEL = 'metalman.dev/install'
 /** On a Machine: while it is not empty, the machine is not installed, changed or deleted. */
-const INITIALIZERS_ANNOTATION = 'metalman.dev/initializers'
+const INITIALIZERS_ANNOTATIONS = ['metalman.dev/initializers', 'machine-controller.kubermatic.io/initializers']
 /** On a Machine in a manifest: "true" has `apply` install it, once. */
 export const PROVISION_ANNOTATION = 'metalman.dev/provision'
 export const CONTROL_PLANE_LABEL = 'node-role.kubernetes.io/control-plane'
@@ -84,7 +96,7 @@ export function nodeNameOf({ metadata, spec }: Pick<Machine, 'metadata' | 'spec'
 }
 
 export function initializersOf({ metadata }: Pick<Machine, 'metadata'>): string[] {
-  const names = metadata.annotations?.[INITIALIZERS_ANNOTATION]?.split(',') ?? []
+  const names = INITIALIZERS_ANNOTATIONS.flatMap((key) => metadata.annotations?.[key]?.split(',') ?? [])
   return names.map((name) => name.trim()).filter(Boolean)
 }
 
@@ -95,10 +107,15 @@ export function controlPlanesOf({ metadata }: Cluster, machines: Machine[]): Mac
     .sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1))
 }
 
+/** The one that the operator chose, if any. */
+export function givenEndpointOf({ spec: { controlPlane } }: Pick<Cluster, 'spec'>): string | undefined {
+  return controlPlane?.endpoint ?? controlPlane?.vip
+}
+
 /** `HOST:PORT` of a cluster that metalman creates. Until one is fixed, the first control plane's is the best guess. */
 export function endpointOf(cluster: Cluster, machines: Machine[]): string | undefined {
-  const { spec, status } = cluster
-  const [fixed, wanted] = [status?.endpoint, spec.controlPlane?.endpoint]
+  const { status } = cluster
+  const [fixed, wanted] = [status?.endpoint, givenEndpointOf(cluster)]
   const text =
     (status?.initializedAt ? fixed : (wanted ?? fixed)) ?? controlPlanesOf(cluster, machines).flatMap(nodeIpsOf)[0]
   const endpoint = text === undefined ? undefined : parseEndpoint(text)
@@ -147,6 +164,17 @@ export function taintId({ key, effect }: Taint): string {
   return `${key}:${effect}`
 }
 
+export function nodeSettingsFor({ spec }: Cluster, role: Role): NodeSettings {
+  const { controlPlane, worker, ...all } = spec.node ?? {}
+  const { files = [], preCommands = [], postCommands = [] } = (role === 'worker' ? worker : controlPlane) ?? {}
+  return {
+    ...all,
+    files: [...(all.files ?? []), ...files],
+    preCommands: [...(all.preCommands ?? []), ...preCommands],
+    postCommands: [...(all.postCommands ?? []), ...postCommands],
+  }
+}
+
 export function nodeLabelsFor(machine: Machine, cluster: Cluster): Record<string, string> {
   return { ...cluster.spec.node?.labels, ...specOf(machine).kubernetes?.nodeLabels }
 }
@@ -156,4 +184,12 @@ export function nodeTaintsFor(machine: Machine, cluster: Cluster): Taint[] {
     parseTaint,
   )
   return [...new Map(all.map((taint) => [taintId(taint), taint])).values()]
+}
+
+/** One server answers for a cluster that spans sites. */
+export function siteInCharge(cluster: string, machines: Machine[]): string {
+  const members = machines.filter(({ status }) => status?.node?.cluster === cluster)
+  const byName = members.sort((one, other) => (one.metadata.name < other.metadata.name ? -1 : 1))
+  const lead = byName.find(({ status }) => status?.node?.role === 'control-plane') ?? byName[0]
+  return lead ? siteOf(lead) : ''
 }

@@ -13,3 +13,14 @@ export function withCondition(
 
 /** On a Machine only while it is false: its spec is invalid, or it clashes with an earlier machine. */
 export const ACCEPTED = 'Accepted'
+
+export function milestone(
+  type: 'BootImageWritten' | 'CloudInitDone',
+  isReached: boolean,
+  hasFailed: boolean,
+  isRunning: boolean,
+): Omit<Condition, 'lastTransitionTime'> {
+  if (isReached) return { type, status: 'True', reason: 'Succeeded' }
+  if (hasFailed || isRunning) return { type, status: 'False', reason: hasFailed ? 'Failed' : 'Running' }
+  return { type, status: 'Unknown', reason: 'Pending' }
+}

@@ -34,6 +34,8 @@ const joinStatus = z.object({
   /** With `external`, the operator's data or the netboot image's own agent joins it, and we only wait. */
   method: z.enum(['kubeadm', 'kubelet', 'external']),
   binaries: z.array(nodeBinary),
+  /** A digest of each part of the cluster's settings, as they were when the install began. */
+  settings: z.record(z.string(), z.string()).optional(),
   /** When no Node of that name was left from before. None counts until then. */
   clearedAt: z.string().optional(),
   /** When the node first asked for its turn. */

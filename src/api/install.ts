@@ -1,5 +1,5 @@
 // What can be told from a machine's install, without zod so that light commands can use it.
-import { withCondition } from './conditions.ts'
+import { milestone, withCondition } from './conditions.ts'
 import type { InstalledSystem, InstallStage, InstallStatus, NetbootSession } from './install-status.ts'
 import type { Machine } from './machine-schema.ts'
 import type { Condition } from './operation-schema.ts'
@@ -80,6 +80,17 @@ function nodeConditions(status: MachineStatus): Omit<Condition, 'lastTransitionT
   ]
 }
 
+/** Under the names that scripts for unbounded-cloud.io's controller wait for. */
+function milestonesOf(install: InstallStatus | undefined): Omit<Condition, 'lastTransitionTime'>[] {
+  if (!install) return []
+  const { stage, writtenAt, configuredAt, provisioner } = install
+  const firstBoot = milestone('CloudInitDone', configuredAt !== undefined, stage === 'Failed', stage === 'Configuring')
+  return [
+    milestone('BootImageWritten', writtenAt !== undefined, stage === 'Failed', stage === 'Writing'),
+    ...(provisioner === 'none' ? [] : [firstBoot]),
+  ]
+}
+
 /** Derives the phase, the message and the conditions from the install, the node and the condition `Deleting`. */
 export function setPhase(status: MachineStatus): void {
   const { install } = status
@@ -91,7 +102,7 @@ export function setPhase(status: MachineStatus): void {
     status: isInstalled(status) ? 'True' : 'False',
     reason: isInstalled(status) ? 'Done' : isOpen(install) ? 'Installing' : 'Failed',
   } as const
-  status.conditions = [provisioned, ...ofNode].reduce(withCondition, kept ?? [])
+  status.conditions = [provisioned, ...ofNode, ...milestonesOf(install)].reduce(withCondition, kept ?? [])
   status.installedAt = installedSystemOf(status)?.writtenAt ?? status.installedAt
   status.phase = phaseOf(status)
   const explanation = status.conditions.find(

@@ -131,7 +131,11 @@ const caBundle = z
 const bmc = z.strictObject({
   url: bmcAddress,
   /** This and the password may come from a profile. */
-  username: line(256).optional(),
+  username: z
+    .string()
+    .max(256, 'is longer than 256 characters')
+    .regex(/^\P{Cc}*$/u, 'holds a control character')
+    .optional(),
   deviceID: line(256).optional(),
   passwordRef: keyReference.optional(),
   /** With it, the BMC's certificate chain and name are checked, and nothing is pinned. */
@@ -289,6 +293,18 @@ export const machineManifest = z.strictObject({
   spec: machineSpec,
 })
 
+const remediation = z.object({
+  /** Stored before it is acted on. Absent between two attempts. */
+  stage: z.enum(['Fencing', 'Fenced', 'Starting', 'LeftOff']).optional(),
+  /** Whether it is to be powered on again. */
+  restarts: z.boolean().optional(),
+  attempts: z.number(),
+  /** Of the last step, or the last failure. */
+  at: z.string(),
+  message: z.string(),
+  hasFailed: z.boolean().optional(),
+})
+
 /** The Node that the machine runs as, or is about to. It stays through changes of the spec, until that is removed. */
 const nodeStatus = z.object({
   cluster: z.string(),
@@ -303,7 +319,10 @@ const nodeStatus = z.object({
   /** Of a machine without a fixed one, as it said when it joined. */
   address: z.string().optional(),
   kubeletVersion: z.string().optional(),
+  /** A digest of each part of the cluster's settings that it runs with. */
+  settings: z.record(z.string(), z.string()).optional(),
   providerID: z.string().optional(),
+  remediation: remediation.optional(),
   /** What the Node says, or why there is none. */
   ready: condition.pick({ status: true, reason: true, message: true }).optional(),
 })

@@ -79,3 +79,12 @@ export const namespacedMetadata = metadata.extend({ namespace: name.optional() }
 
 /** Stored as any text, since a later release may have written it. */
 export const storedCode = z.string() as z.ZodType<ErrorCode>
+
+/** Scalars arrive as text from a manifest. `unit` may follow the digits. */
+export function wholeNumber(least: number, most: number, unit = ''): z.ZodType<number> {
+  const rule = `must be a whole number from ${least} to ${most}`
+  const digits = new RegExp(`^\\d+(?:${unit})?$`)
+  const read = (value: unknown): unknown =>
+    typeof value === 'string' && digits.test(value) ? Number.parseInt(value) : value
+  return z.preprocess(read, z.int({ error: rule, abort: true }).min(least, rule).max(most, rule))
+}

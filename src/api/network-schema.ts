@@ -2,7 +2,7 @@
 import { isIP } from 'node:net'
 import { z } from 'zod'
 import { canonicalAddress, parseCidr } from '../common/addresses.ts'
-import { boolean, checked } from './metadata-schema.ts'
+import { boolean, checked, wholeNumber } from './metadata-schema.ts'
 import { normalizeMac } from './names.ts'
 
 const MAX_ENTRIES = 256
@@ -18,15 +18,6 @@ const BOND_MODES = [
 
 const listOf = <T extends z.ZodType>(entry: T): z.ZodArray<T> =>
   z.array(entry).max(MAX_ENTRIES, `has more than ${MAX_ENTRIES} entries`)
-
-/** Scalars arrive as text from a manifest. `unit` may follow the digits. */
-function number(least: number, most: number, unit = ''): z.ZodType<number> {
-  const rule = `must be a whole number from ${least} to ${most}`
-  const digits = new RegExp(`^\\d+(?:${unit})?$`)
-  const read = (value: unknown): unknown =>
-    typeof value === 'string' && digits.test(value) ? Number.parseInt(value) : value
-  return z.preprocess(read, z.int({ error: rule, abort: true }).min(least, rule).max(most, rule))
-}
 
 export const ipAddress = checked((text) => isIP(text) !== 0 && !text.includes('%'), 'is not an IP address').overwrite(
   canonicalAddress,
@@ -48,8 +39,8 @@ const id = checked(
   'is not a name of up to 32 letters, digits, ".", "_" and "-"',
 )
 const glob = checked((text) => /^[\w.*?[\]-]{1,64}$/.test(text), 'is not a name or a pattern such as en*')
-const [metric, table, mtu] = [number(0, 2 ** 32 - 1), number(1, 2 ** 32 - 1), number(68, 65_535)]
-const milliseconds = number(0, 3_600_000, 'ms')
+const [metric, table, mtu] = [wholeNumber(0, 2 ** 32 - 1), wholeNumber(1, 2 ** 32 - 1), wholeNumber(68, 65_535)]
+const milliseconds = wholeNumber(0, 3_600_000, 'ms')
 /** Whichever the system has is used. */
 const renderer = z.enum(['networkd', 'NetworkManager']).transform(() => undefined)
 
@@ -114,15 +105,15 @@ const bondParameters = z
     'mii-monitor-interval': milliseconds,
     'up-delay': milliseconds,
     'down-delay': milliseconds,
-    'min-links': number(0, MAX_ENTRIES),
+    'min-links': wholeNumber(0, MAX_ENTRIES),
     primary: id,
   })
   .partial()
 
 const bond = link.extend({ interfaces: listOf(id).min(1, 'is empty'), parameters: bondParameters.optional() })
-const vlan = link.extend({ id: number(1, 4094), link: id })
+const vlan = link.extend({ id: wholeNumber(1, 4094), link: id })
 const bridgeParameters = z
-  .strictObject({ stp: boolean, 'forward-delay': number(0, 30, 's'), priority: number(0, 65_535) })
+  .strictObject({ stp: boolean, 'forward-delay': wholeNumber(0, 30, 's'), priority: wholeNumber(0, 65_535) })
   .partial()
 const bridge = link.extend({ interfaces: listOf(id).optional(), parameters: bridgeParameters.optional() })
 

@@ -48,6 +48,13 @@ const file = z
 
 const commands = listOf(z.string().min(1, 'is empty').max(MAX_COMMAND, 'is longer than 64 KiB'))
 
+const extras = z.strictObject({
+  files: listOf(file).optional(),
+  /** Shell commands, run before and after the node joins. */
+  preCommands: commands.optional(),
+  postCommands: commands.optional(),
+})
+
 /** What every node of a cluster is set up with. */
 export const nodeSettings = z.strictObject({
   clusterDNS: listOf(checked((text) => isIP(text) !== 0, 'is not an IP address')).optional(),
@@ -72,10 +79,10 @@ export const nodeSettings = z.strictObject({
   /** A machine's own `nodeLabels` and `registerWithTaints` win over these. */
   labels: labels.optional(),
   taints: clusterTaints.optional(),
-  files: listOf(file).optional(),
-  /** Shell commands, run before and after the node joins. */
-  preCommands: commands.optional(),
-  postCommands: commands.optional(),
+  ...extras.shape,
+  /** For the nodes of one role, after those for all. */
+  controlPlane: extras.optional(),
+  worker: extras.optional(),
 })
 
 export type NodeSettings = z.infer<typeof nodeSettings>

@@ -48,6 +48,8 @@ export const leaving = z.strictObject({
   force: boolean.optional(),
   /** A Go duration, after which pods that are still there go down with the machine. */
   skipEvictionAfter: parsedBy(line(64), parseDuration).optional(),
+  /** Fail rather than delete a pod that has no controller, or emptyDir data. */
+  refuseDataLoss: boolean.optional(),
 })
 
 const count = (least: number): z.ZodInt => z.int().min(least).max(MAX_COUNT)
@@ -100,9 +102,9 @@ export const operationSpec = z
     error: 'does not apply to powering on',
   })
   .refine(
-    ({ operationKind: kind, parameters: { force, skipEvictionAfter } = {} }) =>
-      KIND_TRAITS[kind].isDestructive || (force ?? skipEvictionAfter) === undefined,
-    { path: ['parameters'], error: 'force and skipEvictionAfter apply only to HostReplace' },
+    ({ operationKind: kind, parameters: { force, skipEvictionAfter, refuseDataLoss } = {} }) =>
+      KIND_TRAITS[kind].isDestructive || (force ?? skipEvictionAfter ?? refuseDataLoss) === undefined,
+    { path: ['parameters'], error: 'force, skipEvictionAfter and refuseDataLoss apply only to HostReplace' },
   )
 
 /** A MachineOperation as users write it. */

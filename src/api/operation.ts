@@ -124,5 +124,6 @@ export function finish(
   status.halt = undefined
   status.conditions = [
     { type: 'Completed', status: succeeded ? 'True' : 'False', reason, message, lastTransitionTime: completedAt },
+    ...(status.conditions ?? []).filter(({ type }) => type !== 'Completed'),
   ]
 }

@@ -19,10 +19,37 @@ export const RENEWAL = {
   failedAt: 'metalman.dev/refresh-certificates-last-failed-attempt-at',
 } as const
 
-export const EXPIRY_ANNOTATION = 'metalman.dev/certificates-expiry'
+const K8SD = 'v1beta2.k8sd.io'
 
-const ANSWERS = new Set<string>([...Object.values(UPGRADE), ...Object.values(RENEWAL), EXPIRY_ANNOTATION])
-for (const { to } of [UPGRADE, RENEWAL]) ANSWERS.delete(to)
+/** The same, as Canonical's Cluster API provider spells them. What it has no name for keeps ours. */
+export const K8SD_UPGRADE = {
+  to: `${K8SD}/in-place-upgrade-to`,
+  status: `${K8SD}/in-place-upgrade-status`,
+  message: UPGRADE.message,
+  changeId: `${K8SD}/in-place-upgrade-change-id`,
+  release: `${K8SD}/in-place-upgrade-release`,
+  failedAt: `${K8SD}/in-place-upgrade-last-failed-attempt-at`,
+}
+
+export const K8SD_RENEWAL = {
+  ...RENEWAL,
+  to: `${K8SD}/refresh-certificates`,
+  status: `${K8SD}/refresh-certificates-status`,
+}
+
+export const REQUEST_KEYS: RequestKeys[] = [UPGRADE, RENEWAL, K8SD_UPGRADE, K8SD_RENEWAL]
+
+export type RequestKeys = Record<keyof typeof RENEWAL, string>
+
+export const EXPIRY_ANNOTATION = 'metalman.dev/certificates-expiry'
+export const CLUSTER_API_EXPIRY_ANNOTATION = 'machine.cluster.x-k8s.io/certificates-expiry'
+
+const ANSWERS = new Set([
+  ...REQUEST_KEYS.flatMap(Object.values<string>),
+  EXPIRY_ANNOTATION,
+  CLUSTER_API_EXPIRY_ANNOTATION,
+])
+for (const { to } of REQUEST_KEYS) ANSWERS.delete(to)
 
 /** What serve-pxe has written, which a manifest that does not mention it leaves alone. */
 export function answersOn({ annotations = {} }: ObjectMeta): Record<string, string> {

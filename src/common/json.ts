@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto'
+
 export type JsonObject = Record<string, unknown>
 
 export function isObject(value: unknown): value is JsonObject {
@@ -27,4 +29,11 @@ export function asJson<T>(value: T): T {
 
 export function unlessEmpty<T>(value: T): T | undefined {
   return Object.keys(value ?? {}).length > 0 ? value : undefined
+}
+
+/** The same for any order of fields. */
+export function digestOfJson(value: unknown): string {
+  const sorted = (_key: string, field: unknown): unknown =>
+    isObject(field) ? Object.fromEntries(Object.entries(field).sort(([a], [b]) => (a < b ? -1 : 1))) : field
+  return createHash('sha256').update(JSON.stringify(value, sorted)).digest('hex').slice(0, 16)
 }

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path'
 import type { z } from 'zod'
 import type { Cluster } from '../api/cluster-schema.ts'
-import { isWebUrl } from '../api/cluster.ts'
+import { CNI_NAMES, isWebUrl } from '../api/cluster.ts'
 import type { Machine, MachineProfile } from '../api/machine-schema.ts'
 import { parseWith, type Problem } from '../api/problems.ts'
 import type { Resource } from '../api/resource.ts'
@@ -39,11 +39,11 @@ function anchorImages({ spec: { host } }: Machine | MachineProfile, baseDir: str
   })
 }
 
-function anchorClusterPaths({ spec: { binaries, controlPlane } }: Cluster, baseDir: string): void {
+function anchorClusterPaths({ spec: { binaries, controlPlane, backups } }: Cluster, baseDir: string): void {
   const anchored = (text: string): string => (isWebUrl(text) ? text : resolve(baseDir, text))
+  if (backups?.directory) backups.directory = resolve(baseDir, backups.directory)
   if (binaries?.source) binaries.source = anchored(binaries.source)
-  if (controlPlane?.cni && !['flannel', 'none'].includes(controlPlane.cni))
-    controlPlane.cni = anchored(controlPlane.cni)
+  if (controlPlane?.cni && !CNI_NAMES.includes(controlPlane.cni)) controlPlane.cni = anchored(controlPlane.cni)
 }
 
 /** Checks and normalises what a user wrote. Relative paths start at `baseDir`. */

@@ -15,7 +15,7 @@ export function child(parent: Mapping | undefined, key: string): Mapping | undef
 
 function fillDefaults(netboot: Mapping | undefined): void {
   const redfish = child(netboot, 'redfish')
-  if (redfish) redfish.deviceID ??= '1'
+  if (redfish) Object.assign(redfish, { deviceID: redfish.deviceID ?? '1', username: redfish.username ?? '' })
   // An empty ID asks for the BMC's first system, as leaving it out does here.
   if (redfish?.deviceID === '') delete redfish.deviceID
   const passwordRef = child(redfish, 'passwordRef')

@@ -33,7 +33,7 @@ function withProfile({ spec: own }: Machine, { spec: shared, metadata }: Machine
   // A checksum is of one image only.
   if (own.host.netboot.image !== undefined) netboot.imageChecksum = own.host.netboot.imageChecksum
   if (!own.host.netboot.redfish) netboot.redfish = undefined
-  if (netboot.redfish && !(netboot.redfish.username && netboot.redfish.passwordRef)) {
+  if (netboot.redfish && (netboot.redfish.username === undefined || !netboot.redfish.passwordRef)) {
     throw refuse(
       `its BMC has no login, and profile "${metadata.name}" gives none`,
       'set redfish.username and passwordRef',

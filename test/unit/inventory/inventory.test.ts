@@ -102,3 +102,9 @@ test('selectors follow Kubernetes, but an empty one is refused', () => {
 test('a non-breaking space is named as the cause of a syntax error', async () => {
   await expect(read('apiVersion:\u00a0v1\nkind: Secret\n')).rejects.toThrow('non-breaking space')
 })
+
+test('a Machine of unbounded-cloud.io may have an empty BMC user name', async () => {
+  const redfish = '{url: "https://bmc", username: "", passwordRef: {name: bmc}}'
+  const { manifests } = await read(unbounded(`{pxe: {dhcpLeases: [{mac: "${mac}"}], redfish: ${redfish}}}`))
+  expect(manifests[0].resource.spec.host.netboot.redfish.username).toBe('')
+})
