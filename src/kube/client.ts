@@ -3,12 +3,14 @@
 import type { Agent } from 'node:https'
 import type * as Api from '@kubernetes/client-node'
 import { errorMessage, hasCode, InputError, OperatorError } from '../common/errors.ts'
-import { timeLimit } from '../common/wait.ts'
+import { retry, timeLimit } from '../common/wait.ts'
 import { notReady, refusal, unreachable } from './errors.ts'
 import type { KubeObject } from './objects.ts'
 
 const REQUEST_TIMEOUT_MS = 30_000
 const PAGE_SIZE = 500
+/** As kubectl waits for an API that asks it to slow down. */
+const THROTTLED = { backoff: { firstMs: 500, longestMs: 4000 }, attempts: 10 }
 
 const PATCH_TYPES = {
   merge: 'application/merge-patch+json',
@@ -24,6 +26,8 @@ export interface RequestOptions {
   contentType?: string
   signal?: AbortSignal
   timeoutMs?: number
+  /** A 429 is the answer, and no request to wait. */
+  isTriedOnce?: boolean
 }
 
 interface Answer {
@@ -41,10 +45,11 @@ export function loadClientLibrary(): Promise<typeof Api> {
 export class Kube {
   readonly config: Api.KubeConfig
   readonly server: string
+  readonly #timeoutMs: number
   /** The library makes an agent for each request, and so a TLS handshake. */
   #kept: { identity: string; agent: Agent } | undefined
 
-  constructor(config: Api.KubeConfig) {
+  constructor(config: Api.KubeConfig, timeoutMs = REQUEST_TIMEOUT_MS) {
     const server = config.getCurrentCluster()?.server
     if (!server || !URL.canParse(server)) {
       throw new InputError('bad-kubeconfig', "the kubeconfig's current context names no server", {
@@ -52,10 +57,17 @@ export class Kube {
       })
     }
     this.config = config
+    this.#timeoutMs = timeoutMs
     this.server = server.replace(/\/+$/, '')
   }
 
-  async requestText(method: keyof typeof Api.HttpMethod, path: string, options: RequestOptions = {}): Promise<string> {
+  requestText(method: keyof typeof Api.HttpMethod, path: string, options: RequestOptions = {}): Promise<string> {
+    const { isTriedOnce, signal, timeoutMs: limitMs = this.#timeoutMs } = options
+    const when = (error: unknown): boolean => !isTriedOnce && hasCode(error, 'kube-too-many-requests')
+    return retry({ ...THROTTLED, limitMs, when, signal }, () => this.#ask(method, path, options))
+  }
+
+  async #ask(method: keyof typeof Api.HttpMethod, path: string, options: RequestOptions): Promise<string> {
     let answer = await this.#send(method, path, options)
     if (answer.status === 403) {
       // A server that has just started forbids everything, even this path, until it has read its roles.
@@ -69,7 +81,7 @@ export class Kube {
   }
 
   async #send(method: keyof typeof Api.HttpMethod, path: string, options: RequestOptions): Promise<Answer> {
-    const { query = {}, body, contentType = 'application/json', signal, timeoutMs = REQUEST_TIMEOUT_MS } = options
+    const { query = {}, body, contentType = 'application/json', signal, timeoutMs = this.#timeoutMs } = options
     const { RequestContext, HttpMethod, IsomorphicFetchHttpLibrary } = await loadClientLibrary()
     const request = new RequestContext(this.server + path, HttpMethod[method])
     for (const [name, value] of Object.entries(query)) if (value !== undefined) request.setQueryParam(name, value)
@@ -182,4 +194,12 @@ async function unlessMissing<T>(answer: Promise<T>): Promise<T | undefined> {
     if (hasCode(error, 'kube-not-found')) return undefined
     throw error
   }
+}
+
+/** What a narrow credential may not read counts as absent. */
+export async function ifReadable<T>(kube: Kube, path: string): Promise<T | undefined> {
+  return kube.get<T>(path).catch((error: unknown) => {
+    if (!hasCode(error, 'kube-forbidden')) throw error
+    return undefined
+  })
 }

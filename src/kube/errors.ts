@@ -45,6 +45,12 @@ export function notReady(server: string, body: string): OperatorError {
 
 export function unreachable(server: string, cause: unknown): OperatorError {
   const reason = errorMessage(cause).replace(/^request to \S+ failed, reason: /, '')
+  if (errorCode(cause) === 'CERT_HAS_EXPIRED') {
+    return new OperatorError('kube-untrusted', `the certificate of the API at ${server} has expired`, {
+      hint: 'if the clock here is right, run "metalman cluster backup" and "cluster restore", which issues new ones',
+      cause,
+    })
+  }
   if (/CERT|SIGNATURE|ISSUER/.test(errorCode(cause) ?? '')) {
     return new OperatorError('kube-untrusted', `the certificate of the API at ${server} is not trusted: ${reason}`, {
       hint: "check the kubeconfig's server and CA, and this host's clock",

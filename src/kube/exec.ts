@@ -8,6 +8,8 @@ const EXEC_TIMEOUT_MS = 60_000
 interface ExecResult {
   /** Also true, with part of the output or none, if the kubelet restarted meanwhile. */
   succeeded: boolean
+  /** What the API says of a failure. */
+  message: string | undefined
   stdout: string
   stderr: string
 }
@@ -32,9 +34,9 @@ export async function execInPod(
   using limit = timeLimit(EXEC_TIMEOUT_MS, () => new Error(`no answer within ${EXEC_TIMEOUT_MS / 1000}s`))
   let opened: Promise<{ close(): void; once(event: 'close', listener: () => void): unknown }> | undefined
   try {
-    const ended = new Promise<boolean>((resolve, reject) => {
+    const ended = new Promise<{ status?: string; message?: string }>((resolve, reject) => {
       // One tick later, when the streams have passed on what came before.
-      const onEnd = ({ status }: { status?: string }): unknown => setImmediate(resolve, status === 'Success')
+      const onEnd = (ending: object): unknown => setImmediate(resolve, ending)
       const exec = new Exec(kube.config)
       opened = exec.exec(
         namespace,
@@ -50,7 +52,8 @@ export async function execInPod(
       const onClose = (): unknown => setImmediate(reject, new Error('the connection was closed'))
       opened.then((socket) => socket.once('close', onClose), reject)
     })
-    return { succeeded: await unlessAborted(ended, limit.signal), ...output }
+    const { status, message } = await unlessAborted(ended, limit.signal)
+    return { succeeded: status === 'Success', message, ...output }
   } catch (cause) {
     if (errorMessage(cause).endsWith('response: 403')) {
       // Fails as unavailable if the server only refused because it is starting.

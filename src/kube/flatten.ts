@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises'
 import { unreadable } from '../common/read-text.ts'
 import type { Kube } from './client.ts'
+import type { User } from './credentials.ts'
 
 async function embedded(data: string | undefined, file: string | undefined): Promise<string | undefined> {
   if (data || !file) return data
@@ -10,6 +11,7 @@ async function embedded(data: string | undefined, file: string | undefined): Pro
 /** A kubeconfig of the current context alone that names no file, so that no other credential is stored. */
 export async function flattenedKubeconfig({ config }: Kube): Promise<string> {
   const [cluster, user] = [config.getCurrentCluster(), config.getCurrentUser()]
+  const { tokenFile, ...extras } = (user as User | null)?.extras ?? {}
   const name = 'metalman'
   return JSON.stringify({
     apiVersion: 'v1',
@@ -34,8 +36,8 @@ export async function flattenedKubeconfig({ config }: Kube): Promise<string> {
         user: {
           'client-certificate-data': await embedded(user?.certData, user?.certFile),
           'client-key-data': await embedded(user?.keyData, user?.keyFile),
-          token: user?.token,
-          exec: user?.exec as unknown,
+          token: tokenFile ? atob((await embedded(undefined, tokenFile)) ?? '').trim() : user?.token,
+          ...extras,
           'auth-provider': user?.authProvider as unknown,
           as: user?.impersonateUser,
         },

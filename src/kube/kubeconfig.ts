@@ -1,17 +1,37 @@
 import { dirname, resolve } from 'node:path'
 import type * as Api from '@kubernetes/client-node'
+import { parse } from 'yaml'
 import { quoted } from '../api/names.ts'
 import { InputError } from '../common/errors.ts'
 import { readText } from '../common/read-text.ts'
-import { Kube, loadClientLibrary } from './client.ts'
+import { proxyFor } from '../net/http/proxy.ts'
+import { Kube } from './client.ts'
+import { newKubeConfig, type User, type UserExtras } from './credentials.ts'
 
 export const MAX_KUBECONFIG_BYTES = 16 * 2 ** 20
 
-export async function parseKubeconfig(text: string, origin: string): Promise<Api.KubeConfig> {
-  const { KubeConfig } = await loadClientLibrary()
-  const config = new KubeConfig()
+function extrasOf(user: UserExtras | undefined, baseDir: string): UserExtras {
+  const { exec, tokenFile, 'as-groups': groups, 'as-uid': uid, 'as-user-extra': extra } = user ?? {}
+  return {
+    exec: exec?.command.includes('/') ? { ...exec, command: resolve(baseDir, exec.command) } : (exec ?? undefined),
+    tokenFile: tokenFile ? resolve(baseDir, tokenFile) : undefined,
+    'as-groups': groups,
+    'as-uid': uid,
+    'as-user-extra': extra,
+  }
+}
+
+/** Relative paths start at `baseDir`. */
+export async function parseKubeconfig(text: string, origin: string, baseDir = '.'): Promise<Api.KubeConfig> {
+  const config = await newKubeConfig()
   try {
     config.loadFromString(text, { onInvalidEntry: 'filter' })
+    config.makePathsAbsolute(resolve(baseDir))
+    const { users } = parse(text, { merge: true, logLevel: 'error' }) as { users?: { name: string; user?: object }[] }
+    config.users = config.users.map((user): User => {
+      const extras = extrasOf(users?.find(({ name }) => name === user.name)?.user, baseDir)
+      return { ...user, extras, exec: undefined, token: extras.tokenFile ? undefined : user.token }
+    })
   } catch {
     // The parser's message quotes the text, which holds credentials.
     throw new InputError('bad-kubeconfig', `${origin} is not a kubeconfig`, { hint: 'check that kubectl can read it' })
@@ -20,13 +40,16 @@ export async function parseKubeconfig(text: string, origin: string): Promise<Api
 }
 
 export async function connectByKubeconfig(path: string, context?: string): Promise<Kube> {
-  const config = await parseKubeconfig(await readText(path, MAX_KUBECONFIG_BYTES), path)
+  const config = await parseKubeconfig(await readText(path, MAX_KUBECONFIG_BYTES), path, dirname(path))
   if (context !== undefined && !config.getContextObject(context)) {
     throw new InputError('bad-kubeconfig', `${path} has no context ${quoted(context)}`, {
       hint: `its contexts are: ${config.contexts.map(({ name }) => name).join(', ') || 'none'}`,
     })
   }
   if (context !== undefined) config.setCurrentContext(context)
-  config.makePathsAbsolute(dirname(resolve(path)))
+  const cluster = config.getCurrentCluster()
+  if (cluster && !cluster.proxyUrl && URL.canParse(cluster.server)) {
+    Object.assign(cluster, { proxyUrl: proxyFor(new URL(cluster.server), process.env) })
+  }
   return new Kube(config)
 }

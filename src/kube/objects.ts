@@ -31,6 +31,20 @@ export function isNodeReady(node: KubeNode): boolean {
   return readyCondition(node)?.status === 'True'
 }
 
+/** Its kubelet is heard from, whatever that says. */
+export function isNodeReachable(node: KubeNode): boolean {
+  return ['True', 'False'].includes(readyCondition(node)?.status ?? '')
+}
+
 export function isPodReady({ status }: KubePod): boolean {
   return status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false
+}
+
+/** Of the pods and workloads among the objects. */
+export function containersIn(objects: KubeObject[]): Wire<Api.V1Container>[] {
+  type Workload = { spec?: Partial<KubePod['spec']> & { template?: KubePod; jobTemplate?: Workload } }
+  return (objects as Workload[]).flatMap(({ spec }) => {
+    const pod = (spec?.jobTemplate?.spec ?? spec)?.template?.spec ?? spec
+    return [...(pod?.initContainers ?? []), ...(pod?.containers ?? [])]
+  })
 }

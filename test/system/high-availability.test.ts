@@ -68,6 +68,8 @@ async function startSite() {
         isCut = true
         for (const socket of sockets) socket.unpipe().pause()
       },
+      /** As after a failover of the API's address: only new connections work. */
+      silence: () => sockets.forEach((socket) => socket.unpipe().pause()),
       reconnect() {
         isCut = false
         reset()
@@ -164,6 +166,22 @@ test(
     expect(first.timesOf('offer').at(-1) - stoppedAt).toBeLessThan(5000)
     await cluster.must(cluster.metalman('machine', 'repave', 'n1', '--yes'))
     expect(await site.curl(`http://${FLOATING}:8880/install/ticket`)).toContain('token=')
+  },
+  TEST_MS,
+)
+
+test(
+  'a leader whose connections go silent renews its lease over a new one, in time',
+  async () => {
+    await using site = await startSite()
+    const leases = '/apis/coordination.k8s.io/v1/namespaces/metalman-system/leases'
+    const renewedAt = async () => Date.parse((await cluster.api.must('GET', leases)).items[0].spec.renewTime)
+
+    site.leader.silence()
+    const deadline = Date.now() + 10_000
+    await until('a renewal past the deadline', async () => (await renewedAt()) > deadline)
+
+    expect([site.leader.timesOf('gave-way'), site.standby.timesOf('leading')]).toEqual([[], []])
   },
   TEST_MS,
 )

@@ -2,6 +2,7 @@ import { API_VERSION, keyOf, type Kind, type Resource, type Resources } from '..
 import { hasCode, OperatorError } from '../../common/errors.ts'
 import type { ServerEvent } from '../../common/report.ts'
 import { retry } from '../../common/wait.ts'
+import { Kube } from '../../kube/client.ts'
 import { RACE_BACKOFF } from '../modify.ts'
 import { type Change, STATE_KINDS, type Store, type WatchListener } from '../store.ts'
 import { commit } from './commit.ts'
@@ -13,11 +14,15 @@ import { type ApiObject, decode } from './wire.ts'
 import type { Api } from './write.ts'
 
 const UNCONDITIONAL_ATTEMPTS = 10
+/** A leader that meets a silent connection must have time for another try before its renew deadline. */
+const LEASE_TIMEOUT_MS = 3000
 
 export class KubernetesStore implements Store {
   readonly backEnd = 'kubernetes'
   readonly location: string
   readonly #api: Api
+  /** With connections of its own. */
+  readonly #leaseApi: Api
   readonly #watches = new Set<Disposable>()
 
   /** Its CRDs are the first release's, and we may not replace them. */
@@ -25,6 +30,7 @@ export class KubernetesStore implements Store {
 
   private constructor(api: Api) {
     this.#api = api
+    this.#leaseApi = { ...api, kube: new Kube(api.kube.config, LEASE_TIMEOUT_MS) }
     this.location = `namespace ${api.namespace} of ${api.kube.server}`
   }
 
@@ -42,7 +48,7 @@ export class KubernetesStore implements Store {
   async get<K extends Kind>(kind: K, key: string): Promise<Resources[K] | undefined> {
     // No resource has such a name, and in a URL it would lead to the collection or above it.
     if (/(?:^|\/)\.{0,2}$/.test(key)) return undefined
-    const { kube, namespace } = this.#api
+    const { kube, namespace } = kind === 'Server' ? this.#leaseApi : this.#api
     return decode(kind, await this.#ask(() => kube.get<ApiObject>(pathOf(namespace, kind, key))))
   }
 
@@ -72,7 +78,8 @@ export class KubernetesStore implements Store {
     const isUnconditional = changes.length === 1 && changes[0]?.resource.metadata.resourceVersion === undefined
     const when = (error: unknown): boolean => isUnconditional && hasCode(error, 'conflict')
     const retrying = { backoff: RACE_BACKOFF, attempts: UNCONDITIONAL_ATTEMPTS, when }
-    return retry(retrying, () => commit(this.#api, changes, options)).catch((error: unknown) => {
+    const api = changes.every(({ resource }) => resource.kind === 'Server') ? this.#leaseApi : this.#api
+    return retry(retrying, () => commit(api, changes, options)).catch((error: unknown) => {
       throw asStoreFailure(error)
     })
   }

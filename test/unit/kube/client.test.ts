@@ -6,7 +6,7 @@ import { Kube } from '../../../src/kube/client.ts'
 const FORBIDDEN = JSON.stringify({ kind: 'Status', reason: 'Forbidden', message: 'nodes is forbidden' })
 
 /** Reads from a server that answers with these statuses, in turn. */
-async function readWith(statuses, headers = {}) {
+async function readWith(statuses, headers = {}, options = {}) {
   const server = createServer((_request, response) => {
     const status = statuses.shift()
     response.writeHead(status, { connection: 'close', ...headers }).end(status === 200 ? '{"items":[]}' : FORBIDDEN)
@@ -18,7 +18,7 @@ async function readWith(statuses, headers = {}) {
     { name: 'test' },
   )
   try {
-    return await new Kube(config).request('GET', '/api/v1/nodes')
+    return await new Kube(config).request('GET', '/api/v1/nodes', options)
   } finally {
     server.close()
   }
@@ -47,8 +47,12 @@ test.each([
   ['0', undefined],
   ['soon', undefined],
 ])('a 429 with Retry-After: %s asks for a pause of %s ms', async (header, retryAfterMs) => {
-  await expect(readWith([429], { 'retry-after': header })).rejects.toMatchObject({
+  await expect(readWith([429], { 'retry-after': header }, { isTriedOnce: true })).rejects.toMatchObject({
     code: 'kube-too-many-requests',
     retryAfterMs,
   })
+})
+
+test('a request that is told to slow down is made again', async () => {
+  await expect(readWith([429, 200], { 'retry-after': '1' })).resolves.toEqual({ items: [] })
 })
