@@ -54,6 +54,11 @@ export function isMemberOf({ name, addresses }: Seat, member: EtcdMember): boole
   return member.name ? member.name === name : member.peerUrls.some((url) => addresses.includes(new URL(url).hostname))
 }
 
+export function listEtcdPods(kube: Kube): Promise<KubePod[]> {
+  const path = apiPath('v1', 'pods', { namespace: 'kube-system' })
+  return kube.list<KubePod>(path, { labelSelector: 'component=etcd,tier=control-plane' })
+}
+
 export class Etcd {
   readonly #kube: Kube
   readonly #pods: string[]
@@ -65,8 +70,7 @@ export class Etcd {
 
   /** Undefined if the cluster's etcd runs elsewhere. Members that are `leaving` are asked last. */
   static async find(kube: Kube, leaving: Seat[]): Promise<Etcd | undefined> {
-    const path = apiPath('v1', 'pods', { namespace: 'kube-system' })
-    const pods = await kube.list<KubePod>(path, { labelSelector: 'component=etcd,tier=control-plane' })
+    const pods = await listEtcdPods(kube)
     const rank = (pod: KubePod): number =>
       2 * Number(leaving.some(({ name }) => name === pod.spec?.nodeName)) + Number(!isPodReady(pod))
     const names = pods.toSorted((a, b) => rank(a) - rank(b)).map(({ metadata }) => metadata?.name ?? '')
@@ -97,7 +101,7 @@ export class Etcd {
         const result = await execInPod(this.#kube, where, [...ETCDCTL, ...words])
         const answer = parse(result.stdout)
         if (answer) return answer
-        const reason = result.stderr.trim().split('\n').at(-1) || 'it was cut off'
+        const reason = result.stderr.trim().split('\n').at(-1) || (result.message ?? 'it was cut off')
         throw new OperatorError(
           'kube-exec-failed',
           `etcdctl ${words.slice(0, 2).join(' ')} failed in ${pod}: ${reason}`,

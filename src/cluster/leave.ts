@@ -12,14 +12,12 @@ import { isNodeReady, type KubeNode, nodePath, NODES } from '../kube/objects.ts'
 import { modify } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
 import { takeLock } from './control-plane-lock.ts'
-import { cordon, evictPods } from './drain.ts'
-import { Etcd, isMemberOf } from './etcd.ts'
+import { Drain, skipsEviction } from './drain.ts'
+import { Etcd, isMemberOf, type Seat } from './etcd.ts'
 import { isApiUp, type KnownClusters } from './known-clusters.ts'
 import { revokeMachineTokens } from './machine-token.ts'
 import { findOwnNode } from './membership.ts'
 import { assertClusterKnown, assertDispensable, seatOf } from './quorum.ts'
-
-const SKIP_EVICTION_ANNOTATIONS = ['metalman.dev/skip-eviction', 'kubermatic.io/skip-eviction']
 
 export interface Departure extends Leaving {
   store: Store
@@ -57,11 +55,10 @@ async function isOnlyNode(kube: Kube, { metadata }: KubeNode): Promise<boolean> 
   )
 }
 
-async function drain(departure: Departure, kube: Kube, node: KubeNode): Promise<string | undefined> {
+async function drainNode(departure: Departure, drain: Drain, kube: Kube, node: KubeNode): Promise<string | undefined> {
   const { skipEvictionAfter, skipEvictionAfterMs, startedAt, force, warn } = departure
-  if (SKIP_EVICTION_ANNOTATIONS.some((key) => node.metadata?.annotations?.[key] !== undefined)) return undefined
-  await cordon(kube, node, 'leaving')
-  const obstacle = await evictPods(kube, node)
+  if (skipsEviction(node)) return undefined
+  const obstacle = await drain.round(kube, node, 'leaving')
   if (!obstacle || (force && (await isOnlyNode(kube, node)))) return undefined
   const limitMs = skipEvictionAfter === undefined ? skipEvictionAfterMs : parseDuration(skipEvictionAfter)
   if (limitMs === undefined || steadyNow() - startedAt < limitMs) return obstacle
@@ -69,8 +66,7 @@ async function drain(departure: Departure, kube: Kube, node: KubeNode): Promise<
   return undefined
 }
 
-async function removeEtcdMember(kube: Kube, machine: Machine): Promise<void> {
-  const seat = seatOf(machine)
+export async function removeEtcdMember(kube: Kube, seat: Seat): Promise<void> {
   const etcd = await Etcd.find(kube, [seat])
   const members = (await etcd?.members()) ?? []
   const own = members.find((member) => isMemberOf(seat, member))
@@ -81,7 +77,7 @@ async function removeEtcdMember(kube: Kube, machine: Machine): Promise<void> {
  * All that comes before the power goes off. Resolves to what it is waiting for, or to undefined when it is done.
  * Fails with `would-break-cluster`.
  */
-export async function vacate(departure: Departure): Promise<string | undefined> {
+export async function vacate(departure: Departure, drain: Drain): Promise<string | undefined> {
   const { store, machine, operationUid, force } = departure
   if (!force) await assertClusterKnown(store, [machine])
   return inCluster(departure, 'draining it or removing its etcd member', async (kube, cluster) => {
@@ -93,11 +89,11 @@ export async function vacate(departure: Departure): Promise<string | undefined> 
       isControlPlane && !force && assertDispensable(kube, cluster, [seatOf(machine)])
     const node = await findOwnNode(kube, machine)
     if (node && !node.spec?.unschedulable) await check()
-    const obstacle = node && (await drain(departure, kube, node))
+    const obstacle = node && (await drainNode(departure, drain, kube, node))
     if (obstacle) return obstacle
     // Again, since a drain can take hours.
     await check()
-    if (isControlPlane) await removeEtcdMember(kube, machine)
+    if (isControlPlane) await removeEtcdMember(kube, seatOf(machine))
     return undefined
   })
 }
@@ -116,7 +112,7 @@ export async function survivingPeers(store: Store, machine: Machine, cluster: st
 async function resetIfHeadless({ store, clusters, machine }: Departure): Promise<void> {
   const { cluster: name = '', role } = machine.status?.node ?? {}
   const cluster = role === 'control-plane' ? await store.get('Cluster', name) : undefined
-  if (!cluster || !isCreatedHere(cluster)) return
+  if (!cluster || !isCreatedHere(cluster) || cluster.status?.restore) return
   if ((await survivingPeers(store, machine, name)).length > 0) return
   if (hasApi(cluster) && (await isApiUp(clusters, name))) return
   await modify(store, { kind: 'Cluster', key: name, part: 'status' }, (current) => {
@@ -125,13 +121,28 @@ async function resetIfHeadless({ store, clusters, machine }: Departure): Promise
   })
 }
 
+/** For the cluster's controller to finish, once the cluster answers. */
+async function noteLeftBehind({ store, machine }: Departure): Promise<void> {
+  const { cluster: key = '', uid: nodeUid, role } = machine.status?.node ?? {}
+  const cluster = role === 'control-plane' ? await store.get('Cluster', key) : undefined
+  if (!cluster || !hasApi(cluster)) return
+  const seat = { ...seatOf(machine), nodeUid }
+  await modify(store, { kind: 'Cluster', key, part: 'status' }, ({ status = {} }) => {
+    status.leftBehind = [...(status.leftBehind ?? []).filter(({ name }) => name !== seat.name), seat]
+  })
+}
+
 /** Only once the old system has stopped, or its kubelet could register again. */
 export async function removeNode(departure: Departure): Promise<void> {
   const { machine, force } = departure
   if (force) await resetIfHeadless(departure)
-  await inCluster(departure, 'deleting its Node', async (kube) => {
+  const isDone = await inCluster(departure, 'deleting its Node', async (kube) => {
     await revokeMachineTokens(kube, machine)
     const { name = '', uid } = (await findOwnNode(kube, machine))?.metadata ?? {}
     if (uid) await kube.delete(nodePath(name), { uid })
+    // A forced departure may have gone on without that.
+    if (force && machine.status?.node?.role === 'control-plane') await removeEtcdMember(kube, seatOf(machine))
+    return true
   })
+  if (!isDone) await noteLeftBehind(departure)
 }

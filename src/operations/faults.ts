@@ -27,6 +27,7 @@ async function requireInCatalogue(image: string | undefined): Promise<void> {
 
 /** What works, but is seldom meant. */
 function* oddities(machine: Machine): Generator<string> {
+  if (bmcOf(machine)?.username === '') yield "its BMC's user name is empty"
   const links = linksOf(networkOf(machine))
   for (const link of links) {
     if (link.kind === 'bonds' && !link.parameters?.mode) yield `bond "${link.name}" has no mode, and so is round-robin`

@@ -1,8 +1,14 @@
+import { milestone, withCondition } from '../api/conditions.ts'
 import type { MachineOperation, OperationStatus, OperationTarget } from '../api/operation-schema.ts'
 import { finish } from '../api/operation.ts'
 import { someOf } from '../common/some-of.ts'
 
 const MAX_NAMED_FAILURES = 10
+/** With the stages that come after each. */
+const MILESTONES = [
+  ['BootImageWritten', ['ClearingOverride', 'WaitingFirstBoot', 'WaitingJoin']],
+  ['CloudInitDone', ['WaitingJoin']],
+] as const
 
 /** Such as `3/5 done, 1 failed`; undefined until a server has fixed the targets. */
 export function describeProgress({ status }: MachineOperation): string | undefined {
@@ -22,9 +28,20 @@ export function listUnder(heading: string, lines: string[]): string {
   return [lines.length > 0 ? `${heading}:` : heading, ...lines].join('\n  ')
 }
 
+/** Each is true once every machine of an install is past it. */
+function noteMilestones(status: OperationStatus): void {
+  const targets = status.targets?.filter(({ hardware }) => hardware) ?? []
+  for (const [type, stages] of targets.length > 0 ? MILESTONES : []) {
+    const short = targets.filter(({ phase, stage }) => phase !== 'Complete' && !stages.some((one) => one === stage))
+    const hasFailed = short.some(({ phase }) => phase === 'Failed')
+    status.conditions = withCondition(status.conditions, milestone(type, short.length === 0, hasFailed, false))
+  }
+}
+
 /** Brings the operation's own phase and message in line with its targets. */
 export function summarize(status: OperationStatus, waitingFor?: string): void {
   const { targets = [] } = status
+  noteMilestones(status)
   const failed = targets.filter(({ phase }) => phase === 'Failed').map(({ machineRef }) => machineRef)
   const complete = targets.filter(({ phase }) => phase === 'Complete').length
   const failures = failed.length > 0 ? `, ${failed.length} failed (${someOf(failed, MAX_NAMED_FAILURES)})` : ''

@@ -51,9 +51,9 @@ export async function repaveMachines(
     if (covered.length === written.length) return { operation: repeated, written, isRepeated: true }
   }
   await refuseSecondInstall(store, machines)
-  await checkLeaving(store, machines, 'in turn', leaving)
+  const warnings = [...review.warnings, ...(await checkLeaving(store, machines, 'in turn', leaving))]
   const images = [...new Set(written.flatMap(({ resource }) => diskImageOf(resource) ?? []))]
-  await onPlan({ written, images, warnings: review.warnings, preview: review.preview })
+  await onPlan({ written, images, warnings, preview: review.preview })
   if (dryRun) return { operation, written, isRepeated: false }
   // A question may have stood for a long time.
   await refuseSecondInstall(store, await selectMachines(store, chosen))

@@ -10,6 +10,7 @@ import { asJson } from '../common/json.ts'
 import { listByMessage, listProblems } from '../inventory/manifest/problems.ts'
 import { machinesAfter, type Put } from '../inventory/put.ts'
 import { guardWrites, type Store } from '../store/store.ts'
+import { clusterWarnings } from './cluster-warnings.ts'
 import { FaultFinder } from './faults.ts'
 import { prospectsOf } from './provision.ts'
 
@@ -82,7 +83,7 @@ export class Review {
       }
     }
     if (found.errors.length > 0) throw new InputError('not-installable', listProblems(listByMessage(found.errors)))
-    this.warnings = listByMessage(found.warnings)
+    this.warnings = [...listByMessage(found.warnings), ...(await clusterWarnings(this.#store, this.preview, puts))]
   }
 
   async #findWiped(puts: Put[], machines: Machine[]): Promise<Machine[]> {

@@ -33,7 +33,7 @@ export default class MachineDelete extends BaseCommand {
     ...leavingFlags,
     forget: Flags.boolean({
       description: 'Only drop the record, and leave a node running in its cluster',
-      exclusive: ['force', 'skip-eviction-after'],
+      exclusive: ['force', 'skip-eviction-after', 'refuse-data-loss'],
     }),
     wait: Flags.boolean({ description: 'Wait until the nodes have left' }),
     timeout: timeLimitFlag('How long --wait waits', '2h'),
@@ -50,7 +50,7 @@ export default class MachineDelete extends BaseCommand {
     const machines = await selectMachines(store, target)
     const nodes = flags.forget ? [] : machines.filter(mustLeaveFirst)
     const leaving = leavingOf(flags)
-    await checkLeaving(store, nodes, 'together', leaving)
+    for (const warning of await checkLeaving(store, nodes, 'together', leaving)) this.warning(warning)
     const consequence = nodes.length > 0 ? `, draining and powering off ${machinesInWords(nodes)}` : ''
     if (!options.dryRun) await confirm(flags, `delete ${machinesInWords(machines)}${consequence}`)
 

@@ -6,6 +6,7 @@ import { bmcOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { openMachineBmc } from '../../bmc/open.ts'
 import { powerOff } from '../../bmc/power.ts'
+import { Drain } from '../../cluster/drain.ts'
 import { type Departure, removeNode, vacate } from '../../cluster/leave.ts'
 import { describeError, OperatorError, TimeoutError } from '../../common/errors.ts'
 import { timeLimit } from '../../common/wait.ts'
@@ -62,7 +63,12 @@ async function say(
   })
 }
 
-async function leave(options: DeletionOptions, machine: Machine, signal: AbortSignal): ReturnType<Reconcile> {
+async function leave(
+  options: DeletionOptions,
+  machine: Machine,
+  drain: Drain,
+  signal: AbortSignal,
+): ReturnType<Reconcile> {
   const { store, report } = options
   const { name, uid, deletionTimestamp = '', finalizers = [] } = machine.metadata
   const warn = (message: string): void =>
@@ -78,7 +84,7 @@ async function leave(options: DeletionOptions, machine: Machine, signal: AbortSi
   if (isOpen(machine.status?.install)) return wait('Installing', 'waiting for its install to stop')
 
   if (finalizers.includes(HOST_FINALIZER)) {
-    const obstacle = await vacate(departure)
+    const obstacle = await vacate(departure, drain)
     if (obstacle) return wait('Draining', obstacle)
     await say(options, machine, 'PoweringOff', 'powering off')
     await switchOff(options, departure, signal)
@@ -93,12 +99,20 @@ async function leave(options: DeletionOptions, machine: Machine, signal: AbortSi
 }
 
 export function deletionReconciler(options: DeletionOptions): Reconcile {
+  /** A drain lasts many rounds. It begins anew when the machine is told to leave in another way. */
+  const drains = new Map<string, { basis: string; drain: Drain }>()
   return async (name, signal) => {
     const machine = await options.store.get('Machine', name)
     if (!machine?.metadata.deletionTimestamp) return
     if (!machine.status?.node) return forgetMachines(options.store, [machine], {})
+    const basis = JSON.stringify([machine.metadata.uid, machine.status.deletion])
+    const known = drains.get(name)
+    const drain = known?.basis === basis ? known.drain : new Drain(machine.status.deletion)
+    drains.set(name, { basis, drain })
     try {
-      return await leave(options, machine, signal)
+      const next = await leave(options, machine, drain, signal)
+      if (!next) drains.delete(name)
+      return next
     } catch (error) {
       if (!signal.aborted) await say(options, machine, 'Blocked', describeError(error))
       throw error

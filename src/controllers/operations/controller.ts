@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
 import { finish, isFinished, operationSite, type OperationStage, runOf } from '../../api/operation.ts'
 import type { MachineOperation, OperationStatus } from '../../api/operation-schema.ts'
@@ -140,7 +141,8 @@ export class OperationController implements AsyncDisposable {
     const summary = { ...before }
     summarize(summary, waitingFor)
     const isHalting = halt !== undefined && !before.halt
-    if (start.length > 0 || isHalting || summary.message !== before.message || isFinished({ status: summary })) {
+    const isNews = summary.message !== before.message || !isDeepStrictEqual(summary.conditions, before.conditions)
+    if (start.length > 0 || isHalting || isNews || isFinished({ status: summary })) {
       const [at, starting] = [new Date().toISOString(), new Set(start)]
       const { status: stored } = await this.#writer.write(operation, (status) => {
         if (isFinished({ status }) || status.resumedAt !== before.resumedAt) return

@@ -1,13 +1,24 @@
-import { Flags } from '@oclif/core'
+import { Flags, type Interfaces } from '@oclif/core'
 import type { Leaving } from '../../api/operation-schema.ts'
 import { durationFlag } from './common.ts'
 
+export const dataLossFlag = {
+  'refuse-data-loss': Flags.boolean({
+    description: 'Fail rather than drain pods that have no controller, or that have emptyDir data',
+  }),
+}
+
 export const leavingFlags = {
+  ...dataLossFlag,
   force: Flags.boolean({ description: "Go on even if that breaks the cluster's control plane, or it is out of reach" }),
   'skip-eviction-after': durationFlag({ description: 'Stop waiting for pods and disruption budgets after this long' }),
 }
 
-export function leavingOf(flags: { force: boolean; 'skip-eviction-after'?: number }): Leaving {
-  const { force, 'skip-eviction-after': skipMs } = flags
-  return { ...(force && { force }), ...(skipMs !== undefined && { skipEvictionAfter: `${skipMs / 1000}s` }) }
+export function leavingOf(flags: Interfaces.InferredFlags<typeof leavingFlags>): Leaving {
+  const { force, 'skip-eviction-after': skipMs, 'refuse-data-loss': refuseDataLoss } = flags
+  return {
+    ...(force && { force }),
+    ...(skipMs !== undefined && { skipEvictionAfter: `${skipMs / 1000}s` }),
+    ...(refuseDataLoss && { refuseDataLoss }),
+  }
 }
