@@ -2,7 +2,7 @@
 import type * as Api from '@kubernetes/client-node'
 import { endpointOf } from '../api/cluster.ts'
 import type { Cluster, ClusterInfo } from '../api/cluster-schema.ts'
-import { certificatesIn, issueCertificate } from '../common/certificates.ts'
+import { certificatesIn, issueCertificate, type KeyPair } from '../common/certificates.ts'
 import { InputError } from '../common/errors.ts'
 import { Kube, loadClientLibrary } from '../kube/client.ts'
 import { parseKubeconfig } from '../kube/kubeconfig.ts'
@@ -26,7 +26,8 @@ export async function requireCluster(store: Store, name: string): Promise<Cluste
   throw new InputError('no-such-cluster', `there is no cluster "${name}"`, { hint })
 }
 
-async function ownConfig(store: Store, cluster: Cluster): Promise<Api.KubeConfig> {
+/** For a cluster that metalman created. `authority` is by default the one in the store. */
+export async function ownConfig(store: Store, cluster: Cluster, authority?: KeyPair): Promise<Api.KubeConfig> {
   const { name } = cluster.metadata
   const endpoint = endpointOf(cluster, []) ?? endpointOf(cluster, await store.list('Machine'))
   if (!endpoint) {
@@ -34,7 +35,7 @@ async function ownConfig(store: Store, cluster: Cluster): Promise<Api.KubeConfig
       hint: 'set spec.controlPlane.endpoint, or register a control plane with an address',
     })
   }
-  const { ca } = await readPki(store, cluster)
+  const ca = authority ?? (await readPki(store, cluster)).ca
   // The group that needs no binding, so that this works from the API's first moment.
   const client = await issueCertificate(ca, {
     commonName: 'metalman',

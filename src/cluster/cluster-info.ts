@@ -6,9 +6,9 @@ import { parse } from 'yaml'
 import { isApiUrl } from '../api/cluster.ts'
 import type { ClusterInfo } from '../api/cluster-schema.ts'
 import { certificatesIn } from '../common/certificates.ts'
-import { hasCode, OperatorError } from '../common/errors.ts'
+import { OperatorError } from '../common/errors.ts'
 import { isObject, type JsonObject, textField } from '../common/json.ts'
-import type { Kube } from '../kube/client.ts'
+import { ifReadable, type Kube } from '../kube/client.ts'
 import { apiPath, type KubeConfigMap, type Wire } from '../kube/objects.ts'
 
 type Address = Pick<ClusterInfo, 'server' | 'ca' | 'source'>
@@ -38,14 +38,6 @@ function parsePublished(kubeconfig: string): Address {
   if (!isApiUrl(server)) throw fault('has no https server')
   if (ca.length === 0) throw fault('has no CA certificate')
   return { server, ca: ca.join(''), source: 'cluster-info' }
-}
-
-/** What a narrow credential may not read counts as absent. */
-async function ifReadable<T>(kube: Kube, path: string): Promise<T | undefined> {
-  return kube.get<T>(path).catch((error: unknown) => {
-    if (!hasCode(error, 'kube-forbidden')) throw error
-    return undefined
-  })
 }
 
 /** The CAs that the connection itself trusts. Empty if those are the system's, or if it checks nothing. */

@@ -1,5 +1,4 @@
 // Writing and deleting Clusters, with the Secrets that belong to them.
-import { isDeepStrictEqual } from 'node:util'
 import { clusterNameOf, endpointOf, FIXED_BY_INIT, isCreatedHere } from '../api/cluster.ts'
 import { type Cluster, clusterManifest } from '../api/cluster-schema.ts'
 import { isOpen } from '../api/install.ts'
@@ -8,7 +7,7 @@ import { API_VERSION, keyOf, type Resource } from '../api/resource.ts'
 import { secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { requireCluster } from '../cluster/access.ts'
-import { generatePki, pkiSecretName } from '../cluster/pki.ts'
+import { encryptionSecretName, generateEncryption, generatePki, pkiSecretName } from '../cluster/pki.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
 import { formatPath } from '../common/yaml-documents.ts'
 import { removalOf, retryOnConflict } from '../store/modify.ts'
@@ -32,26 +31,35 @@ export function clusterFaults(wanted: Resource, current: Resource | undefined): 
   if (isCreatedHere(wanted) !== isCreatedHere(current)) {
     return [`${subject} was ${isCreatedHere(current) ? 'created here' : 'added'}, and that cannot be changed`]
   }
-  const { initializedAt, endpoint } = current.status ?? {}
-  if (!isCreatedHere(current) || !initializedAt) return []
+  const { initializedAt, endpoint, restore } = current.status ?? {}
+  if (!isCreatedHere(current) || !(initializedAt ?? restore)) return []
   const [before = {}, after = {}] = [current.spec.controlPlane, wanted.spec.controlPlane]
-  const changed: string[] = FIXED_BY_INIT.filter((field) => !isDeepStrictEqual(before[field], after[field]))
+  const changed: string[] = FIXED_BY_INIT.filter(
+    (field) => (before[field] || undefined) !== (after[field] || undefined),
+  )
   if (after.endpoint && endpointOf({ ...wanted, status: undefined }, []) !== endpoint) changed.push('endpoint')
   return changed.map((field) => `${subject} is initialized, so its controlPlane.${field} cannot be changed`)
 }
 
-/** The CAs of the new clusters among `puts`, unless the operator has supplied them. */
+/** The CAs and keys of the new clusters among `puts`, unless the operator has supplied them. */
 export async function missingPki(store: Store, puts: Put[]): Promise<Put[]> {
   const secrets = puts.filter(({ wanted }) => wanted.kind === 'Secret')
   const supplied = new Set(secrets.map(({ wanted }) => keyOf(wanted.metadata).replace(/^default\//, '')))
   const made: Put[] = []
   for (const { wanted, current } of puts) {
-    if (wanted.kind !== 'Cluster' || current || !isCreatedHere(wanted)) continue
+    if (wanted.kind !== 'Cluster' || !isCreatedHere(wanted)) continue
     const { name: cluster } = wanted.metadata
-    const name = pkiSecretName(cluster)
-    if (supplied.has(name) || (await getReferenced(store, 'Secret', { name }))) continue
-    const secret = { ...(await generatePki(cluster)), metadata: { name, annotations: { [OWNER]: cluster } } }
-    made.push({ wanted: secret, current: undefined })
+    const add = async (name: string, make: () => Secret | Promise<Secret>): Promise<void> => {
+      if (supplied.has(name) || (await getReferenced(store, 'Secret', { name }))) return
+      made.push({
+        wanted: { ...(await make()), metadata: { name, annotations: { [OWNER]: cluster } } },
+        current: undefined,
+      })
+    }
+    if (!current) await add(pkiSecretName(cluster), () => generatePki(cluster))
+    // A new key for a cluster that has run would not open its Secrets.
+    if (wanted.spec.controlPlane?.encryptSecrets && !(current as Cluster | undefined)?.status?.endpoint)
+      await add(encryptionSecretName(cluster), () => generateEncryption(cluster))
   }
   return made
 }
@@ -59,8 +67,8 @@ export async function missingPki(store: Store, puts: Put[]): Promise<Put[]> {
 /** For a cluster that was written past metalman and has never run. */
 export function ensurePki(store: Store, cluster: Cluster): Promise<void> {
   return retryOnConflict(async () => {
-    const [made] = await missingPki(store, [{ wanted: cluster, current: undefined }])
-    if (made) await store.commit([{ action: 'create', resource: made.wanted }])
+    const made = await missingPki(store, [{ wanted: cluster, current: undefined }])
+    if (made.length > 0) await store.commit(made.map(({ wanted }) => ({ action: 'create', resource: wanted })))
   })
 }
 

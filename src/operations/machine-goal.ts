@@ -139,7 +139,11 @@ function withInstalls(
   if (!latest || status?.phase === 'Deleting') return { status }
   const [phase, reason] =
     latest.phase === 'Failed' ? (['Failed', 'Failed'] as const) : (['Provisioning', 'Installing'] as const)
-  const withdrawn = ['Provisioned', ...(busy && status?.node ? ['Ready'] : [])]
+  const withdrawn = [
+    'Provisioned',
+    ...(busy && status?.node ? ['Ready'] : []),
+    ...(busy ? ['BootImageWritten', 'CloudInitDone'] : []),
+  ]
   const conditions = withdrawn.reduce(
     (all, type) => withCondition(all, { type, status: 'False', reason }),
     status?.conditions,

@@ -59,6 +59,12 @@ unpack() {
   rm "$state/$1.tgz"
 }
 
+install_keepalived() {
+  [[ $VIP ]] || return 0
+  mkdir -p /opt/metalman/keepalived
+  unpack keepalived /opt/metalman/keepalived
+}
+
 install_cni_plugins() {
   local folder
   mkdir -p /opt/cni/bin /etc/cni/net.d
@@ -83,7 +89,7 @@ configure_containerd() {
 # SELinux lets systemd run only what is labelled as a program, and a new folder in /opt is not.
 label_programs() {
   selinuxenabled 2>/dev/null || return 0
-  logged 'labelling /opt/bin' chcon --recursive --type bin_t /opt/bin /opt/cni/bin
+  logged 'labelling /opt/bin' chcon --recursive --type bin_t /opt/bin /opt/cni/bin ${VIP:+/opt/metalman/keepalived}
 }
 
 install_runtime() {

@@ -13,6 +13,8 @@ source "$here/settings"
 source "$here/server.sh"
 # shellcheck source=host.sh
 source "$here/host.sh"
+# shellcheck source=restore.sh
+[[ $ROLE != control-plane ]] || source "$here/restore.sh"
 
 last_words_of() {
   journalctl --unit "$1" --lines 200 --output cat --no-pager | last_words
@@ -33,6 +35,7 @@ forget_credentials() {
 undo_join() {
   [[ -e $state/begun && ! -e $state/accepted ]] || return 0
   systemctl stop kubelet.service || true
+  [[ ! $VIP ]] || systemctl --quiet disable --now metalman-vip.service || true
   if [[ $METHOD == kubeadm ]]; then timeout 300 kubeadm reset --force || true; fi
   rm -rf /etc/kubernetes/{pki,kubelet.conf} /var/lib/kubelet/{pki,config.yaml} "$state"/{begun,joined}
 }
@@ -89,6 +92,13 @@ join_by_kubelet() {
   fail "the kubelet got no certificate within ${KUBELET_WAIT_SECONDS}s: $(last_words_of kubelet)"
 }
 
+# If it is not running, kubeadm would only time out, minutes later.
+start_keepalived() {
+  logged 'starting keepalived' systemctl enable --now metalman-vip.service
+  sleep 1
+  systemctl --quiet is-active metalman-vip.service || fail "keepalived did not start: $(last_words_of metalman-vip)"
+}
+
 join() {
   undo_join
   await_turn "${NODE_ADDRESS:-$(own_address)}"
@@ -98,9 +108,14 @@ join() {
   read -r -a direct <<<"$(field direct) $(ip -4 route show scope link | cut -d ' ' -f 1 | xargs)"
   exempt_from_proxy "${direct[@]}"
   systemctl --quiet enable kubelet.service
+  [[ ! $VIP ]] || start_keepalived
   if [[ $(field action) == init ]]; then
     sed -i "s|^controlPlaneEndpoint:.*|controlPlaneEndpoint: \"$(field endpoint)\"|" "$here/kubeadm-init.yaml"
-    logged 'kubeadm init' kubeadm init --config "$here/kubeadm-init.yaml" --skip-token-print
+    if [[ ${SHA256_snapshot:-} ]]; then
+      restore_cluster
+    else
+      logged 'kubeadm init' kubeadm init --config "$here/kubeadm-init.yaml" --skip-token-print
+    fi
   elif [[ $METHOD == kubeadm ]]; then
     logged 'kubeadm join' kubeadm join --config "$here/kubeadm-join.yaml"
   else
@@ -124,6 +139,7 @@ if [[ ! -e $state/joined ]]; then
   run_commands pre
   tune_kernel
   install_kubernetes
+  install_keepalived
   install_runtime
   join
 fi

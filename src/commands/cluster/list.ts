@@ -7,6 +7,7 @@ import { openStoreOf } from '../../ui/store.ts'
 import { formatTable } from '../../ui/views/table.ts'
 
 function stateOf(cluster: Cluster): string {
+  if (cluster.status?.restore) return 'Restoring'
   if (!hasApi(cluster)) return 'NotInitialized'
   const conditions = cluster.status?.conditions ?? []
   return conditions.find(({ status }) => status !== 'True')?.reason ?? (conditions.length > 0 ? 'Ready' : 'Unwatched')

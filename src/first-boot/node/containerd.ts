@@ -8,6 +8,8 @@ import { NODE_DIR, type NodeModel } from './model.ts'
 
 const HUB = 'docker.io'
 const HUB_SERVER = 'registry-1.docker.io'
+/** A running node puts the URL that it knows in place of this. */
+const UNKNOWN_SERVER = 'SERVER_URL'
 const AUTH_FIELDS = ['username', 'password', 'auth', 'identitytoken']
 
 export interface RegistryLogin {
@@ -42,7 +44,7 @@ export function registryLogins(secret: Secret): RegistryLogin[] {
   })
 }
 
-function hostsFiles({ settings }: NodeModel): Record<string, string> {
+function hostsFiles({ settings, isOffline }: NodeModel, serverUrl: string): Record<string, string> {
   const insecure = new Set(settings.insecureRegistries?.map(hostOf))
   const mirrors = new Map<string, string[]>([...insecure].map((host) => [host, []]))
   for (const entry of settings.registryMirrors ?? []) {
@@ -50,10 +52,12 @@ function hostsFiles({ settings }: NodeModel): Record<string, string> {
     const url = /^https?:\/\//.test(address) ? address : `https://${address}`
     mirrors.set(registry, [...new Set([...(mirrors.get(registry) ?? []), url.replace(/\/+$/, '')])])
   }
+  if (isOffline && !mirrors.has('*')) mirrors.set('*', [])
   const files = [...mirrors].map(([registry, urls]) => {
     const text = renderPackageTemplate('node/hosts.toml.tmpl', {
       server: registry !== '*' && tomlString(`https://${registry === HUB ? HUB_SERVER : registry}`),
       isInsecure: insecure.has(registry),
+      bundle: isOffline && tomlString(serverUrl),
       mirrors: urls.map((url) => ({
         url: tomlString(url),
         isInsecure: insecure.has(hostOf(url)),
@@ -67,7 +71,11 @@ function hostsFiles({ settings }: NodeModel): Record<string, string> {
 }
 
 /** A config for each major version, since only the node knows which it has. */
-export function containerdFiles(model: NodeModel, logins: RegistryLogin[]): Record<string, string> {
+export function containerdFiles(
+  model: NodeModel,
+  logins: RegistryLogin[],
+  serverUrl = UNKNOWN_SERVER,
+): Record<string, string> {
   const data = {
     // The node asks its kubeadm, and puts the answer in place of this word.
     pauseImage: tomlString(model.settings.pauseImage ?? 'PAUSE_IMAGE'),
@@ -79,6 +87,6 @@ export function containerdFiles(model: NodeModel, logins: RegistryLogin[]): Reco
   return {
     [`${NODE_DIR}/containerd-1.toml`]: renderPackageTemplate('node/containerd-1.toml.tmpl', data),
     [`${NODE_DIR}/containerd-2.toml`]: renderPackageTemplate('node/containerd-2.toml.tmpl', data),
-    ...hostsFiles(model),
+    ...hostsFiles(model, serverUrl),
   }
 }

@@ -11,12 +11,12 @@ import { getReferenced, readConfigMapValue, readSecretBytes } from '../../store/
 import type { Store } from '../../store/store.ts'
 import type { Additions } from '../additions.ts'
 import { containerdFiles, type RegistryLogin, registryLogins } from './containerd.ts'
-import { initConfig, joinConfig, PATCH_DIR } from './kubeadm.ts'
+import { AUDIT_POLICY, initConfig, joinConfig, PATCH_DIR } from './kubeadm.ts'
 import { kubeletArguments, kubeletOverrides, wholeKubeletConfig } from './kubelet.ts'
 import { NODE_DIR, type NodeModel } from './model.ts'
 
 const SCRIPTS = ['join.sh', 'server.sh', 'host.sh']
-const CONTAINERD_CONFIG = '/etc/containerd/config.toml'
+export const CONTAINERD_CONFIG = '/etc/containerd/config.toml'
 
 /** How a node reaches this server for its binaries and the control-plane lock. */
 export interface ServerAccess {
@@ -32,11 +32,19 @@ function template(name: string): string {
   return readFileSync(packagePath('templates', 'node', name), 'utf8')
 }
 
+function vipOf({ role, controlPlane }: NodeModel): string | undefined {
+  return role === 'control-plane' ? controlPlane.vip : undefined
+}
+
 function settingsFile(model: NodeModel, { spec }: Cluster, server: ServerAccess | undefined): string {
+  const vip = vipOf(model)
   const values = {
     SERVER_URL: server?.url,
     METHOD: model.method,
     ROLE: model.role,
+    NODE_NAME: model.nodeName,
+    VIP: vip,
+    VIP_ROUTER_ID: vip && String(model.controlPlane.vipRouterId ?? (Number(vip.split('.')[3]) || 255)),
     NODE_ADDRESS: model.address,
     VERSION: model.version,
     IMAGE_REPOSITORY: model.imageRepository,
@@ -74,7 +82,10 @@ function commandFiles({ preCommands = [], postCommands = [] }: NodeSettings): Re
   >
 }
 
-async function readLogins(store: Store, { registryCredentialsRef: reference }: NodeSettings): Promise<RegistryLogin[]> {
+export async function readLogins(
+  store: Store,
+  { registryCredentialsRef: reference }: NodeSettings,
+): Promise<RegistryLogin[]> {
   if (!reference) return []
   const secret = await getReferenced(store, 'Secret', reference)
   if (secret) return registryLogins(secret)
@@ -83,7 +94,7 @@ async function readLogins(store: Store, { registryCredentialsRef: reference }: N
   })
 }
 
-function operatorFiles(store: Store, { files = [] }: NodeSettings): Promise<File[]> {
+export function operatorFiles(store: Store, { files = [] }: NodeSettings): Promise<File[]> {
   return Promise.all(
     files.map(async ({ path, mode, inline = '', secretRef, configMapRef }) => {
       const contents = secretRef
@@ -114,6 +125,13 @@ export async function nodeAdditions(
   server: ServerAccess | undefined,
 ): Promise<Additions> {
   const { httpProxy } = model.settings
+  const isPlane = model.role === 'control-plane'
+  const scripts = [
+    ...SCRIPTS,
+    'containerd.service',
+    ...(isPlane ? ['restore.sh'] : []),
+    ...(vipOf(model) ? ['vip.sh'] : []),
+  ]
   const open = {
     '/etc/modules-load.d/kubernetes.conf': template('modules.conf'),
     '/etc/sysctl.d/90-kubernetes.conf': renderPackageTemplate('node/sysctl.conf.tmpl', {
@@ -123,7 +141,7 @@ export async function nodeAdditions(
     '/etc/systemd/system/containerd.service.d/50-metalman.conf': template('containerd-drop-in.conf'),
   }
   const closed = {
-    ...Object.fromEntries([...SCRIPTS, 'containerd.service'].map((name) => [`${NODE_DIR}/${name}`, template(name)])),
+    ...Object.fromEntries(scripts.map((name) => [`${NODE_DIR}/${name}`, template(name)])),
     [`${NODE_DIR}/settings`]: settingsFile(model, cluster, server),
     ...(server && {
       [`${NODE_DIR}/server-ca.crt`]: server.certificate,
@@ -135,7 +153,9 @@ export async function nodeAdditions(
         noProxy: model.noProxy.join(),
       }),
     }),
-    ...containerdFiles(model, await readLogins(store, model.settings)),
+    // Also without `auditLog`, since kubeadm takes the flags of a control plane that joins from the cluster.
+    ...(isPlane && { [AUDIT_POLICY]: template('audit-policy.yaml') }),
+    ...containerdFiles(model, await readLogins(store, model.settings), server?.url),
     ...joinFiles(model),
     ...commandFiles(model.settings),
   }
@@ -150,6 +170,9 @@ export async function nodeAdditions(
   const units = [
     { name: 'kubelet.service', contents: template('kubelet.service'), enabled: false },
     { name: 'metalman-join.service', contents: template('metalman-join.service'), enabled: true },
+    ...(vipOf(model)
+      ? [{ name: 'metalman-vip.service', contents: template('metalman-vip.service'), enabled: false }]
+      : []),
   ]
   const byPath = new Map(files.map((file) => [file.path, file]))
   return { files: [...byPath.values()], units: units.filter(({ name }) => !byPath.has(`/etc/systemd/system/${name}`)) }

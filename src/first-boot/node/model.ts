@@ -1,6 +1,7 @@
 // All that a node is told, worked out once from its Machine and Cluster. No I/O.
 import { isIP } from 'node:net'
 import {
+  API_SERVER_PORT,
   CONTROL_PLANE_LABEL,
   DEFAULT_DNS_DOMAIN,
   DEFAULT_NODE_PORT_RANGE,
@@ -9,6 +10,7 @@ import {
   INSTALL_LABEL,
   isCreatedHere,
   nodeLabelsFor,
+  nodeSettingsFor,
   nodeTaintsFor,
   parseEndpoint,
   type Taint,
@@ -44,6 +46,7 @@ export interface NodeModel extends Pick<JoinStatus, 'role' | 'nodeName' | 'versi
   /** The machine's own, not the cluster's. */
   nameServers: string[]
   mayInit: boolean
+  isOffline: boolean
   /** Those that a kubelet may give itself. The others are set through the API. */
   labels: Record<string, string>
   taints: Taint[]
@@ -82,10 +85,11 @@ export function nodeModelOf(
   join: JoinStatus,
   { install, apiServer }: { install: string | undefined; apiServer: string | undefined },
 ): NodeModel {
-  const { node: settings = {}, controlPlane: wanted = {} } = cluster.spec
+  const [settings, wanted = {}] = [nodeSettingsFor(cluster, join.role), cluster.spec.controlPlane]
   const { info } = cluster.status ?? {}
   const controlPlane = {
     ...wanted,
+    endpoint: wanted.endpoint ?? (wanted.vip && `${wanted.vip}:${API_SERVER_PORT}`),
     podSubnet: wanted.podSubnet ?? DEFAULT_POD_SUBNET,
     serviceSubnet: wanted.serviceSubnet ?? DEFAULT_SERVICE_SUBNET,
     dnsDomain: wanted.dnsDomain ?? info?.dnsDomain ?? DEFAULT_DNS_DOMAIN,
@@ -109,6 +113,7 @@ export function nodeModelOf(
     nameServers: [
       ...new Set(linksOf(hostNetworkOf(machine)).flatMap(({ nameservers }) => nameservers?.addresses ?? [])),
     ],
+    isOffline: cluster.spec.offline === true,
     mayInit: join.role === 'control-plane' && isCreatedHere(cluster),
     labels: { ...Object.fromEntries(labels), ...(install && { [INSTALL_LABEL]: install }) },
     taints: taintsOf(machine, cluster, join),

@@ -12,10 +12,13 @@ import {
 } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
-import { nodeAddressesOf } from '../../api/machine.ts'
+import { nodeAddressesOf, nodeAddressOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { linksOf } from '../../api/network.ts'
 import { subnetsHold } from '../../api/subnets.ts'
+import { cidrHolds } from '../../common/addresses.ts'
 import { InputError } from '../../common/errors.ts'
+import { hostNetworkOf } from '../host-settings.ts'
 
 /** The first that reads kubeadm.k8s.io/v1beta4. */
 const OLDEST_KUBEADM = 31
@@ -59,7 +62,15 @@ function* faultsOf(machine: Machine, cluster: Cluster, join: JoinStatus, options
   if (method === 'kubeadm' && info && !info.madeByKubeadm) {
     yield ['kubeadm did not make that cluster', 'only workers can join it, with bootstrap.method kubelet']
   }
-  const { podSubnet = DEFAULT_POD_SUBNET, serviceSubnet = DEFAULT_SERVICE_SUBNET } = cluster.spec.controlPlane ?? {}
+  const {
+    vip,
+    podSubnet = DEFAULT_POD_SUBNET,
+    serviceSubnet = DEFAULT_SERVICE_SUBNET,
+  } = cluster.spec.controlPlane ?? {}
+  const cidrs = linksOf(hostNetworkOf(machine)).flatMap(({ addresses = [] }) => addresses)
+  if (vip && role === 'control-plane' && !(nodeAddressOf(machine) && cidrs.some((cidr) => cidrHolds(cidr, vip)))) {
+    yield [`it has no fixed address in the subnet of the vip, ${vip}`, 'control planes must share that link']
+  }
   for (const [field, subnet] of Object.entries(isCreatedHere(cluster) ? { podSubnet, serviceSubnet } : {})) {
     const clash = nodeAddressesOf(machine).find((address) => subnetsHold(subnet, address))
     if (clash) yield [`its address ${clash} lies in the cluster's ${field}`, `choose another controlPlane.${field}`]
@@ -68,7 +79,8 @@ function* faultsOf(machine: Machine, cluster: Cluster, join: JoinStatus, options
 
 /** Throws an InputError, `cannot-join`. The binaries are yet to be found. */
 export function planJoin(machine: Machine, cluster: Cluster, options: PlanOptions): JoinStatus {
-  const version = versionFor(machine, cluster) ?? 'unknown'
+  const restored = roleOf(machine) === 'control-plane' ? cluster.status?.restore?.version : undefined
+  const version = restored ?? versionFor(machine, cluster) ?? 'unknown'
   const method = methodFor(machine, cluster, version, options)
   const { name } = cluster.metadata
   const join = { cluster: name, role: roleOf(machine), nodeName: nodeNameOf(machine), version, method, binaries: [] }

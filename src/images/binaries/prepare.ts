@@ -1,5 +1,5 @@
 // Gets the binaries of a node into the cache, verified and named by their digest.
-import { copyFile, mkdir, readdir, readFile, stat } from 'node:fs/promises'
+import { copyFile, mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promises'
 import { basename, join } from 'node:path'
 import type { NodeBinary } from '../../api/binaries-schema.ts'
 import { isWebUrl } from '../../api/cluster.ts'
@@ -13,7 +13,7 @@ import { checksumOf, type Watcher } from '../systems/checksum.ts'
 import { fetchUrl } from '../systems/fetch-url.ts'
 import { listWorkspaces, Workspace } from '../workspace.ts'
 import { kubernetesReleases, type Release, runtimeReleases } from './catalogue.ts'
-import { fetchDocument, shownUrl } from './web.ts'
+import { fetchDocument, notBundled, shownUrl } from './web.ts'
 
 const MAX_PROGRAM_BYTES = 2 ** 30
 const ELF_MACHINES: Record<Architecture, number> = { amd64: 0x3e, arm64: 0xb7 }
@@ -25,9 +25,13 @@ export interface BinariesRequest {
   source?: string
   /** For a node that runs already. */
   withoutRuntime?: boolean
+  /** For a control plane of a cluster that has a virtual address. */
+  withKeepalived?: boolean
+  /** Nothing is downloaded. */
+  isOffline?: boolean
 }
 
-type Job = BinariesRequest & Watcher & { cacheDir: string; workspace: Workspace }
+type Job = BinariesRequest & Watcher & { cacheDir: string; debianMirror?: string; workspace: Workspace }
 
 export function binaryPath(cacheDir: string, sha256: string): string {
   return join(cacheDir, 'binaries', sha256)
@@ -90,6 +94,7 @@ async function fromWeb(job: Job, { name, origin: upstream, path, sha256 }: Relea
   const known = await cached(job, name, sha256 ?? (await readFile(memo, 'utf8').catch(() => undefined)))
   if (known) return known
   const origin = shownUrl(url)
+  if (job.isOffline) throw notBundled(origin)
   const expected =
     sha256 ?? digestIn(String(await fetchDocument(`${url}.sha256`, 4096, job.signal)), `${origin}.sha256`)
   const onProgress = (message: string): void => job.onProgress(`${name}: ${message}`)
@@ -132,10 +137,23 @@ async function fromFolder(job: Job, release: Release): Promise<NodeBinary> {
   )
 }
 
+async function keepalived(job: Job): Promise<NodeBinary> {
+  const name = 'keepalived'
+  const memo = binaryPath(job.cacheDir, `${name}-${job.architecture}`)
+  const known = await cached(job, name, await readFile(memo, 'utf8').catch(() => undefined))
+  if (known) return known
+  if (job.isOffline) throw notBundled(`${name} for ${job.architecture}`)
+  const { buildKeepalived } = await import('../build/keepalived.ts')
+  const archive = await buildKeepalived({ ...job, mirror: job.debianMirror })
+  const binary = await admit(job, { name, origin: name, expected: undefined }, (to) => writeFile(to, archive))
+  await writeAtomically(memo, binary.sha256)
+  return binary
+}
+
 /** A mirror or a folder may leave out the runtime, which most images have. */
 export async function prepareBinaries(
   request: BinariesRequest,
-  options: Watcher & { cacheDir: string },
+  options: Watcher & { cacheDir: string; debianMirror?: string },
 ): Promise<NodeBinary[]> {
   const { version, architecture, source } = request
   const scratch = binaryPath(options.cacheDir, 'work')
@@ -150,8 +168,9 @@ export async function prepareBinaries(
     try {
       binaries.push(await fetch(job, release))
     } catch (error) {
-      if (source === undefined || !hasCode(error, 'not-published')) throw error
+      if (source === undefined || !hasCode(error, 'not-published', 'not-bundled')) throw error
     }
   }
+  if (request.withKeepalived) binaries.push(await keepalived(job))
   return binaries
 }

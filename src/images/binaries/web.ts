@@ -18,3 +18,9 @@ export async function fetchDocument(url: string, maxBytes: number, signal: Abort
     })
   })
 }
+
+export function notBundled(what: string): InputError {
+  return new InputError('not-bundled', `the cluster is offline, and the cache lacks ${what}`, {
+    hint: 'run "metalman image bundle" where there is internet, and give this command or the server that --cache-dir',
+  })
+}

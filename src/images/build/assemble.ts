@@ -30,7 +30,11 @@ const LINKS = {
   'usr/sbin/modprobe': '../bin/busybox',
 }
 
-async function unpack(assembly: Assembly, packages: DebianPackage[], wanted: (path: string) => boolean): Promise<Tree> {
+export async function unpack(
+  assembly: Assembly,
+  packages: DebianPackage[],
+  wanted: (path: string) => boolean,
+): Promise<Tree> {
   const { cache, signal } = assembly
   const tree: Tree = new Map()
   for (const each of packages) {

@@ -39,7 +39,7 @@ export interface DefaultImage {
 
 type BuildRecord = StoredFolder & Pick<DefaultImage, 'debian' | 'kernel'>
 
-const HOST = {
+export const HOST = {
   aptDir: '/etc/apt',
   lastMirror: DEFAULT_MIRROR,
   keyring: '/usr/share/keyrings/debian-archive-keyring.gpg',

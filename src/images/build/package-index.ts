@@ -74,18 +74,26 @@ export class PackageIndex {
   }
 }
 
+/** Those packages, and the libraries that they depend on. */
+export function withLibraryPackages(index: PackageIndex, names: string[]): DebianPackage[] {
+  const all = new Set(names)
+  for (const name of all) {
+    for (const other of index.get(name).depends) if (LIBRARY.test(other) && index.has(other)) all.add(other)
+  }
+  return [...all].map((name) => index.get(name))
+}
+
 export function selectPackages(index: PackageIndex, recipe: BaseRecipe): Selection {
   const get = (names: Iterable<string>): DebianPackage[] => [...new Set(names)].map((name) => index.get(name))
   const kernel = index.get(recipe.kernel).depends.find((name) => name.startsWith('linux-image-'))
   if (!kernel) throw missingError(`the kernel that ${recipe.kernel} stands for`)
-  const programs = new Set(recipe.programs.map((part) => part.package))
-  for (const name of programs) {
-    for (const other of index.get(name).depends) if (LIBRARY.test(other) && index.has(other)) programs.add(other)
-  }
   return {
     kernel: index.get(kernel),
     loaders: get(Object.values(recipe.loaders).map((part) => part.package)),
-    programs: get(programs),
+    programs: withLibraryPackages(
+      index,
+      recipe.programs.map((part) => part.package),
+    ),
     firmware: get(recipe.firmware),
   }
 }

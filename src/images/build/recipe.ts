@@ -45,7 +45,7 @@ export interface Recipe {
   version: string
 }
 
-const PLATFORMS: Record<Architecture, Pick<BaseRecipe, 'triplet' | 'loaders'>> = {
+export const PLATFORMS: Record<Architecture, Pick<BaseRecipe, 'triplet' | 'loaders'>> = {
   amd64: {
     triplet: 'x86_64-linux-gnu',
     loaders: {

@@ -29,6 +29,7 @@ export const FLAG_OF_FIELD: Record<string, string> = {
   preCommands: 'pre-command',
   postCommands: 'post-command',
   endpoint: 'endpoint',
+  vip: 'vip',
   certSANs: 'san',
   podSubnet: 'pod-subnet',
   serviceSubnet: 'service-subnet',

@@ -1,4 +1,4 @@
-import { Flags } from '@oclif/core'
+import { Args, Flags } from '@oclif/core'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import { connectToCluster, requireCluster } from '../../cluster/access.ts'
 import { InputError } from '../../common/errors.ts'
@@ -18,14 +18,30 @@ export const clusterFlags = {
   ...stateFlags,
 }
 
+export const clusterArg = {
+  name: Args.string({ description: 'Name of the cluster (default: the only one)', ignoreStdin: true }),
+}
+
+/** For the commands under `cluster`, which take its name first. */
+export function withClusterArg<F extends { cluster?: string; kubeconfig?: string }>(
+  flags: F,
+  name: string | undefined,
+): F {
+  if (name === undefined) return flags
+  if ((flags.cluster ?? flags.kubeconfig) === undefined) return { ...flags, cluster: name }
+  throw new InputError('bad-usage', 'the cluster is named twice', { hint: 'give its name, --cluster or --kubeconfig' })
+}
+
 /** The named cluster, or the only one. Never $KUBECONFIG: whatever kubectl last pointed at is no safe default. */
-export async function chooseCluster(store: Store, name: string | undefined): Promise<Cluster> {
+export async function chooseCluster(
+  store: Store,
+  name: string | undefined,
+  hint = 'give --cluster NAME or --kubeconfig FILE',
+): Promise<Cluster> {
   if (name !== undefined) return requireCluster(store, name)
   const [only, ...others] = await store.list('Cluster')
   if (only && others.length === 0) return only
-  throw new InputError('bad-usage', only ? 'there are several clusters' : 'metalman knows no cluster', {
-    hint: 'give --cluster NAME or --kubeconfig FILE',
-  })
+  throw new InputError('bad-usage', only ? 'there are several clusters' : 'metalman knows no cluster', { hint })
 }
 
 export interface OpenCluster extends AsyncDisposable {
