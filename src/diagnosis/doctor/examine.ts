@@ -6,6 +6,7 @@ import type { Store } from '../../store/store.ts'
 import { checkImages, checkSpace } from './files.ts'
 import type { Finding } from './finding.ts'
 import { checkLink } from './link.ts'
+import { checkBundle } from './offline.ts'
 import { checkPorts } from './ports.ts'
 import { checkBmcs, checkClusters, type Patience } from './reach.ts'
 
@@ -20,6 +21,7 @@ export async function examine(store: Store, settings: ServerSettings, limits: Pa
     checkLink(settings, machines),
     Promise.all([settings.cacheDir, ...(isApart ? [store.location] : [])].map(checkSpace)),
     checkImages(settings, machines),
+    checkBundle(store, machines, { cacheDir: settings.cacheDir, signal: limits.signal }),
     checkBmcs(store, machines, limits),
     checkClusters(store, limits),
   ])
