@@ -1,5 +1,5 @@
 // A Cluster that was deleted and applied again has no status, and would pass for one that has never run.
-import { API_SERVER_PORT, controlPlaneOf, endpointOf } from '../api/cluster.ts'
+import { API_SERVER_PORT, controlPlaneOf, endpointOf, givenEndpointOf } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { hasCode, isFrom } from '../common/errors.ts'
@@ -28,7 +28,7 @@ export async function recoverStatus(
   const atPlanes = oldestFirst.flatMap(ownAddresses).map((address) => `${address}:${API_SERVER_PORT}`)
   const expected = endpointOf(cluster, machines) ?? []
   let sign: string | undefined
-  for (const endpoint of new Set(cluster.spec.controlPlane?.endpoint ? [expected].flat() : atPlanes.concat(expected))) {
+  for (const endpoint of new Set(givenEndpointOf(cluster) ? [expected].flat() : atPlanes.concat(expected))) {
     try {
       const kube = await connectToCluster(store, { ...cluster, status: { endpoint, initializedAt: 'perhaps' } })
       await kube.request('GET', '/version', { timeoutMs: PROBE_MS })

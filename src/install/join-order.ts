@@ -1,5 +1,5 @@
 // Whose turn it is: one control plane initializes, the others join one at a time, and then the workers.
-import { API_SERVER_PORT, controlPlanesOf, endpointOf, hasApi, parseEndpoint } from '../api/cluster.ts'
+import { API_SERVER_PORT, controlPlanesOf, endpointOf, givenEndpointOf, hasApi, parseEndpoint } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
 import { isOpen } from '../api/install.ts'
 import type { JoinStatus } from '../api/install-status.ts'
@@ -30,18 +30,26 @@ export interface TurnRequest {
 async function expectedFirst({ store, machines }: TurnRequest, cluster: Cluster): Promise<Machine | undefined> {
   const host = parseEndpoint(endpointOf({ ...cluster, status: undefined }, machines) ?? '')?.host ?? ''
   const owner = controlPlanesOf(cluster, machines).find((machine) => nodeAddressesOf(machine).includes(host))
-  if (!owner || cluster.spec.controlPlane?.endpoint) return owner
+  if (!owner || givenEndpointOf(cluster)) return owner
   return (await installsUnderWay(store, [owner])).size > 0 ? owner : undefined
 }
 
 async function controlPlaneTurn(request: TurnRequest, before: Cluster): Promise<Turn> {
   const { store, clusters, machine, join, address } = request
-  const first = hasApi(before) ? undefined : await expectedFirst(request, before)
+  const { restore } = before.status ?? {}
+  // Any other would make an empty cluster under the same CAs, and its workers would drop their pods.
+  if (restore && !hasApi(before) && !join.binaries.some(({ sha256 }) => sha256 === restore.snapshot.sha256)) {
+    return { waitingFor: `the cluster to be restored on ${restore.machine}` }
+  }
+  const first = hasApi(before) || restore ? undefined : await expectedFirst(request, before)
   // The lock's holder goes on, or each of the two would wait for the other.
   const isHolder = before.status?.lock?.operationUid === machine.status?.install?.operationUid
   if (first && first.metadata.uid !== machine.metadata.uid && !isHolder) {
     return { waitingFor: `control plane ${first.metadata.name}, at whose address the API is to be` }
   }
+  // kubeadm joins no etcd that has a dead member.
+  const [gone] = before.status?.leftBehind ?? []
+  if (gone) return { waitingFor: `the etcd member of ${gone.name} to be removed` }
   const kube = hasApi(before) ? await clusters.connect(join.cluster) : undefined
   const holder = await takeLock(store, join.cluster, machine, {
     kube,
@@ -56,8 +64,8 @@ async function controlPlaneTurn(request: TurnRequest, before: Cluster): Promise<
   }
   const running = await recoverStatus(store, cluster, request.machines, machine)
   if (running) return { waitingFor: `the cluster that is running already: ${running}` }
-  const isGiven = cluster.spec.controlPlane?.endpoint !== undefined
-  const endpoint = isGiven ? endpointOf(cluster, []) : `${address}:${API_SERVER_PORT}`
+  const isGiven = givenEndpointOf(cluster) !== undefined
+  const endpoint = isGiven || restore ? endpointOf(cluster, []) : `${address}:${API_SERVER_PORT}`
   await modify(store, { kind: 'Cluster', key: join.cluster, part: 'status' }, (current) => {
     current.status = { ...current.status, endpoint }
   })

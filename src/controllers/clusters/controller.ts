@@ -2,11 +2,14 @@ import { CLUSTER_FINALIZER, controlPlaneOf, hasApi, isCreatedHere } from '../../
 import type { Cluster } from '../../api/cluster-schema.ts'
 import { cniChoiceOf, readCni } from '../../cluster/cni.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
+import { removeEtcdMember } from '../../cluster/leave.ts'
 import { recoverStatus } from '../../cluster/lost-status.ts'
 import { noteOnCluster, refreshClusterInfo } from '../../cluster/refresh.ts'
 import { describeError, OperatorError } from '../../common/errors.ts'
+import { unlessEmpty } from '../../common/json.ts'
 import { ensurePki, machinesIn } from '../../inventory/clusters.ts'
 import { applyObjects } from '../../kube/apply.ts'
+import { type KubeNode, nodePath } from '../../kube/objects.ts'
 import { modify } from '../../store/modify.ts'
 import type { ControllerContext } from '../context.ts'
 import type { Reconcile } from '../loop.ts'
@@ -36,7 +39,7 @@ async function installNetwork(context: ControllerContext, cluster: Cluster, sign
   try {
     const cni = await cniChoiceOf(store, cluster)
     if (cni !== cluster.status?.cni) {
-      const objects = await readCni(store, cluster, signal)
+      const objects = await readCni(store, cluster, { cacheDir: context.cacheDir, signal })
       await applyObjects(await clusters.connect(name), objects)
       const message = `applied ${objects.length} objects of the pod network to cluster "${name}"`
       if (objects.length > 0) report({ service: 'clusters', type: 'cni-applied', level: 'info', message })
@@ -47,6 +50,21 @@ async function installNetwork(context: ControllerContext, cluster: Cluster, sign
     const message = `the pod network could not be applied: ${describeError(error)}`
     await noteOnCluster(store, cluster, { type, status: 'False', reason: 'NetworkFailed', message })
     throw error
+  }
+}
+
+async function finishRemovals({ store, clusters, report }: ControllerContext, cluster: Cluster): Promise<void> {
+  const { name: key } = cluster.metadata
+  for (const { nodeUid: uid, ...seat } of cluster.status?.leftBehind ?? []) {
+    const kube = await clusters.connect(key)
+    await removeEtcdMember(kube, seat)
+    const node = await kube.get<KubeNode>(nodePath(seat.name))
+    if (uid && node?.metadata?.uid === uid) await kube.delete(nodePath(seat.name), { uid })
+    await modify(store, { kind: 'Cluster', key, part: 'status' }, ({ status = {} }) => {
+      status.leftBehind = unlessEmpty(status.leftBehind?.filter(({ name }) => name !== seat.name))
+    })
+    const message = `removed what control plane ${seat.name} had left behind in cluster "${key}"`
+    report({ service: 'clusters', type: 'removal-finished', level: 'info', message })
   }
 }
 
@@ -84,6 +102,7 @@ export function clusterReconciler(context: ControllerContext, refreshMs: number)
       report({ service: 'clusters', type: 'info-changed', level: 'info', message })
     }
     if (isCreatedHere(cluster) && hasApi(cluster)) await installNetwork(context, cluster, signal)
+    await finishRemovals(context, cluster)
     return { requeueAfterMs: before.metadata.deletionTimestamp ? RECHECK_MS : refreshMs }
   }
 }

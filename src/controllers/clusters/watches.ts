@@ -8,6 +8,7 @@ import { csrPath, type KubeCsr } from '../../kube/csr.ts'
 import { type Follower, followObjects } from '../../kube/follow.ts'
 import { apiPath, type KubeConfigMap, type KubeNode, type KubeObject, NODES } from '../../kube/objects.ts'
 import { type ControllerContext, startLoop } from '../context.ts'
+import { backupReconciler } from './backups.ts'
 import { clusterReconciler } from './controller.ts'
 
 /** What a cluster's watches tell the controllers of its nodes. */
@@ -52,14 +53,16 @@ function watchCluster(clusters: KnownClusters, name: string, nodes: NodeEvents, 
 export function startClusterController(context: ControllerContext, refreshMs: number, nodes: NodeEvents): void {
   const { clusters, resources } = context
   const loop = startLoop(context, 'clusters', 8, clusterReconciler(context, refreshMs))
+  const backups = startLoop(context, 'backups', 2, backupReconciler(context))
   const followed = new Map<string, { basis: string; watches: Disposable[] }>()
   let isStopped = false
 
   function update(name: string): void {
     const refresh = (): void => loop.enqueue(name)
     const cluster = isStopped ? undefined : clusters.named(name)
+    if (cluster?.spec.backups?.every) backups.enqueue(name)
     // One that kubectl applied has no CAs yet.
-    if (!cluster?.status || cluster.metadata.deletionTimestamp) refresh()
+    if (!cluster?.status || cluster.metadata.deletionTimestamp || cluster.status.leftBehind?.length) refresh()
     const { uid, generation } = cluster?.metadata ?? {}
     const basis = cluster && hasApi(cluster) ? `${uid} ${generation} ${cluster.status?.initializedAt}` : undefined
     const open = followed.get(name)

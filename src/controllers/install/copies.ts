@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs'
-import { clusterNameOf } from '../../api/cluster.ts'
 import { isOpen } from '../../api/install.ts'
 import type { InstallStatus } from '../../api/install-status.ts'
 import { architectureOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
+import { binariesFor } from '../../cluster/needs.ts'
 import { OperatorError } from '../../common/errors.ts'
 import { binaryPath } from '../../images/binaries/prepare.ts'
 import { hasSystem } from '../../images/systems/system-file.ts'
@@ -48,9 +48,8 @@ export function copiesReconciler(options: CopiesOptions): Reconcile {
       if (lacksImage) substitutes.set(install.netbootImage, netbootImage)
     }
     if (install.join?.binaries.some(({ sha256 }) => !existsSync(binaryPath(cacheDir, sha256)))) {
-      const source = clusters.named(clusterNameOf(machine) ?? '')?.spec.binaries?.source
-      const request = { version: install.join.version, architecture: architectureOf(machine), source }
-      await preparer.binaries(request, watcher)
+      const cluster = clusters.named(install.join.cluster)
+      if (cluster) await preparer.binaries(binariesFor(cluster, install.join, architectureOf(machine)), watcher)
     }
     return { requeueAfterMs: RECHECK_MS }
   }

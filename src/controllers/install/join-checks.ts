@@ -1,4 +1,5 @@
 // All that can be found wrong with a join before the disk is touched.
+import type { NodeBinary } from '../../api/binaries-schema.ts'
 import {
   clusterNameOf,
   CONTROL_PLANE_LABEL,
@@ -10,20 +11,25 @@ import {
 } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { JoinStatus } from '../../api/install-status.ts'
-import { architectureOf, specOf } from '../../api/machine.ts'
+import { architectureOf, bootAddressesOf, nodeAddressesOf, specOf } from '../../api/machine.ts'
 import type { Machine, NodeStatus } from '../../api/machine-schema.ts'
+import { siteOf } from '../../api/resource.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { readCni } from '../../cluster/cni.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { survivingPeers } from '../../cluster/leave.ts'
 import { operatorsToken } from '../../cluster/machine-token.ts'
 import { addressesOf, isAtAddressOf, isOwnNode } from '../../cluster/membership.ts'
-import { readPki } from '../../cluster/pki.ts'
+import { binariesFor, requireBundledImages } from '../../cluster/needs.ts'
+import { readSharedFiles } from '../../cluster/pki.ts'
 import { refreshClusterInfo } from '../../cluster/refresh.ts'
 import { certificatesIn } from '../../common/certificates.ts'
 import { hasCode, InputError, isFrom } from '../../common/errors.ts'
 import { someOf } from '../../common/some-of.ts'
+import { settingsDigests } from '../../first-boot/node/parts.ts'
 import { planJoin, type PlanOptions } from '../../first-boot/node/plan.ts'
+import { binaryPath } from '../../images/binaries/prepare.ts'
+import { hashFile, ifPresent } from '../../images/files.ts'
 import { alreadyInstalled } from '../../install/marks.ts'
 import type { Kube } from '../../kube/client.ts'
 import { isNodeReady, type KubeNode, nodePath } from '../../kube/objects.ts'
@@ -36,6 +42,7 @@ export interface JoinCheckOptions extends PlanOptions {
   store: Store
   clusters: KnownClusters
   preparer: Preparer
+  cacheDir: string
   /** Of every site, from memory. */
   machines: () => Machine[]
 }
@@ -68,6 +75,15 @@ function requireOwnName(machine: Machine, join: JoinStatus, machines: Machine[])
   if (rival) throw nameInUse(join, `machine "${rival.metadata.name}"`)
 }
 
+function requireFreeVip(machine: Machine, { metadata, spec }: Cluster, machines: Machine[]): void {
+  const { vip = '' } = spec.controlPlane ?? {}
+  const has = (other: Machine): boolean => [...bootAddressesOf(other), ...nodeAddressesOf(other)].includes(vip)
+  const holder = vip && machines.find((other) => siteOf(other) === siteOf(machine) && has(other))
+  if (!holder) return
+  const message = `the vip of cluster "${metadata.name}", ${vip}, is an address of machine "${holder.metadata.name}"`
+  throw new InputError('cannot-join', message, { hint: 'a vip must be a free address' })
+}
+
 /** A Ready Node is running somewhere, and only its address or its owner label can show that it is here. */
 async function findEarlier(
   kube: Kube,
@@ -89,7 +105,7 @@ async function findEarlier(
 }
 
 async function requireMatchingPki(store: Store, cluster: Cluster): Promise<void> {
-  const [own = ''] = certificatesIn((await readPki(store, cluster)).ca.certificate)
+  const [own = ''] = certificatesIn((await readSharedFiles(store, cluster))['ca.crt'] ?? '')
   if (cluster.status?.info?.ca.includes(own) !== false) return
   throw new InputError('bad-cluster-pki', `the CA that is stored for "${cluster.metadata.name}" is not the cluster's`, {
     hint: `apply secret "${cluster.metadata.name}-pki" with the files of a running control plane`,
@@ -123,9 +139,20 @@ async function refuseVainWipe(store: Store, machine: Machine, { metadata: { name
   })
 }
 
+/** For the machine on which a cluster is being restored. */
+async function snapshotFor(machine: Machine, cluster: Cluster, cacheDir: string): Promise<NodeBinary[]> {
+  const { restore } = cluster.status ?? {}
+  if (restore?.machine !== machine.metadata.name || hasApi(cluster)) return []
+  const { snapshot } = restore
+  if ((await ifPresent(hashFile(binaryPath(cacheDir, snapshot.sha256)))) === snapshot.sha256) return [snapshot]
+  throw new InputError('cache-lost', `the snapshot to restore is not in ${cacheDir}`, {
+    hint: 'run "metalman cluster restore" on the host of serve-pxe, with its --cache-dir',
+  })
+}
+
 /** Undefined for a machine that names no cluster. */
 export async function prepareJoin(
-  { store, clusters, preparer, machines, ...planOptions }: JoinCheckOptions,
+  { store, clusters, preparer, machines, cacheDir, ...planOptions }: JoinCheckOptions,
   context: StageContext,
 ): Promise<PreparedJoin | undefined> {
   const { machine, operation, signal, progress } = context
@@ -140,17 +167,19 @@ export async function prepareJoin(
   if (!live && hasApi(stored) && roleOf(machine) === 'control-plane') await refuseVainWipe(store, machine, stored)
   const join = await planAtAnnouncedVersion(store, machine, cluster, planOptions)
   requireOwnName(machine, join, machines())
+  requireFreeVip(machine, cluster, machines())
   const kube = live && (await clusters.connect(name))
   const earlier = kube && (await findEarlier(kube, context, join))
   if (join.method === 'external') return { join, earlier }
 
   if (kube) await operatorsToken(kube, machine, cluster)
   if (join.role === 'control-plane') await requireMatchingPki(store, cluster)
-  if (join.role === 'control-plane' && !hasApi(cluster)) await readCni(store, cluster, signal)
-  const request = {
-    version: join.version,
-    architecture: architectureOf(machine),
-    source: cluster.spec.binaries?.source,
-  }
-  return { join: { ...join, binaries: await preparer.binaries(request, { signal, onProgress: progress }) }, earlier }
+  if (join.role === 'control-plane' && !hasApi(cluster)) await readCni(store, cluster, { cacheDir, signal })
+  const request = binariesFor(cluster, join, architectureOf(machine))
+  await requireBundledImages(store, cluster, request, { cacheDir, signal })
+  const binaries = [
+    ...(await preparer.binaries(request, { signal, onProgress: progress })),
+    ...(await snapshotFor(machine, cluster, cacheDir)),
+  ]
+  return { join: { ...join, binaries, settings: await settingsDigests(store, cluster, join.role) }, earlier }
 }

@@ -5,6 +5,7 @@ import type { InstallStatus } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { hasOwnCni } from '../../cluster/cni.ts'
+import { Drain } from '../../cluster/drain.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { type Departure, removeNode, vacate } from '../../cluster/leave.ts'
 import { recordNode } from '../../cluster/membership.ts'
@@ -137,11 +138,13 @@ export function nodeStages(options: NodeStageOptions): Record<'held' | 'drain' |
       name: 'Draining',
       limitMs: 'own',
       appliesTo: isNode,
-      run: (context) =>
-        persevere(context, (machine) => {
+      run(context) {
+        const drain = new Drain(context.operation.spec.parameters)
+        return persevere(context, (machine) => {
           requireAsShown(context, machine)
-          return vacate(departure(options, context, machine))
-        }),
+          return vacate(departure(options, context, machine), drain)
+        })
+      },
     },
     replace: {
       name: 'RemovingNode',

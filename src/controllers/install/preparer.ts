@@ -95,8 +95,10 @@ export class Preparer {
   }
 
   binaries(request: BinariesRequest, watcher: Watcher): Promise<NodeBinary[]> {
-    const { cacheDir } = this.#options
-    return this.#shared(JSON.stringify(request), watcher, (job) => prepareBinaries(request, { ...job, cacheDir }))
+    const { cacheDir, debianMirror } = this.#options
+    return this.#shared(JSON.stringify(request), watcher, (job) =>
+      prepareBinaries(request, { ...job, cacheDir, debianMirror }),
+    )
   }
 
   async #netbootImage(

@@ -11,10 +11,11 @@ import { releaseLock } from '../../cluster/control-plane-lock.ts'
 import { bootstrapKubeconfig, kubernetesYaml } from '../../cluster/kubeconfig.ts'
 import { joinTokenFor } from '../../cluster/machine-token.ts'
 import { ownAddresses } from '../../cluster/membership.ts'
-import { readPki } from '../../cluster/pki.ts'
+import { readPki, readSharedFiles } from '../../cluster/pki.ts'
 import { steadyNow } from '../../common/clock.ts'
 import { formatDuration } from '../../common/duration.ts'
 import { describeError, InputError, isFrom } from '../../common/errors.ts'
+import { withClusterWide } from '../../first-boot/node/parts.ts'
 import { binaryPath } from '../../images/binaries/prepare.ts'
 import { sendFile, sendText } from '../../net/http/send.ts'
 import { modify } from '../../store/modify.ts'
@@ -46,7 +47,12 @@ async function credentialsFor(exchange: InstallExchange, join: JoinStatus, actio
   const pki = isCreatedHere(cluster) || join.role === 'control-plane' ? await readPki(store, cluster) : undefined
   const ca = info?.ca ?? pki?.ca.certificate ?? ''
   // The CAs' keys go to control planes alone. kubeadm fetches a worker's CA by itself.
-  const files = join.role === 'control-plane' ? pki?.files : join.method === 'kubelet' ? { 'ca.crt': ca } : {}
+  const files =
+    join.role === 'control-plane'
+      ? await readSharedFiles(store, cluster)
+      : join.method === 'kubelet'
+        ? { 'ca.crt': ca }
+        : {}
   const fields = Object.fromEntries(Object.entries(files ?? {}).map(([path, text]) => [`pki/${path}`, btoa(text)]))
   const server = nodeApiServer(cluster, apiServerUrl) ?? info?.server ?? `https://${endpoint}`
   // For the node's NO_PROXY.
@@ -61,11 +67,16 @@ async function credentialsFor(exchange: InstallExchange, join: JoinStatus, actio
 async function grant(exchange: InstallExchange, join: JoinStatus, action: Action, address: string): Promise<void> {
   const { response, machine, tell, log } = exchange
   const credentials = await credentialsFor(exchange, join, action)
+  // kubeadm makes a joining control plane from what the cluster holds, whatever the spec says by now.
+  const held = (await requireCluster(exchange.store, join.cluster)).status?.settings
+  const settings =
+    join.role === 'control-plane' && action === 'join' ? withClusterWide(join.settings, held) : join.settings
   const message = join.method === 'kubelet' ? 'starting the kubelet' : `running kubeadm ${action}`
   const isOpen = await tell({ type: 'heard' }, (install, { node }) => {
     install.message = message
     install.join &&= { askedAt: install.updatedAt, grantedAt: install.updatedAt, ...install.join, action }
     if (node && !nodeAddressOf(machine)) node.address = address
+    if (node) node.settings = settings
   })
   // Once an install has ended its lock is void, and another machine may have been told to initialize.
   if (!isOpen) return sendText(response, 404)
@@ -127,7 +138,9 @@ export const binary: InstallRoute = {
 /** Before the join is noted, which voids the lock: its next holder must find the cluster initialized. */
 async function markInitialized({ store, install }: InstallExchange, name: string): Promise<boolean> {
   const { status } = await modify(store, { kind: 'Cluster', key: name, part: 'status' }, ({ status }) => {
-    if (status?.lock?.operationUid === install.operationUid) status.initializedAt ??= new Date().toISOString()
+    if (status?.lock?.operationUid !== install.operationUid) return
+    status.initializedAt ??= new Date().toISOString()
+    status.settings = withClusterWide({}, install.join?.settings)
   })
   return status?.lock?.operationUid === install.operationUid
 }
