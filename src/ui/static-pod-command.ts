@@ -1,6 +1,7 @@
 import type { Interfaces } from '@oclif/core'
 import type { Kube } from '../kube/client.ts'
-import type { StaticPodOptions, StaticPodResult } from '../rollouts/static-pods/rollout.ts'
+import type { StaticPodOptions } from '../rollouts/static-pods/job.ts'
+import type { StaticPodResult } from '../rollouts/static-pods/rollout.ts'
 import { openCluster } from './flags/cluster.ts'
 import { timeLimitFlag } from './flags/common.ts'
 import { RolloutCommand, rolloutFlags } from './rollout-command.ts'

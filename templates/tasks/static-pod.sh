@@ -70,6 +70,11 @@ prune() {
   done
 }
 
+if [[ ${REMOVE:-} ]]; then
+  rm -rf "$live" "$home"
+  exit 0
+fi
+
 install -d -m 700 "$home"
 mkdir -p "$home/revisions" "$manifests"
 for volume in $SHARED; do update_shared "$volume"; done

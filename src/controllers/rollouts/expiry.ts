@@ -2,7 +2,7 @@
 import type { Cluster } from '../../api/cluster-schema.ts'
 import { parseLifetime } from '../../api/lifetime.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { EXPIRY_ANNOTATION, RENEWAL } from '../../api/requests.ts'
+import { CLUSTER_API_EXPIRY_ANNOTATION, EXPIRY_ANNOTATION, K8SD_RENEWAL, RENEWAL } from '../../api/requests.ts'
 import { annotate } from '../../inventory/annotate.ts'
 import { checkCertificates } from '../../rollouts/certs/check.ts'
 import { rolloutDefaults } from '../../rollouts/defaults.ts'
@@ -45,6 +45,7 @@ export class ExpiryWatch {
       if (expiry) {
         await annotate(store, machine, {
           [EXPIRY_ANNOTATION]: expiry,
+          ...(machine.metadata.annotations?.[K8SD_RENEWAL.status] && { [CLUSTER_API_EXPIRY_ANNOTATION]: expiry }),
           ...(Date.parse(expiry) <= horizon && { [RENEWAL.to]: lifetime }),
         })
         continue

@@ -2,15 +2,16 @@
 import { randomBytes } from 'node:crypto'
 import type { Machine } from '../../api/machine-schema.ts'
 import type { MachinePool } from '../../api/pool-schema.ts'
-import type { RENEWAL, UPGRADE } from '../../api/requests.ts'
+import { isoNow } from '../../common/clock.ts'
 import type { ErrorCode } from '../../common/error-codes.ts'
 import { describeError, isFrom, isTransient, OperatorError } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
 import { annotate, type Annotations } from '../../inventory/annotate.ts'
 import type { Kube } from '../../kube/client.ts'
-import { apiPath } from '../../kube/objects.ts'
+import { recordNodeEvent } from '../../kube/events.ts'
 import type { NodeReport } from '../../rollouts/engine.ts'
 import type { Store } from '../../store/store.ts'
+import type { Topic } from './topics.ts'
 
 /** Nothing was tried, or someone else has the rollout now. */
 const PASSING: ErrorCode[] = [
@@ -26,19 +27,11 @@ const NEWS = { 'in-progress': 'InProgress', done: 'Done', failed: 'Failed', canc
 
 export type Subject = Machine | MachinePool
 
-export interface Topic {
-  keys: typeof UPGRADE | typeof RENEWAL
-  /** The start of its events' reasons. */
-  reason: 'InPlaceUpgrade' | 'CertificatesRefresh'
-  /** What else a success changes. */
-  onDone: (value: string) => Annotations
-  /** Without this, a request that has failed rests until it is changed or its status is removed. */
-  retryAfterMs?: number
-}
-
 export interface Request {
   topic: Topic
   value: string
+  /** The version or the lifetime that the value stands for. */
+  goal: string
   /** Those that carry it. */
   subjects: Subject[]
   /** Those that it covers, by Node. */
@@ -74,21 +67,7 @@ async function announce(
   if (subject.kind === 'MachinePool')
     return report({ ...event, message: `pool "${subject.metadata.name}": ${message}` })
   report({ ...event, message, machine: subject.metadata.name })
-  const { name, uid } = subject.status?.node ?? {}
-  const time = new Date().toISOString()
-  const body = {
-    metadata: { generateName: `${name}.` },
-    involvedObject: { apiVersion: 'v1', kind: 'Node', name, uid },
-    source: { component: 'metalman' },
-    type: isWarning ? 'Warning' : 'Normal',
-    firstTimestamp: time,
-    lastTimestamp: time,
-    count: 1,
-    reason,
-    message,
-  }
-  // The annotations are the record; an event that is lost to a restart of the API is no harm.
-  await kube.create(apiPath('v1', 'events', { namespace: 'default' }), body).catch(() => undefined)
+  await recordNodeEvent(kube, subject.status?.node ?? {}, { reason, message, isWarning })
 }
 
 /** For a subject that is still marked as under way, although nothing asks for it any more. */
@@ -111,7 +90,7 @@ export interface Control {
 /** Resolves to whether it has to wait for something. `current` gives a subject as it is now. */
 export async function carryOut(
   answering: Answering,
-  { topic, value, subjects, machines }: Request,
+  { topic, value, goal, subjects, machines }: Request,
   current: (subject: Subject) => Subject | undefined,
   work: (control: Control) => Promise<unknown>,
 ): Promise<boolean> {
@@ -131,8 +110,8 @@ export async function carryOut(
       [keys.status]: status,
       [keys.message]: message,
       ...(isNews && { [keys.changeId]: status === 'done' ? undefined : changeId }),
-      ...(status === 'failed' && { [keys.failedAt]: new Date().toISOString() }),
-      ...(status === 'done' && { ...topic.onDone(value), [keys.failedAt]: undefined }),
+      ...(status === 'failed' && { [keys.failedAt]: topic.formatTime?.(new Date()) ?? isoNow() }),
+      ...(status === 'done' && { ...topic.onDone(value, goal), [keys.failedAt]: undefined }),
       ...(status === 'done' && present[keys.to] === value && { [keys.to]: undefined }),
     })
     writing = writing.then(async () => {

@@ -1,9 +1,8 @@
 // Turns an ordinary Pod, with the ConfigMaps and Secrets that it mounts, into what a node is given.
-import { createHash } from 'node:crypto'
 import type * as Api from '@kubernetes/client-node'
 import { quoted } from '../../api/names.ts'
 import { errorMessage, hasCode, InputError } from '../../common/errors.ts'
-import { isObject } from '../../common/json.ts'
+import { digestOfJson, isObject } from '../../common/json.ts'
 import type { Kube } from '../../kube/client.ts'
 import {
   apiPath,
@@ -34,6 +33,8 @@ export interface Revision {
 export interface StaticPod extends Revision {
   /** The unrevisioned volumes. */
   shared: Volumes
+  /** A digest of each ConfigMap and Secret that comes from the cluster and not from the manifest, by `KIND/NAME`. */
+  followed: Record<string, string>
 }
 
 function refusal(message: string, hint: string): InputError {
@@ -127,16 +128,24 @@ function dataOf(source: KubeConfigMap & KubeSecret): Map<string, string> {
   return data
 }
 
-async function filesOf(
-  kube: Kube,
-  objects: KubeObject[],
-  namespace: string,
-  { configMap, secret }: Volume,
-): Promise<Volumes[string]> {
+function sourceOf({ configMap, secret }: Volume): { kind: string; name: string | undefined; key: string } {
   const [kind, name] = secret ? ['Secret', secret.secretName] : ['ConfigMap', configMap?.name]
-  const { optional, items, defaultMode = 0o644 } = secret ?? configMap ?? {}
-  const given = objects.find((one) => one.kind === kind && one.metadata?.name === name)
-  const source = given ?? (await kube.get<KubeObject>(apiPath('v1', `${kind.toLowerCase()}s`, { namespace, name })))
+  return { kind, name, key: `${kind}/${name}` }
+}
+
+async function readSource(
+  kube: Kube,
+  namespace: string,
+  volume: Volume,
+): Promise<{ source?: KubeObject; digest: string }> {
+  const { kind, name } = sourceOf(volume)
+  const source = await kube.get<KubeObject>(apiPath('v1', `${kind.toLowerCase()}s`, { namespace, name }))
+  return { source, digest: digestOfJson(Object.fromEntries(dataOf(source ?? {}))) }
+}
+
+function filesOf(source: KubeObject | undefined, namespace: string, volume: Volume): Volumes[string] {
+  const { kind, name } = sourceOf(volume)
+  const { optional, items, defaultMode = 0o644 } = volume.secret ?? volume.configMap ?? {}
   const missing = (what: string): InputError =>
     refusal(`${what} is neither in the manifest nor in namespace "${namespace}"`, 'add it, or mark the volume optional')
   if (!source && !optional) throw missing(`${kind} "${name}"`)
@@ -149,12 +158,16 @@ async function filesOf(
   })
 }
 
+function mountedBy({ spec }: KubePod): Volume[] {
+  return spec?.volumes?.filter(({ configMap, secret }) => configMap ?? secret) ?? []
+}
+
 /** A source that is not among `objects` is read from the Pod's namespace. Fails with `bad-static-pod`. */
 export async function resolveStaticPod(kube: Kube, objects: KubeObject[]): Promise<StaticPod> {
   const { status: _, ...pod } = onlyPod(objects)
   await validate(kube, pod)
   checkSelfContained(pod)
-  const mounted = pod.spec?.volumes?.filter(({ configMap, secret }) => configMap ?? secret) ?? []
+  const mounted = mountedBy(pod)
   const inPlace = pod.metadata?.annotations?.[UNREVISIONED_ANNOTATION]?.split(/[\s,]+/).filter(Boolean) ?? []
   for (const name of inPlace.filter((one) => !mounted.some((volume) => volume.name === one))) {
     throw refusal(
@@ -162,19 +175,35 @@ export async function resolveStaticPod(kube: Kube, objects: KubeObject[]): Promi
       "name only the Pod's configMap and secret volumes",
     )
   }
-  const result: StaticPod = { pod, volumes: {}, shared: {} }
+  const result: StaticPod = { pod, volumes: {}, shared: {}, followed: {} }
+  const { namespace } = nameOf(result)
   for (const volume of mounted) {
-    const files = await filesOf(kube, objects, nameOf(result).namespace, volume)
-    result[inPlace.includes(volume.name) ? 'shared' : 'volumes'][volume.name] = files
+    const { kind, name, key } = sourceOf(volume)
+    const given = objects.find((one) => one.kind === kind && one.metadata?.name === name)
+    const read = given ? undefined : await readSource(kube, namespace, volume)
+    if (read) result.followed[key] = read.digest
+    result[inPlace.includes(volume.name) ? 'shared' : 'volumes'][volume.name] = filesOf(
+      given ?? read?.source,
+      namespace,
+      volume,
+    )
   }
   return result
 }
 
-/** The same for any order of fields. */
-export function digestOf(value: unknown): string {
-  const sorted = (_key: string, field: unknown): unknown =>
-    isObject(field) ? Object.fromEntries(Object.entries(field).sort(([a], [b]) => (a < b ? -1 : 1))) : field
-  return createHash('sha256').update(JSON.stringify(value, sorted)).digest('hex').slice(0, 16)
+/** With the files of the followed sources that have changed, and the unrevisioned ones that were never stored. */
+export async function refreshStaticPod(kube: Kube, stored: StaticPod): Promise<StaticPod> {
+  const [result, { namespace }] = [structuredClone(stored), nameOf(stored)]
+  for (const volume of mountedBy(stored.pod)) {
+    const part = Object.hasOwn(stored.volumes, volume.name) ? 'volumes' : 'shared'
+    const [{ key }, isKept] = [sourceOf(volume), Object.hasOwn(stored[part], volume.name)]
+    if (isKept && !stored.followed[key]) continue
+    const { source, digest } = await readSource(kube, namespace, volume)
+    if (isKept && digest === stored.followed[key]) continue
+    result[part][volume.name] = filesOf(source, namespace, volume)
+    result.followed[key] = digest
+  }
+  return result
 }
 
 /** The manifest for the kubelet. It opens with its metadata, into which the node puts a uid. */

@@ -1,36 +1,25 @@
-// Rolls a static pod's latest revision across its nodes, one at a time.
-import { parseSelector } from '../../api/selector.ts'
+// Makes revisions of a static pod, and rolls them out.
 import { InputError } from '../../common/errors.ts'
+import { digestOfJson } from '../../common/json.ts'
 import type { Kube } from '../../kube/client.ts'
-import { isNodeReady, isPodReady, type KubeObject } from '../../kube/objects.ts'
-import type { Job, Policy, StepContext } from '../engine.ts'
-import { factsOf, listMembers, type Member, requireMember } from '../facts.ts'
-import { retryTransient, pollUntilDone } from '../step-wait.ts'
-import type { Facts } from '../../cluster/rollout-progress.ts'
-import { NodeShells, policyOf, readThroughOutage, rehearse, type RolloutOptions, underLock } from '../session.ts'
-import { digestOf, nameOf, resolveStaticPod, type StaticPod } from './manifest.ts'
+import { type KubeObject } from '../../kube/objects.ts'
+import { listMembers } from '../facts.ts'
+import { policyOf, readThroughOutage, rehearse, underLock } from '../session.ts'
+import { staticPodFacts, staticPodJob, type StaticPodOptions } from './job.ts'
+import { nameOf, resolveStaticPod, type StaticPod } from './manifest.ts'
+import { placedOn } from './placement.ts'
 import {
-  type NodeRevisions,
-  packRevision,
+  goalOf,
+  packed,
   type Placement,
-  pruneRevisions,
-  readRevision,
-  readState,
+  readStaticPod,
+  readUnchangedState,
   requireState,
   type StaticPodState,
   storeRevision,
+  storeShared,
   writeState,
 } from './revisions.ts'
-import { listMirrors, revisionOf } from './status.ts'
-import { staticPodTask } from './task.ts'
-
-const STARTUP_MS = 300_000
-
-export interface StaticPodOptions extends RolloutOptions {
-  /** After this the node falls back. */
-  startupTimeoutMs?: number
-  dryRun?: boolean
-}
 
 export interface StaticPodResult {
   name: string
@@ -40,125 +29,47 @@ export interface StaticPodResult {
   nodes: string[]
 }
 
-/** By default where it was placed before, and at first on the control planes. */
-function choose(members: Member[], { selector, nodes }: Placement): Member[] {
-  const matches = selector === undefined ? undefined : parseSelector(selector)
-  return members.filter(
-    ({ name, node, isControlPlane }) => nodes?.includes(name) ?? matches?.(node.metadata?.labels) ?? isControlPlane,
-  )
+export interface RollRequest {
+  placement?: Placement
+  isRollback?: boolean
+  /** A digest of the state that the content was read from. Fails with `conflict` if that has changed. */
+  basis?: string
 }
 
-function entryOf({ nodes }: StaticPodState, { name, node }: Member): NodeRevisions {
-  const uid = node.metadata?.uid
-  return Object.hasOwn(nodes, name) && nodes[name]?.uid === uid ? (nodes[name] ?? {}) : (nodes[name] = { uid })
-}
-
-function sharedDigest({ shared }: StaticPod): string | undefined {
-  return Object.keys(shared).length > 0 ? digestOf(shared) : undefined
-}
-
-async function observe(kube: Kube, state: StaticPodState, content: StaticPod): Promise<Facts> {
-  const [members, mirrors] = await Promise.all([listMembers(kube), listMirrors(kube, state.name)])
-  const nodes = choose(members, state.placement).map((member) => {
-    const [{ current, shared, lastFailed }, mirror] = [entryOf(state, member), mirrors.get(member.name)]
-    const runsLatest = current === state.latest && revisionOf(mirror) === state.latest
-    return factsOf(member, {
-      isChosen: true,
-      isControlPlane: false,
-      isCurrent: runsLatest && shared === (sharedDigest(content) ?? shared),
-      isReady: isNodeReady(member.node) && (mirror ? isPodReady(mirror) : current === undefined),
-      // A revision is tried again where it has failed, before it can harm a second node.
-      age: lastFailed?.revision === state.latest && !runsLatest ? -1 : (current ?? 0),
-    })
-  })
-  return { nodes }
-}
-
-function staticPodJob(
-  kube: Kube,
-  state: StaticPodState,
-  content: StaticPod,
-  policy: Policy,
-  options: StaticPodOptions,
-): Job {
-  const { latest } = state
-  const { startupTimeoutMs: startupMs = STARTUP_MS } = options
-  const { minReadyMs: steadyMs, stepTimeoutMs: limitMs } = policy
-  const shells = new NodeShells(kube, options)
-  const memberOf = (context: StepContext): Promise<Member> =>
-    retryTransient(context, limitMs, () => requireMember(kube, context.node))
-  const save = (context: StepContext): Promise<void> => pollUntilDone(context, limitMs, () => writeState(kube, state))
-
-  async function install(context: StepContext): Promise<void> {
-    const member = await memberOf(context)
-    const mirror = (await retryTransient(context, limitMs, () => listMirrors(kube, state.name))).get(member.name)
-    const entry = entryOf(state, member)
-    const isRunning = entry.current === latest && revisionOf(mirror) === latest
-    if (!isRunning) entry.target = latest
-    await save(context)
-    const task = staticPodTask(context.ticket, {
-      content,
-      number: latest,
-      node: member.node,
-      isRunning,
-      steadyMs,
-      startupMs,
-    })
-    await shells.of(context).runTask(context, limitMs + startupMs + steadyMs, task)
-  }
-
-  const ready = (context: StepContext): Promise<void> =>
-    pollUntilDone(context, limitMs, async () => {
-      const mirror = (await listMirrors(kube, state.name)).get(context.node)
-      if (revisionOf(mirror) !== latest) return `waiting for the kubelet to report revision ${latest}`
-      return mirror && isPodReady(mirror) ? undefined : `pod ${mirror?.metadata?.name} is not Ready`
-    })
-
-  return {
-    observe: () => observe(kube, state, content),
-    steps: { install, ready },
-    async after(context, reason) {
-      const entry = entryOf(state, await memberOf(context))
-      delete entry.target
-      if (reason) entry.lastFailed = { revision: latest, reason, at: new Date().toISOString() }
-      else Object.assign(entry, { current: latest, shared: sharedDigest(content) ?? entry.shared })
-      if (!reason && !state.good.includes(latest)) state.good.push(latest)
-      const { nodes } = await retryTransient(context, limitMs, () => observe(kube, state, content))
-      if (reason ?? nodes.every(({ name }) => state.nodes[name]?.current === latest)) delete state.isRollingBack
-      await pollUntilDone(context, limitMs, () => pruneRevisions(kube, state))
-      await save(context)
-      await shells.close(context)
-    },
-  }
-}
-
-async function roll(
+export async function roll(
   kube: Kube,
   content: StaticPod,
-  { placement, isRollback }: { placement: Placement; isRollback: boolean },
+  { placement = {}, isRollback = false, basis }: RollRequest,
   options: StaticPodOptions,
 ): Promise<StaticPodResult> {
   const { name } = nameOf(content)
-  const { pod, volumes } = content
-  const digest = digestOf({ pod, volumes })
-  const goal = { kind: 'rollout', goal: `of static pod ${name}, ${digest}` }
+  const { pod, volumes, shared, followed } = content
+  const digest = digestOfJson({ pod, volumes })
+  const goal = goalOf(name, digest)
   // The node's monitor has seen to the minimum ready time.
   const [policy, settled] = [policyOf(options), policyOf({ ...options, minReadyMs: 0 })]
-  packRevision(content)
+  // Too much is refused before anything is stored.
+  for (const part of [{ pod, volumes }, shared]) packed(part)
 
   async function advance(): Promise<{ state: StaticPodState; result: StaticPodResult }> {
-    const [state, members] = await Promise.all([readState(kube, name), listMembers(kube)])
+    const [state, members] = await Promise.all([readUnchangedState(kube, name, basis), listMembers(kube)])
     const isNewRevision = state.digest !== digest
     if (isNewRevision) Object.assign(state, { latest: state.latest + 1, digest })
+    Object.assign(state, { followed, isPaused: undefined, isDeleting: undefined })
     if (placement.selector ?? placement.nodes) state.placement = placement
     const unknown = placement.nodes?.find((node) => !members.some((member) => member.name === node))
-    if (unknown ?? choose(members, state.placement).length === 0) {
+    if (unknown ?? placedOn(members, state.placement).length === 0) {
       throw new InputError('no-such-node', unknown ? `there is no node "${unknown}"` : 'no node is chosen', {
         hint: 'see --node and -l',
       })
     }
     for (const node of Object.keys(state.nodes)) if (!members.some((one) => one.name === node)) delete state.nodes[node]
-    const nodes = await rehearse(kube, goal, await observe(kube, state, content), policy)
+    const nodes = await rehearse(
+      kube,
+      goal,
+      await staticPodFacts(kube, state, { content, number: state.latest }),
+      policy,
+    )
     state.isRollingBack = (isRollback && nodes.length > 0) || undefined
     return { state, result: { name, revision: state.latest, isNewRevision, nodes } }
   }
@@ -171,8 +82,9 @@ async function roll(
       const { state, result: now } = await advance()
       result = now
       if (now.isNewRevision) await storeRevision(kube, name, state.latest, content)
+      await storeShared(kube, name, shared)
       await writeState(kube, state)
-      return staticPodJob(kube, state, content, policy, options)
+      return staticPodJob(kube, state, { content, number: state.latest }, policy, options)
     }),
   )
   return result
@@ -185,7 +97,7 @@ export async function applyStaticPod(
   placement: Placement = {},
   options: StaticPodOptions = {},
 ): Promise<StaticPodResult> {
-  return roll(kube, await resolveStaticPod(kube, objects), { placement, isRollback: false }, options)
+  return roll(kube, await resolveStaticPod(kube, objects), { placement }, options)
 }
 
 /** Rolls out an earlier revision's content as a new one. By default the last good one before the latest. */
@@ -195,7 +107,8 @@ export async function rollBackStaticPod(
   to?: number,
   options: StaticPodOptions = {},
 ): Promise<StaticPodResult> {
-  const { latest, good, isRollingBack } = await requireState(kube, name)
+  const state = await requireState(kube, name)
+  const { latest, good, isRollingBack } = state
   // One that was cut short is finished, rather than undone.
   const number = to ?? (isRollingBack ? latest : undefined) ?? good.findLast((one) => one < latest)
   if (number === undefined) {
@@ -203,10 +116,5 @@ export async function rollBackStaticPod(
       hint: 'apply a manifest that works',
     })
   }
-  return roll(
-    kube,
-    { ...(await readRevision(kube, name, number)), shared: {} },
-    { placement: {}, isRollback: true },
-    options,
-  )
+  return roll(kube, await readStaticPod(kube, state, number), { isRollback: true }, options)
 }

@@ -1,6 +1,8 @@
 import type { Kube } from '../../kube/client.ts'
 import { apiPath, isPodReady, type KubePod } from '../../kube/objects.ts'
+import { listMembers } from '../facts.ts'
 import { NAME_LABEL, REVISION_LABEL } from './manifest.ts'
+import { entryOf, placedOn } from './placement.ts'
 import { listStates, type NodeRevisions, requireState, storedRevisions } from './revisions.ts'
 
 export interface StaticPodStatus {
@@ -8,6 +10,8 @@ export interface StaticPodStatus {
   latest: number
   /** Those that can be rolled back to. */
   revisions: number[]
+  /** Its rollout was aborted. */
+  isPaused?: boolean
   /** `running` and `isReady` are what the kubelet reports now. */
   nodes: ({ node: string; running?: number; isReady: boolean } & Pick<
     NodeRevisions,
@@ -31,10 +35,15 @@ export function revisionOf(mirror: KubePod | undefined): number | undefined {
 /** Of one static pod, or of all. */
 export async function staticPodStatus(kube: Kube, only?: string): Promise<StaticPodStatus[]> {
   const states = only === undefined ? await listStates(kube) : [await requireState(kube, only)]
+  const members = states.length > 0 ? await listMembers(kube) : []
   return Promise.all(
-    states.map(async ({ name, latest, nodes }) => {
+    states.map(async (state) => {
+      const { name, latest, isPaused } = state
       const [mirrors, revisions] = await Promise.all([listMirrors(kube, name), storedRevisions(kube, name)])
-      const rows = Object.entries(nodes).map(([node, { current, target, lastFailed }]) => {
+      const placed = new Set(placedOn(members, state.placement))
+      const shown = members.filter((member) => placed.has(member) || entryOf(state, member).current !== undefined)
+      const rows = shown.map((member) => {
+        const [node, { current, target, lastFailed }] = [member.name, entryOf(state, member)]
         const mirror = mirrors.get(node)
         return {
           node,
@@ -45,7 +54,7 @@ export async function staticPodStatus(kube: Kube, only?: string): Promise<Static
           isReady: !!mirror && isPodReady(mirror),
         }
       })
-      return { name, latest, revisions, nodes: rows }
+      return { name, latest, revisions, isPaused, nodes: rows }
     }),
   )
 }

@@ -1,8 +1,9 @@
 // What a node is handed for one revision; see templates/tasks/static-pod.sh.
 import type * as Api from '@kubernetes/client-node'
+import { digestOfJson } from '../../common/json.ts'
 import type { KubeNode, Wire } from '../../kube/objects.ts'
 import type { Task, TaskFile } from '../node-shell.ts'
-import { digestOf, manifestOf, nameOf, type StaticPod, type Volumes } from './manifest.ts'
+import { manifestOf, nameOf, type StaticPod, type Volumes } from './manifest.ts'
 import { REVISIONS_KEPT } from './revisions.ts'
 
 export interface Installation {
@@ -69,7 +70,7 @@ export function staticPodTask(
     },
     files: [
       text('revision/pod.json', manifestOf(content, number)),
-      text('revision/digest', digestOf({ pod, volumes })),
+      text('revision/digest', digestOfJson({ pod, volumes })),
       ...filesIn('revision/volumes', volumes),
       ...filesIn('shared', shared),
       ...containers.map((container) =>

@@ -1,4 +1,5 @@
-import { digestOf, manifestOf, resolveStaticPod } from '../../../src/rollouts/static-pods/manifest.ts'
+import { digestOfJson } from '../../../src/common/json.ts'
+import { manifestOf, refreshStaticPod, resolveStaticPod } from '../../../src/rollouts/static-pods/manifest.ts'
 import { revisionsToKeep } from '../../../src/rollouts/static-pods/revisions.ts'
 
 /** An API that accepts every pod, and has one Secret. */
@@ -52,12 +53,27 @@ test.each([
 })
 
 test('the order of fields makes no new revision, but the order of a list does', () => {
-  expect(digestOf({ a: 1, b: [1, 2] })).toBe(digestOf({ b: [1, 2], a: 1 }))
-  expect(digestOf({ b: [1, 2] })).not.toBe(digestOf({ b: [2, 1] }))
+  expect(digestOfJson({ a: 1, b: [1, 2] })).toBe(digestOfJson({ b: [1, 2], a: 1 }))
+  expect(digestOfJson({ b: [1, 2] })).not.toBe(digestOfJson({ b: [2, 1] }))
 })
 
 test('pruning keeps the last good revisions and those that run, however many have failed since', () => {
   const state: any = { latest: 20, good: [1, 2, 3, 4], nodes: { a: { current: 4 }, b: { current: 1 } } }
 
   expect([...revisionsToKeep(state)].sort((a, b) => a - b)).toEqual([1, 3, 4, 16, 17, 18, 19, 20])
+})
+
+test("a change in the cluster is followed, but neither replaces the manifest's own files nor undoes a rollback", async () => {
+  const volumes = [
+    { name: 'config', configMap: { name: 'own' } },
+    { name: 'tls', secret: { secretName: 'live' } },
+  ]
+  const first = await resolveStaticPod(kube, [pod({ volumes }), map({ a: '1' })])
+  const changed: any = { get: async () => ({ kind: 'Secret', data: { key: btoa('new') } }) }
+
+  const second = await refreshStaticPod(changed, first)
+  const rolledBack = { ...first, followed: second.followed }
+
+  expect(second.volumes).toMatchObject({ config: [{ content: btoa('1') }], tls: [{ content: btoa('new') }] })
+  expect(await refreshStaticPod(changed, rolledBack)).toEqual(rolledBack)
 })
