@@ -63,6 +63,11 @@ export function isBusy(entry: NodeProgress | undefined): boolean {
   return entry?.state === 'active' || entry?.state === 'settling'
 }
 
+/** For work that leaves no mark on a node. A rollout that was left unfinished for over a day starts afresh. */
+export function isDoneLately(entry: NodeProgress | undefined): boolean {
+  return entry?.state === 'done' && Date.now() - (entry.endedAt ?? 0) < 86_400_000
+}
+
 export function busyNodes({ nodes }: Pick<Progress, 'nodes'>): string[] {
   return Object.keys(nodes).filter((name) => isBusy(nodes[name]))
 }

@@ -12,8 +12,16 @@ import { checkPool, type Managed, planUpgrade, upgradeCluster } from '../rollout
 import { parseTarget } from '../rollouts/upgrade/versions.ts'
 import { confirm } from '../ui/confirm.ts'
 import { chooseCluster } from '../ui/flags/cluster.ts'
-import { cacheDirOf, cacheFlags, imageMirrorFlag, timeLimitFlag } from '../ui/flags/common.ts'
-import { nodeChoiceOf, nodeFlags, outageFlag, RolloutCommand, rolloutFlags } from '../ui/rollout-command.ts'
+import { cacheDirOf, cacheFlags, imageMirrorFlag } from '../ui/flags/common.ts'
+import {
+  drainFlags,
+  drainOptionsOf,
+  nodeChoiceOf,
+  nodeFlags,
+  outageFlag,
+  RolloutCommand,
+  rolloutFlags,
+} from '../ui/rollout-command.ts'
 import { openStoreOf } from '../ui/store.ts'
 import { formatTable } from '../ui/views/table.ts'
 
@@ -26,7 +34,15 @@ function describePlan({ steps, version }: UpgradePlan): string {
     : `every chosen node is at ${version}`
 }
 
-function checkUsage({ to, abort, strategy, image, kubeconfig, 'max-unavailable': limit }: UpgradeFlags): void {
+function checkUsage({
+  to,
+  abort,
+  strategy,
+  image,
+  kubeconfig,
+  'max-unavailable': limit,
+  ...flags
+}: UpgradeFlags): void {
   const refuse = (message: string): InputError =>
     new InputError('bad-usage', message, { hint: 'see "metalman upgrade --help"' })
   if (abort) return
@@ -34,6 +50,7 @@ function checkUsage({ to, abort, strategy, image, kubeconfig, 'max-unavailable':
   parseTarget(to)
   resolveMaxUnavailable(1, limit)
   if ((strategy === 'repave') !== (image !== undefined)) throw refuse('--strategy repave and --image go together')
+  if (image !== undefined && flags['skip-drain']) throw refuse('--skip-drain is only for an upgrade in place')
   if (image !== undefined && kubeconfig !== undefined)
     throw refuse('--strategy repave needs --cluster, for its machines')
 }
@@ -70,7 +87,8 @@ export default class Upgrade extends RolloutCommand {
     }),
     image: Flags.string({ description: 'The disk image to repave with', helpValue: 'REF' }),
     ...imageMirrorFlag,
-    'drain-timeout': timeLimitFlag('How long to wait for pods and disruption budgets', '1h'),
+    ...drainFlags,
+    'skip-backup': Flags.boolean({ description: 'Take no backup of etcd first' }),
     ...outageFlag,
     ...rolloutFlags,
     ...cacheFlags,
@@ -104,12 +122,13 @@ export default class Upgrade extends RolloutCommand {
       const isPicked = await nodeChoiceOf(kube, flags, common)
       const imageSources = { cacheDir: cacheDirOf(flags), mirrors: parseImageMirrors(flags['image-mirror']) }
       const request = { version, managed, image, imageSources, isPicked, maxUnavailable: flags['max-unavailable'] }
-      if (dryRun) return planUpgrade(kube, request, common)
+      if (dryRun) return planUpgrade(kube, request, { ...common, ...drainOptionsOf(flags) })
       return upgradeCluster(kube, request, {
         ...common,
         cacheDir: cacheDirOf(flags),
         source: binaries === undefined || isWebUrl(binaries) ? binaries : resolve(binaries),
-        drainTimeoutMs: flags['drain-timeout'],
+        ...drainOptionsOf(flags),
+        skipBackup: flags['skip-backup'],
         onPlan: (plan) => this.agreeTo(flags, plan),
       })
     })

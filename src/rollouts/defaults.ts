@@ -1,4 +1,5 @@
 import type { Cluster } from '../api/cluster-schema.ts'
+import type { Machine } from '../api/machine-schema.ts'
 import { liveHolder } from '../cluster/control-plane-lock.ts'
 import { parseDuration } from '../common/duration.ts'
 import { InputError } from '../common/errors.ts'
@@ -9,6 +10,7 @@ import type { Store } from '../store/store.ts'
 import { type TaskPodOptions, withPatch } from './task-pod.ts'
 import type { RolloutOptions } from './session.ts'
 import { withdrawInstalls } from './upgrade/installs.ts'
+import { machinesOf } from './upgrade/managed.ts'
 
 export function parsePodPatch(text: string, origin: string): TaskPodOptions['patchPod'] {
   const [patch, ...more] = parseKubernetesYaml(text, origin)
@@ -34,5 +36,7 @@ export function rolloutDefaults(cluster: Cluster | undefined): RolloutOptions {
 export function managedDefaults(store: Store, cluster: Cluster): RolloutOptions {
   const lockedBy = async (): Promise<string | undefined> =>
     (await liveHolder(store, await store.get('Cluster', cluster.metadata.name)))?.metadata.name
-  return { ...rolloutDefaults(cluster), lockedBy, withdraw: (note) => withdrawInstalls(store, cluster, note) }
+  const machines = async (): Promise<Map<string, Machine>> =>
+    machinesOf(cluster.metadata.name, await store.list('Machine'))
+  return { ...rolloutDefaults(cluster), lockedBy, machines, withdraw: (note) => withdrawInstalls(store, cluster, note) }
 }

@@ -34,6 +34,8 @@ export interface Job {
   steps: Record<string, Step>
   /** Tidies up after an attempt, whatever came of it. */
   after?(context: StepContext, failure: string | undefined): Promise<void>
+  /** Once every node is done, while the lock is still held. */
+  end?(): Promise<void>
 }
 
 export interface NodeReport extends Omit<NodeProgress, 'state' | 'ticket'> {

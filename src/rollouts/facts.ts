@@ -7,6 +7,7 @@ import { isObject, type JsonObject } from '../common/json.ts'
 import type { Kube } from '../kube/client.ts'
 import {
   apiPath,
+  isNodeReachable,
   isNodeReady,
   isPodReady,
   type KubeConfigMap,
@@ -71,7 +72,7 @@ export function factsOf(
   own: Pick<NodeFacts, 'isChosen' | 'isCurrent'> & Partial<NodeFacts>,
 ): NodeFacts {
   const { name, node, isControlPlane } = member
-  const isReachable = ['True', 'False'].includes(readyCondition(node)?.status ?? '')
+  const isReachable = isNodeReachable(node)
   const age = Date.parse(node.metadata?.creationTimestamp ?? '') || 0
   return { name, isControlPlane, isReady: !whyUnready(member), isReachable, age, ...own }
 }

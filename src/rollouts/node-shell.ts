@@ -59,9 +59,17 @@ export class NodeShell {
   readonly #node: string
   readonly #purpose: string
   readonly #options: TaskPodOptions
+  readonly #onUnreached: (() => Promise<void>) | undefined
   #isUp = false
 
-  constructor(kube: Kube, node: string, purpose: string, options: TaskPodOptions = {}) {
+  constructor(
+    kube: Kube,
+    node: string,
+    purpose: string,
+    options: TaskPodOptions = {},
+    onUnreached?: () => Promise<void>,
+  ) {
+    this.#onUnreached = onUnreached
     this.#kube = kube
     this.#node = node
     this.#purpose = purpose
@@ -120,16 +128,17 @@ export class NodeShell {
     const ending = streams.stdout ? '' : ENDING
     const command = onHost('bash', '-c', '"$@" && printf %s "$0"', ending, 'bash', '-c', script(name), name, ...words)
     try {
-      const { succeeded, stdout, stderr } = await execInPod(this.#kube, where, command, streams)
+      const { succeeded, message, stdout, stderr } = await execInPod(this.#kube, where, command, streams)
       if (succeeded && stdout.endsWith(ending)) return stdout.slice(0, stdout.length - ending.length)
       // Without a word from the script, it was the way to it that failed.
       const [code, reason] =
         !succeeded && stderr.trim()
           ? ['host-failed' as const, stderr.trim().slice(-500)]
-          : ['kube-exec-failed' as const, 'it was cut off']
+          : ['kube-exec-failed' as const, message ?? 'it was cut off']
       throw new OperatorError(code, `${name} ${words[0] ?? ''} failed on the node: ${reason}`)
     } catch (error) {
       this.#isUp = false
+      if (hasCode(error, 'kube-exec-failed')) await this.#onUnreached?.()
       throw error
     }
   }

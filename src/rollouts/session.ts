@@ -1,11 +1,24 @@
 // What upgrades, renewals and static pods share around the engine: settings, the lock, shells, and the way out.
+import type { Machine } from '../api/machine-schema.ts'
 import { TASK_POD_LABEL, uncordon } from '../cluster/drain.ts'
-import { OperatorError } from '../common/errors.ts'
+import { approveServingCsrs } from '../cluster/serving-csr.ts'
+import { hasCode, isFrom, OperatorError } from '../common/errors.ts'
+import { someOf } from '../common/some-of.ts'
 import type { Kube } from '../kube/client.ts'
 import { apiPath, type KubeNode, type KubePod, NODES } from '../kube/objects.ts'
 import { plannedOrder } from './decide.ts'
-import { type Job, type NodeReport, type Observer, type Policy, runRollout, type StepContext } from './engine.ts'
+import {
+  type Job,
+  type NodeReport,
+  type Observer,
+  type Policy,
+  runRollout,
+  type Step,
+  type StepContext,
+} from './engine.ts'
+import { requireMember, whyUnready } from './facts.ts'
 import { NodeShell } from './node-shell.ts'
+import { pauseRolloutOf } from './static-pods/revisions.ts'
 import { TASK_NAMESPACE, type TaskPodOptions } from './task-pod.ts'
 import { retryTransient, pollUntilDone } from './step-wait.ts'
 import { type Facts, type Progress, readProgress } from '../cluster/rollout-progress.ts'
@@ -17,6 +30,8 @@ const TIDY_MS = 120_000
 export interface RolloutOptions extends Partial<Observer>, Partial<Omit<Policy, 'maxUnavailable'>> {
   /** Of the task pod. */
   installer?: TaskPodOptions
+  /** The cluster's machines in the store, by Node. */
+  machines?: () => Promise<Map<string, Machine>>
   /** Cancels the installs that a rollout has asked for, and gives their names. */
   withdraw?: (note: (text: string) => void) => Promise<string[]>
 }
@@ -52,13 +67,33 @@ export async function rehearse(kube: Kube, { kind, goal }: Goal, facts: Facts, p
   return plannedOrder({ nodes: Object.fromEntries(open) }, facts, policy)
 }
 
+/** Where that is not allowed or fails, the rollout's own error says what is wrong. */
+async function renewServingCertificates(kube: Kube, { machines, onNote }: RolloutOptions): Promise<void> {
+  const approved = await approveServingCsrs(kube, machines ?? (async () => new Map())).catch((error: unknown) => {
+    if (!isFrom(error, 'kube')) throw error
+    return []
+  })
+  if (approved.length > 0) onNote?.(`approved a new serving certificate for the kubelet of ${someOf(approved)}`)
+}
+
+/** The first look of a rollout that is to run. It may have to reach etcd through a kubelet. */
+export function planForRun<T>(kube: Kube, options: RolloutOptions, plan: () => Promise<T>): Promise<T> {
+  return readThroughOutage(options, () =>
+    plan().catch(async (error: unknown) => {
+      if (hasCode(error, 'kube-exec-failed')) await renewServingCertificates(kube, options)
+      throw error
+    }),
+  )
+}
+
 /** The shells on a rollout's nodes, each opened once. */
 export class NodeShells {
   readonly #open = new Map<string, NodeShell>()
   readonly #create: (node: string) => NodeShell
 
-  constructor(kube: Kube, { installer }: RolloutOptions) {
-    this.#create = (node) => new NodeShell(kube, node, PURPOSE, installer)
+  constructor(kube: Kube, options: RolloutOptions) {
+    const onUnreached = (): Promise<void> => renewServingCertificates(kube, options)
+    this.#create = (node) => new NodeShell(kube, node, PURPOSE, options.installer, onUnreached)
   }
 
   of({ node }: StepContext): NodeShell {
@@ -82,7 +117,9 @@ export async function underLock(
   const observer = observerOf(options)
   await using record = await RolloutRecord.open(kube, goal, observer)
   try {
-    const reports = await runRollout(await prepare(record.progress), record, policy, observer)
+    const job = await prepare(record.progress)
+    const reports = await runRollout(job, record, policy, observer)
+    await readThroughOutage(options, async () => job.end?.())
     await record.remove(observer.signal)
     return reports
   } catch (error) {
@@ -108,6 +145,7 @@ export async function abortRollout(kube: Kube, options: RolloutOptions = {}): Pr
     for (const node of await kube.list<KubeNode>(NODES)) {
       if (await uncordon(kube, node)) uncordoned.push(node.metadata?.name ?? '')
     }
+    if (before) await pauseRolloutOf(kube, before)
     const pods = apiPath('v1', 'pods', { namespace: TASK_NAMESPACE })
     for (const { metadata } of await kube.list<KubePod>(pods, { labelSelector: `${TASK_POD_LABEL}=${PURPOSE}` })) {
       await kube.delete(`${pods}/${metadata?.name}`)
@@ -115,4 +153,8 @@ export async function abortRollout(kube: Kube, options: RolloutOptions = {}): Pr
   })
   await record.remove(observer.signal)
   return { kind: before?.kind, goal: before?.goal, uncordoned, cancelled }
+}
+
+export function readyStep(kube: Kube, limitMs: number): Step {
+  return (context) => pollUntilDone(context, limitMs, async () => whyUnready(await requireMember(kube, context.node)))
 }

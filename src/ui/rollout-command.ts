@@ -6,11 +6,13 @@ import { readText } from '../common/read-text.ts'
 import type { Kube } from '../kube/client.ts'
 import { type KubeNode, NODES } from '../kube/objects.ts'
 import { managedDefaults, parsePodPatch, rolloutDefaults } from '../rollouts/defaults.ts'
+import type { DrainOptions } from '../rollouts/drain-step.ts'
 import type { NodeReport } from '../rollouts/engine.ts'
 import { abortRollout, readThroughOutage, type RolloutOptions } from '../rollouts/session.ts'
 import { BaseCommand } from './base-command.ts'
 import { clusterFlags, type OpenCluster } from './flags/cluster.ts'
 import { dryRunFlag, durationFlag, timeLimitFlag, yesFlag } from './flags/common.ts'
+import { dataLossFlag } from './flags/leaving.ts'
 import type { StageRow } from './views/stage-rows.ts'
 import { openStageView, type StageView } from './views/stages.ts'
 import { startWaiting } from './waiting.ts'
@@ -41,10 +43,25 @@ export const nodeFlags = {
   }),
 }
 
+export const maxUnavailableFlag = {
+  'max-unavailable': Flags.string({ description: 'Workers that may be down at once (default: 1)', helpValue: 'N|N%' }),
+}
+
 export const outageFlag = {
   'allow-outage': Flags.boolean({
     description: 'Restart the members of a two-member etcd, which stops the API briefly',
   }),
+}
+
+export const drainFlags = {
+  'drain-timeout': timeLimitFlag('How long to wait for pods and disruption budgets', '1h'),
+  'skip-drain': Flags.boolean({ description: 'Leave the pods on their nodes', exclusive: ['refuse-data-loss'] }),
+  ...dataLossFlag,
+}
+
+export function drainOptionsOf(flags: Interfaces.InferredFlags<typeof drainFlags>): DrainOptions {
+  const { 'drain-timeout': drainTimeoutMs, 'skip-drain': skipDrain, 'refuse-data-loss': refuseDataLoss } = flags
+  return { drainTimeoutMs, skipDrain, refuseDataLoss }
 }
 
 export const rolloutFlags = {
@@ -64,10 +81,14 @@ export const rolloutFlags = {
   ...installerFlags,
 }
 
-type RolloutFlags = Interfaces.InferredFlags<typeof rolloutFlags> & { json: boolean; 'allow-outage'?: boolean }
+type RolloutFlags = Omit<Interfaces.InferredFlags<typeof rolloutFlags>, 'max-attempts' | 'cluster' | 'kubeconfig'> & {
+  json: boolean
+  'allow-outage'?: boolean
+  'max-attempts'?: number
+}
 
 export async function installerOf(
-  flags: Interfaces.InferredFlags<typeof installerFlags>,
+  flags: Pick<RolloutFlags, 'installer-image' | 'installer-patch'>,
   cluster: Cluster | undefined,
 ): Promise<RolloutOptions['installer']> {
   const { image, patchPod } = rolloutDefaults(cluster).installer ?? {}

@@ -70,6 +70,12 @@ start() {
     tail -n "+$TASKS_KEPT" | cut -d ' ' -f 2 | xargs -r rm -rf
 }
 
+# reboot_once BOOT_ID does nothing in any later boot, and so is safe to repeat.
+reboot_once() {
+  [[ $(</proc/sys/kernel/random/boot_id) != "$1" ]] || systemd-run --quiet --on-active 1 \
+    --timer-property AccuracySec=100ms systemctl reboot
+}
+
 # relay ADDRESS PORT joins the standard streams to a TCP connection for some seconds.
 relay() {
   exec 3<>"/dev/tcp/$1/$2" 4<&0

@@ -1,22 +1,8 @@
-# shellcheck shell=bash
+# shellcheck shell=bash source-path=SCRIPTDIR
 # Has kubeadm renew this control plane's certificates, and restarts the components, which read most of them only once.
+# shellcheck source=components.sh
+source ./components.sh
 GRACE_SECONDS=30
-
-# Those on the host's network: a pod of the same program may be some other cluster's.
-process_of() {
-  local file
-  for file in /proc/[0-9]*/comm; do
-    [[ $(cat "$file" 2>/dev/null) == "${1:0:15}" && ${file%comm}ns/net -ef /proc/1/ns/net ]] || continue
-    if grep -qs kubepods "${file%comm}cgroup"; then tr -dc 0-9 <<<"$file" && return; fi
-  done
-}
-
-is_healthy() {
-  local words
-  [[ -e payload/$1.url ]] || return 0
-  words=(--silent --fail --insecure --noproxy '*' --max-time 5 --output /dev/null)
-  curl "${words[@]}" "$(<"payload/$1.url")"
-}
 
 # The kubelet starts it again. Unlike moving its manifest away, this leaves nothing to put right after a power cut.
 restart() {

@@ -99,10 +99,19 @@ describe('upgrade', () => {
       )
       expect((await jsonOf('cluster', 'list'))[0].spec.version).toBe(NEW)
       expect(await leftovers()).toEqual([])
+      expect(await jsonOf('cluster', 'backup', '--list')).toMatchObject([{ occasion: 'upgrade' }])
       expect((await jsonOf(...upgrade(programs))).steps).toEqual([])
     },
     STEP_MS,
   )
+})
+
+test("a backup goes through the API where etcd's port is closed to this host", async () => {
+  const rules =
+    'add table t; add chain t out { type filter hook output priority 0; }; add rule t out tcp dport 2379 reject'
+  await lab.network.mustRun('nft', [rules])
+
+  expect(await jsonOf('cluster', 'backup')).toMatchObject({ member: 'cp-1', version: NEW })
 })
 
 describe('certs', () => {
@@ -209,6 +218,124 @@ describe('static-pod', () => {
 
       expect(await jsonOf('static-pod', 'rollback', 'edge', '--min-ready', '1s')).toMatchObject({ revision: 3 })
       expect(await seenBy('w-1')).toBe('hellosecond')
+    },
+    STEP_MS,
+  )
+
+  test(
+    'serve-pxe makes a revision when a ConfigMap of the cluster changes, and delete takes the pod away',
+    async () => {
+      await lab.edit((spec) => (spec.rollouts = { minReady: '1s' }))
+      await lab.kubectl('create', 'configmap', 'absent', '--from-literal=late=here')
+      const late = async () => (await lab.kubectl('exec', 'edge-w-1', '--', 'cat', '/extra/late')) === 'here'
+      await lab.until('the new file', late)
+      await lab.until('the events', async () => /StaticPodUpdated +node\/w-1/.test(await lab.kubectl('get', 'events')))
+
+      expect(await jsonOf('static-pod', 'delete', 'edge', '--yes')).toEqual({ name: 'edge', nodes: ['cp-1', 'w-1'] })
+
+      expect(await lab.nodes['w-1'].sh('ls /etc/kubernetes/{manifests,static-pod-resources}')).not.toContain('edge')
+      expect(await lab.kubectl('get', 'pods,secrets,configmaps', '-A')).not.toContain('edge')
+    },
+    STEP_MS,
+  )
+})
+
+describe('cluster reconfigure', () => {
+  const reconfigure = () => lab.metalman('cluster', 'reconfigure', '--yes', '--min-ready', '1s', '--json')
+  const apiFlags = () => lab.nodes['cp-1'].sh('tr "\\0" " " </proc/$(pidof kube-apiserver)/cmdline')
+  const withFlag = (name: string) => (spec: any) => {
+    const flag = `apiServer: {extraArgs: [{name: ${name}, value: 2h}]}\netcd:`
+    spec.controlPlane.kubeadmConfig = spec.controlPlane.kubeadmConfig.replace(/(?:apiServer:.*\n)?etcd:/, flag)
+  }
+
+  test(
+    'an API server flag, a SAN, a kubelet setting and a mirror are rolled out',
+    async () => {
+      expect((await jsonOf('cluster', 'reconfigure', '--dry-run')).steps).toEqual([])
+      const { stderr } = await lab.edit((spec) => {
+        withFlag('event-ttl')(spec)
+        spec.controlPlane.certSANs = ['api.example.com']
+        spec.controlPlane.kubeadmConfig = spec.controlPlane.kubeadmConfig.replace('evictionHard', 'maxPods: 77\n$&')
+        spec.node.registryMirrors.push('mirror.example.com')
+      })
+      expect(stderr).toContain('cluster reconfigure lab')
+
+      const { steps } = JSON.parse((await lab.succeeds(reconfigure())).stdout)
+
+      expect(steps.map(({ parts }) => parts.join())).toEqual(['files,kubelet,control-plane', 'files,kubelet'])
+      expect(await apiFlags()).toContain('--event-ttl=2h')
+      await lab.kubectl('--tls-server-name', 'api.example.com', 'get', 'nodes')
+      const pods = () => lab.kubectl('get', 'nodes', '-o', 'jsonpath={.items[*].status.capacity.pods}')
+      await lab.until('the new capacity', async () => (await pods()) === '77 77')
+      expect(await lab.nodes['w-1'].sh('cat /etc/containerd/certs.d/docker.io/*')).toContain('mirror.example.com')
+      expect(await lab.kubectl('-n', 'kube-system', 'get', 'cm', 'kubeadm-config', '-o', 'yaml')).toContain('event-ttl')
+    },
+    STEP_MS,
+  )
+
+  test(
+    'a flag that the API server does not know is rolled back',
+    async () => {
+      await lab.edit(withFlag('event-tll'))
+
+      const { status, stderr } = await reconfigure()
+
+      expect([status, stderr]).toEqual([1, expect.stringMatching(/rolled back, because kube-apiserver[^]*event-tll/)])
+      expect(await apiFlags()).toContain('--event-ttl=2h')
+      expect(await lab.kubectl('-n', 'kube-system', 'get', 'cm', 'kubeadm-config', '-o', 'yaml')).toContain('event-ttl')
+      await lab.edit(withFlag('event-ttl'))
+    },
+    STEP_MS,
+  )
+
+  test(
+    'a config that containerd refuses is rolled back, with the files that came with it',
+    async () => {
+      const files = ['/etc/containerd/config.toml', '/etc/motd.new'].map((path) => ({ path, inline: 'not toml' }))
+      await lab.edit((spec) => (spec.node.worker = { files }))
+
+      expect((await reconfigure()).stderr).toMatch(/w-1: the settings were rolled back, because containerd/)
+
+      expect(await lab.nodes['w-1'].sh('systemctl is-active containerd; ls /etc | grep motd.new; true')).toBe('active')
+    },
+    STEP_MS,
+  )
+})
+
+describe('cluster reboot', () => {
+  const bootId = () => lab.nodes['w-1'].sh('cat /proc/sys/kernel/random/boot_id')
+  async function reboot(hook: string, ...flags: string[]) {
+    await writeFile(lab.dir.join('hook.sh'), hook)
+    const own = ['--node', 'w-1', '--min-ready', '1s', '--hook', lab.dir.join('hook.sh')]
+    return lab.metalman('cluster', 'reboot', ...own, ...flags)
+  }
+
+  test(
+    'a node is drained, patched and rebooted, unless its hook fails or data would be lost',
+    async () => {
+      const before = await bootId()
+      // It tolerates the cordon, and so comes straight back.
+      const pod = { nodeName: 'w-1', terminationGracePeriodSeconds: 1, tolerations: [{ operator: 'Exists' }] }
+      await lab.kubectl('create', 'deployment', 'clingy', '--image', lab.registry.shellImage, '--replicas=0')
+      await lab.kubectl(
+        'patch',
+        'deployment/clingy',
+        '-p',
+        JSON.stringify({ spec: { replicas: 1, template: { spec: pod } } }),
+      )
+      await lab.kubectl('run', 'bare', '--image', lab.registry.shellImage, '--overrides', JSON.stringify({ spec: pod }))
+      expect((await reboot('true', '--yes', '--refuse-data-loss')).stderr).toMatch(/would delete.*default\/bare/)
+      expect(await reboot('true')).toMatchObject({ status: 2, stderr: expect.stringContaining('default/bare') })
+      expect((await reboot('echo no such package; exit 100', '--yes')).stderr).toMatch(/with 100[^]*no such package/)
+      expect(await bootId()).toBe(before)
+
+      await lab.succeeds(reboot('#!/bin/sh\r\ntouch /root/patched\r\n', '--yes'))
+
+      expect(await bootId()).not.toBe(before)
+      expect(await lab.nodes['w-1'].sh('ls /root')).toContain('patched')
+      expect((await nodeStates())[1]).toBe(`w-1 Ready ${NEW}`)
+      const events = await lab.kubectl('get', 'events', '--field-selector=reason=SuccessfulCreate', '--no-headers')
+      expect(events.match(/clingy/g)!.length).toBeLessThanOrEqual(6)
     },
     STEP_MS,
   )

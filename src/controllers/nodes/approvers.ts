@@ -5,6 +5,7 @@ import { siteOf } from '../../api/resource.ts'
 import { clientCsrFault, requestingToken } from '../../cluster/client-csr.ts'
 import type { KnownClusters } from '../../cluster/known-clusters.ts'
 import { findOwnNode } from '../../cluster/membership.ts'
+import { seatOf } from '../../cluster/quorum.ts'
 import { requestingNode, servingCsrFault } from '../../cluster/serving-csr.ts'
 import { findToken } from '../../cluster/tokens.ts'
 import type { Kube } from '../../kube/client.ts'
@@ -36,7 +37,7 @@ export function servingApprover(
     const machine = known && (await store.get('Machine', known.metadata.name))
     if (!machine) return
     const event = { service: 'nodes', machine: machine.metadata.name }
-    const fault = await servingCsrFault(csr, machine)
+    const fault = await servingCsrFault(csr, seatOf(machine))
     if (fault) {
       return report({ ...event, type: 'csr-refused', level: 'warn', message: `not approving ${name}: ${fault}` })
     }

@@ -19,17 +19,18 @@ import {
   type Member,
   type NodeChoice,
   requireMember,
-  whyUnready,
   withEtcd,
 } from '../facts.ts'
+import { healthUrls } from '../health-urls.ts'
 import type { NodeShell, TaskFile } from '../node-shell.ts'
-import { retryTransient, pollUntilDone } from '../step-wait.ts'
-import type { Facts, Progress } from '../../cluster/rollout-progress.ts'
+import { retryTransient } from '../step-wait.ts'
+import { type Facts, isDoneLately, type Progress } from '../../cluster/rollout-progress.ts'
 import {
   type Goal,
   NodeShells,
+  planForRun,
   policyOf,
-  readThroughOutage,
+  readyStep,
   rehearse,
   type RolloutOptions,
   underLock,
@@ -37,8 +38,6 @@ import {
 import { type NodeCertificate, pkiFolderOf, readCertificates } from './check.ts'
 
 const ADDRESS_ANNOTATION = 'kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint'
-/** A renewal that was left unfinished for longer starts over. */
-const RESUME_WITHIN_MS = 86_400_000
 
 export interface RenewalRequest extends NodeChoice {
   /** Such as `90d`. By default the cluster's own setting, which is a year unless it was changed. */
@@ -67,11 +66,9 @@ async function observe(
 ): Promise<Facts> {
   const nodes = (await listMembers(kube))
     .filter(({ isControlPlane }) => isControlPlane)
-    .map((member) => {
-      const { state, endedAt = 0 } = done[member.name] ?? {}
-      const isCurrent = state === 'done' && Date.now() - endedAt < RESUME_WITHIN_MS
-      return factsOf(member, { isChosen: isChosen(member.node, true), isCurrent })
-    })
+    .map((member) =>
+      factsOf(member, { isChosen: isChosen(member.node, true), isCurrent: isDoneLately(done[member.name]) }),
+    )
   return withEtcd(kube, nodes, isIdle)
 }
 
@@ -81,18 +78,6 @@ function apiAddressOf(member: Member): { host: string; port: number } {
   )
   if (address) return address
   throw new OperatorError('not-kubeadm', 'it has no kube-apiserver pod of kubeadm', { retry: 'futile' })
-}
-
-/** Where the kubelet itself asks whether each component is well. */
-function healthUrls(member: Member): TaskFile[] {
-  return COMPONENTS.flatMap((name) => {
-    const { readinessProbe, livenessProbe } = componentOf(member, name)?.spec?.containers[0] ?? {}
-    const ports = componentOf(member, name)?.spec?.containers[0]?.ports ?? []
-    const { scheme = 'HTTP', host = '127.0.0.1', port, path = '' } = (readinessProbe ?? livenessProbe)?.httpGet ?? {}
-    const number = ports.find((one) => one.name === port)?.containerPort ?? port
-    const url = `${scheme.toLowerCase()}://${host.includes(':') ? `[${host}]` : host}:${number}${path}`
-    return port === undefined ? [] : [{ path: `${name}.url`, mode: 0o600, bytes: Buffer.from(url) }]
-  })
 }
 
 /** kubeadm has no flag for the lifetime, so it is given the cluster's settings with that one changed. */
@@ -148,7 +133,7 @@ function renewalJob(
       const [member, settings] = await lookUp(context)
       await shells.of(context).runTask(context, limitMs, {
         id: `renew-certificates-${context.ticket}`,
-        scripts: ['renew-certificates.sh'],
+        scripts: ['renew-certificates.sh', 'components.sh'],
         settings: {
           PKI: pkiFolderOf(settings),
           COMPONENTS: COMPONENTS.filter((name) => componentOf(member, name)).join(' '),
@@ -169,8 +154,7 @@ function renewalJob(
       options.onNote?.(`${member.name} serves a certificate that expires at ${expiresAt}`)
       onRenewed(certificates)
     },
-    ready: (context) =>
-      pollUntilDone(context, limitMs, async () => whyUnready(await requireMember(kube, context.node))),
+    ready: readyStep(kube, limitMs),
   }
   return {
     observe: (isIdle) => observe(kube, request, nodes, isIdle),
@@ -203,7 +187,7 @@ export async function renewCertificates(
   request: RenewalRequest = {},
   options: RolloutOptions = {},
 ): Promise<RenewalResult> {
-  const plan = await readThroughOutage(options, () => planRenewal(kube, request, options))
+  const plan = await planForRun(kube, options, () => planRenewal(kube, request, options))
   const settings = { ...options, policy: policyOf(options) }
   const certificates: NodeCertificate[] = []
   await underLock(kube, goalOf(request), settings, (progress) =>

@@ -1,5 +1,5 @@
 // What an upgrade means for the Machines and the Cluster of the store.
-import { isKubernetesVersion, versionFor } from '../../api/cluster.ts'
+import { isKubernetesVersion, minorOf, versionFor } from '../../api/cluster.ts'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { Machine } from '../../api/machine-schema.ts'
 import { specOf } from '../../api/machine.ts'
@@ -25,11 +25,19 @@ export function nodesOfPool(pool: MachinePool, machines: Machine[]): string[] {
     .map(([name]) => name)
 }
 
-/** Raises the versions that specs pin to those that run, or the next install would be refused, or be a downgrade. */
-export async function followVersions(store: Store, kube: Kube, { metadata: { name } }: Cluster): Promise<void> {
+/** Raises the versions that specs pin to those that run, and lowers them to a `target` that was a downgrade. */
+export async function followVersions(
+  store: Store,
+  kube: Kube,
+  { metadata: { name } }: Cluster,
+  target?: string,
+): Promise<void> {
   const members = await listMembers(kube)
   const raise = (spec: { version?: string } | undefined, running: string | undefined): void => {
-    if (spec?.version && running && compareVersions(spec.version, running) < 0) spec.version = running
+    if (!spec?.version || !running) return
+    const order = compareVersions(spec.version, running)
+    if (order < 0 || (order > 0 && running === target && minorOf(spec.version) === minorOf(target)))
+      spec.version = running
   }
   const planes = members.filter(({ isControlPlane }) => isControlPlane)
   const [oldest] = planes.flatMap(versionsOn).sort(compareVersions)

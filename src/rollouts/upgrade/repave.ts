@@ -6,6 +6,7 @@ import type { Machine } from '../../api/machine-schema.ts'
 import { diskImageOf, specOf } from '../../api/machine.ts'
 import { isFinished } from '../../api/operation.ts'
 import { siteOf } from '../../api/resource.ts'
+import { drainWarnings } from '../../cluster/drain.ts'
 import { seatOf, whyIndispensable } from '../../cluster/quorum.ts'
 import { steadyNow } from '../../common/clock.ts'
 import { formatDuration } from '../../common/duration.ts'
@@ -18,6 +19,7 @@ import { describeTarget } from '../../operations/progress.ts'
 import { Review } from '../../operations/review.ts'
 import { serverWarnings } from '../../operations/warnings.ts'
 import type { Store } from '../../store/store.ts'
+import { DRAIN_TIMEOUT_MS, type DrainOptions } from '../drain-step.ts'
 import { isNodeFailure, type Job, type StepContext } from '../engine.ts'
 import { factsOf, listMembers, type Member } from '../facts.ts'
 import { pollUntilDone } from '../step-wait.ts'
@@ -25,6 +27,7 @@ import { type Facts, readProgress } from '../../cluster/rollout-progress.ts'
 import {
   type Goal,
   observerOf,
+  planForRun,
   policyOf,
   readThroughOutage,
   rehearse,
@@ -32,10 +35,17 @@ import {
   underLock,
 } from '../session.ts'
 import { earlierBuilds, type ImageSources } from './builds.ts'
-import { DRAIN_TIMEOUT_MS, upgradeInPlace, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
+import { upgradeInPlace, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
 import { requestInstall } from './installs.ts'
 import { followVersions, machinesOf } from './managed.ts'
-import { chosenOf, examine, resolveMaxUnavailable, type UpgradePlan, type UpgradeRequest } from './plan.ts'
+import {
+  apiVersionIfUnseen,
+  chosenOf,
+  examine,
+  resolveMaxUnavailable,
+  type UpgradePlan,
+  type UpgradeRequest,
+} from './plan.ts'
 import { checkSkew, kubeletVersion } from './versions.ts'
 
 /** An install has time limits of its own. */
@@ -117,14 +127,15 @@ export async function planRepave(
   store: Store,
   kube: Kube,
   request: RepaveRequest,
-  options: RolloutOptions,
+  options: RolloutOptions & DrainOptions,
 ): Promise<RepavePlan> {
   const { cluster } = request
   const { plan: inPlace } = await examine(kube, controlPlanesOnly(request), options)
   const { version, warnings } = inPlace
   const members = await listMembers(kube)
   const wanted = chosenOf(members, request)
-  checkSkew(version, members, [...wanted, ...members.filter(({ isControlPlane }) => isControlPlane)])
+  const planes = members.filter(({ isControlPlane }) => isControlPlane)
+  checkSkew(version, members, [...wanted, ...planes], await apiVersionIfUnseen(kube, members))
   const machines = machinesOf(cluster.metadata.name, await store.list('Machine'))
   const between = await betweenNodes(kube, machines, members, request)
   const chosen: string[] = []
@@ -153,6 +164,8 @@ export async function planRepave(
     const { role = 'worker', kubeletVersion: from = '' } = machines.get(node)?.status?.node ?? {}
     return { node, role, from, to: version, actions: ['drain', 'repave'] }
   })
+  const drained = repaves.map(({ node }) => node)
+  warnings.push(...(await drainWarnings(kube, drained, options.refuseDataLoss)))
   return { ...target, maxUnavailable, steps: [...inPlace.steps, ...repaves], warnings }
 }
 
@@ -207,7 +220,7 @@ export async function repaveCluster(
   options: UpgradeOptions,
 ): Promise<UpgradeResult> {
   const { cluster } = request
-  const { image, chosen, stale, ...plan } = await readThroughOutage(options, () =>
+  const { image, chosen, stale, ...plan } = await planForRun(kube, options, () =>
     planRepave(store, kube, request, options),
   )
   const machines = machinesOf(cluster.metadata.name, await store.list('Machine'))
@@ -216,7 +229,7 @@ export async function repaveCluster(
   if (unserved) throw new OperatorError('no-server', unserved)
   await options.onPlan?.(plan)
   const { nodes } = await upgradeInPlace(kube, controlPlanesOnly(request), { ...options, onPlan: undefined })
-  await readThroughOutage(options, () => followVersions(store, kube, cluster))
+  await readThroughOutage(options, () => followVersions(store, kube, cluster, plan.version))
   const whole = { ...plan, image, chosen, stale }
   const job = repaveJob(store, kube, cluster.metadata.name, whole, machines, options.drainTimeoutMs ?? DRAIN_TIMEOUT_MS)
   const policy = policyOf(options, plan.maxUnavailable)

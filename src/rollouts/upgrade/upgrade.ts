@@ -2,13 +2,16 @@
 import type { Cluster } from '../../api/cluster-schema.ts'
 import type { MachinePool } from '../../api/pool-schema.ts'
 import { UPGRADE } from '../../api/requests.ts'
+import { backUpForUpgrade } from '../../cluster/backups/backups.ts'
+import { requireBundledImages } from '../../cluster/needs.ts'
 import { InputError } from '../../common/errors.ts'
 import { annotate } from '../../inventory/annotate.ts'
 import type { Kube } from '../../kube/client.ts'
 import type { KubeNode } from '../../kube/objects.ts'
 import type { Store } from '../../store/store.ts'
 import { managedDefaults, rolloutDefaults } from '../defaults.ts'
-import { readThroughOutage, type RolloutOptions } from '../session.ts'
+import type { DrainOptions } from '../drain-step.ts'
+import { observerOf, readThroughOutage, type RolloutOptions } from '../session.ts'
 import type { ImageSources } from './builds.ts'
 import { upgradeInPlace, type UpgradeOptions, type UpgradeResult } from './in-place.ts'
 import { followVersions, nodesOfPool } from './managed.ts'
@@ -52,6 +55,7 @@ async function resolveRequest(request: ClusterUpgradeRequest): Promise<UpgradeRe
   }
   return {
     version,
+    refusesDowngrade: request.refusesDowngrade,
     maxUnavailable: request.maxUnavailable ?? managed?.pool?.spec.maxUnavailable,
     isChosen: (node, isPlane) => isChosen(node, isPlane) && ((isPlane && image === undefined) || isPicked(node)),
   }
@@ -61,7 +65,7 @@ async function resolveRequest(request: ClusterUpgradeRequest): Promise<UpgradeRe
 export async function planUpgrade(
   kube: Kube,
   given: ClusterUpgradeRequest,
-  overrides: RolloutOptions = {},
+  overrides: RolloutOptions & DrainOptions = {},
 ): Promise<UpgradePlan> {
   const { managed, image } = given
   const [request, options] = [await resolveRequest(given), { ...rolloutDefaults(managed?.cluster), ...overrides }]
@@ -87,12 +91,26 @@ export async function upgradeCluster(
   if (!managed) return upgradeInPlace(kube, request, overrides)
   const { store, cluster, pool } = managed
   const source = overrides.source ?? cluster.spec.binaries?.source
-  const options = { ...managedDefaults(store, cluster), ...overrides, source }
+  const beforeStart: UpgradeOptions['beforeStart'] = async ({ version, architectures, needsBackup }) => {
+    const [{ signal, onNote }, { cacheDir }] = [observerOf(overrides), overrides]
+    for (const architecture of architectures)
+      await requireBundledImages(store, cluster, { version, architecture }, { cacheDir, signal })
+    if (!needsBackup || overrides.skipBackup) return
+    const outcome = await backUpForUpgrade(store, cluster, signal)
+    onNote?.(outcome)
+  }
+  const options = {
+    ...managedDefaults(store, cluster),
+    ...overrides,
+    source,
+    isOffline: cluster.spec.offline,
+    beforeStart,
+  }
   const { imageSources = { cacheDir: options.cacheDir } } = given
   const result = await (image === undefined
     ? upgradeInPlace(kube, request, options)
     : repaveCluster(store, kube, { ...request, image, imageSources, cluster }, options))
-  if (image === undefined) await readThroughOutage(options, () => followVersions(store, kube, cluster))
+  if (image === undefined) await readThroughOutage(options, () => followVersions(store, kube, cluster, result.version))
   if (pool) await annotate(store, pool, { [UPGRADE.release]: result.version })
   return result
 }

@@ -89,3 +89,11 @@ test.each([
 
   await expect(upgradeCluster(kubeWith({ a: OLD }), request, { cacheDir: dir.path })).rejects.toThrow(message)
 })
+
+test('with skipDrain no node is drained, and an annotation starts no downgrade', async () => {
+  const { steps } = await planUpgrade(kubeWith({ a: OLD }), { version: NEW }, { skipDrain: true })
+  expect(steps).toMatchObject([{ node: 'a', actions: ['kubeadm upgrade node', 'kubelet'] }])
+
+  const downgrade = planUpgrade(kubeWith({}), { version: 'v1.34.1', refusesDowngrade: true })
+  await expect(downgrade).rejects.toThrow('would be a downgrade of cp')
+})

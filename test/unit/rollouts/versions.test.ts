@@ -15,7 +15,7 @@ const worker = member('w', 'v1.33.4+vendor.1')
 
 test.each([
   ['a skipped minor', 'v1.35.0', [plane, worker], [plane], 'upgrade to a release of v1.34 first'],
-  ['a downgrade', 'v1.33.3', [plane, worker], [plane], 'choose v1.33.4 or later'],
+  ['an earlier minor', 'v1.32.9', [plane, worker], [plane], 'choose a release of v1.33 or later'],
   ['a worker ahead of the API', 'v1.34.3', [plane, worker], [worker], 'upgrade the control planes first'],
   ['a kubelet left too far behind', 'v1.34.3', [plane, member('old', 'v1.30.1')], [plane], "control plane's version"],
 ])('%s is refused', (_, target, members, chosen, hint) => {
@@ -28,6 +28,16 @@ test('an upgrade that was left between kubeadm and the kubelet may go on, and a 
   const members = [member('cp', 'v1.33.4', 'v1.34.3'), member('w', 'v1.31.0')]
 
   expect(() => checkSkew('v1.34.3', members, members)).not.toThrow()
+})
+
+test('an earlier patch release is allowed, as by kubeadm', () => {
+  expect(() => checkSkew('v1.33.3', [plane, worker], [plane, worker])).not.toThrow()
+})
+
+test("without mirror pods, the skew is judged by the API's own version", () => {
+  const hidden = { ...member('cp', 'v1.32.0'), isControlPlane: true }
+  expect(() => checkSkew('v1.34.3', [hidden], [hidden], 'v1.32.0')).toThrow('cannot be skipped')
+  expect(() => checkSkew('v1.34.3', [worker], [worker], 'v1.33.4')).toThrow('may not be newer')
 })
 
 test('versions are ordered by their numbers, and a release follows its candidates', () => {
