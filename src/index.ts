@@ -26,12 +26,9 @@ export type { Kube } from './kube/client.ts'
 export type { NodeReport } from './rollouts/engine.ts'
 export type { TaskPodOptions, TaskPodOptions as InstallerOptions } from './rollouts/task-pod.ts'
 export { abortRollout, type RolloutOptions } from './rollouts/session.ts'
-export {
-  applyStaticPod,
-  rollBackStaticPod,
-  type StaticPodOptions,
-  type StaticPodResult,
-} from './rollouts/static-pods/rollout.ts'
+export { applyStaticPod, rollBackStaticPod, type StaticPodResult } from './rollouts/static-pods/rollout.ts'
+export { deleteStaticPod } from './rollouts/static-pods/delete.ts'
+export type { StaticPodOptions } from './rollouts/static-pods/job.ts'
 export { type StaticPodStatus, staticPodStatus } from './rollouts/static-pods/status.ts'
 export type { UpgradeOptions, UpgradeResult } from './rollouts/upgrade/in-place.ts'
 export type { UpgradePlan } from './rollouts/upgrade/plan.ts'

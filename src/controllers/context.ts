@@ -12,6 +12,7 @@ export interface ControllerContext {
   clusters: KnownClusters
   fleet: Fleet
   site: string
+  cacheDir: string
   report: Report
   metrics: LoopMetrics
   resources: { add<T extends Disposable | AsyncDisposable>(resource: T): T }

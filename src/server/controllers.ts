@@ -33,7 +33,7 @@ function controllerContext(
   metrics: LoopMetrics,
 ): ControllerContext {
   const { store, clusters, settings, report, resources } = context
-  const { site } = settings
+  const { site, cacheDir } = settings
   const watchMachines: ControllerContext['watchMachines'] = (listener) => {
     const tell: Netboot['listeners'][number] = ({ metadata: { name } }) => {
       const machine = fleet.named(name)
@@ -43,7 +43,7 @@ function controllerContext(
     fleet.everywhere().forEach(tell)
   }
   const followKind: ControllerContext['follow'] = (kind, onEvent) => follow(context, kind, onEvent)
-  return { store, clusters, fleet, site, report, metrics, resources, watchMachines, follow: followKind }
+  return { store, clusters, fleet, site, cacheDir, report, metrics, resources, watchMachines, follow: followKind }
 }
 
 function deliveriesOf({ settings: { bindAddress } }: ServerContext, { boot }: Netboot): BootDeliveries {
@@ -98,7 +98,7 @@ export function startLasting(context: ServerContext, netboot: Netboot): Lasting 
 
 /** Everything that acts on machines. Started last, once all that it may send a machine to is being served. */
 export async function startControllers(context: ServerContext, netboot: Netboot, lasting: Lasting): Promise<void> {
-  const { install, operations, clusterRefreshMs, cacheDir } = context.settings
+  const { install, operations, clusterRefreshMs } = context.settings
   const shared = controllerContext(context, netboot, lasting.loopMetrics)
   startAcceptanceController(shared)
   const deliveries = deliveriesOf(context, netboot)
@@ -110,7 +110,7 @@ export async function startControllers(context: ServerContext, netboot: Netboot,
   }
   const nodes = startNodeControllers({ ...install, ...lasting.machineMetrics, ...shared, report, settings: operations })
   startClusterController({ ...shared, report }, clusterRefreshMs, nodes)
-  await startRolloutController(shared, cacheDir)
+  await startRolloutController(shared)
 
   const procedures = {
     ...powerProcedures(controlPlaneRebootStages({ ...install, ...shared })),

@@ -24,6 +24,7 @@ import { Metrics } from './metrics.ts'
 import { openNetboot } from './netboot.ts'
 import { followOwnAddress, ownAddress } from './own-address.ts'
 import { openPublishedPayloads } from './payloads.ts'
+import { registryRoute } from './registry.ts'
 import { OpenResources } from './resources.ts'
 import type { ServerSettings, ServerSummary } from './settings.ts'
 import { keepTimelines } from './timelines.ts'
@@ -70,6 +71,7 @@ async function httpsRoutes(context: ServerContext, install: Route[]): Promise<Ro
   return [
     ['healthz', async ({ response }) => sendText(response, 200, '')],
     [IGNITION_PATH, ignitionHandler(tokenSources, context.report)],
+    registryRoute(context.settings.cacheDir),
     ...install,
   ]
 }
@@ -114,7 +116,12 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     await listen('http', {
       ...http,
       port: http.port,
-      handle: routeByPath([...install.http, ...front.routes, [/^/, bootFileHandler(front.resolveFile, report)]]),
+      handle: routeByPath([
+        ['healthz', async ({ response }) => sendText(response, 200, 'ok')],
+        ...install.http,
+        ...front.routes,
+        [/^/, bootFileHandler(front.resolveFile, report)],
+      ]),
     })
   }
   if (https.port !== 'off') {

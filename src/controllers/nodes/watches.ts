@@ -9,6 +9,7 @@ import { startLoop } from '../context.ts'
 import { clientApprover, servingApprover } from './approvers.ts'
 import { type NodeReconcilerOptions, nodeReconciler } from './controller.ts'
 import { type DeletionOptions, deletionReconciler } from './deletion.ts'
+import { remediationReconciler } from './remediation.ts'
 
 export const NODE_WORKERS = 16
 
@@ -34,6 +35,9 @@ export function startNodeControllers(context: NodeReconcilerOptions & DeletionOp
   const csrs = startLoop(context, 'csrs', 4, servingApprover(context, machineOfNode))
   const clients = startLoop(context, 'clients', 4, clientApprover(context))
   const deletions = startLoop(context, 'deletions', 256, deletionReconciler(context))
+  const remediations = startLoop(context, 'remediations', 4, remediationReconciler(context))
+  context.clusters.listeners.push((name) => remediations.enqueue(name))
+  for (const { metadata } of context.clusters.all()) remediations.enqueue(metadata.name)
 
   const seen = new Map<string, ReturnType<typeof concerns>>()
   context.watchMachines((name, own) => {
