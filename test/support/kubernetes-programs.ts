@@ -1,7 +1,9 @@
-import { copyFile, link, readdir, readFile } from 'node:fs/promises'
+import { copyFile, link, readdir, readFile, rm } from 'node:fs/promises'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
-import { debianArchive } from './debian.ts'
+import { packagePath } from '../../src/common/package-files.ts'
+import { prepareBinaries } from '../../src/images/binaries/prepare.ts'
+import { debianArchive, MIRROR } from './debian.ts'
 import { startDockerRegistry } from './docker-registry.ts'
 import { tempDir } from './files.ts'
 import { cachedFixture } from './fixture-cache.ts'
@@ -22,6 +24,7 @@ evictionHard: {nodefs.available: 1Mi}`
 
 const RECIPES = fileURLToPath(new URL('./images', import.meta.url))
 const COMPONENTS = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kube-proxy']
+const ETCD_PROGRAMS = ['etcd', 'etcdctl', 'etcdutl']
 const IPTABLES = 'iptables libxtables12 libip4tc2 libip6tc2 libmnl0 libnftnl11 libnetfilter-conntrack3 libnfnetlink0'
 
 function fromCondaForge(name: string, packages: string[], programs: string[]) {
@@ -61,6 +64,18 @@ export async function nodePrograms(version = VERSION) {
   })
 }
 
+/** A cache folder that holds only keepalived, for tests that have no way to a Debian mirror. */
+export async function keepalivedCache() {
+  const recipe = await readFile(packagePath('src', 'images', 'build', 'keepalived.ts'), 'utf8')
+  return cachedFixture('keepalived', [recipe], async (cacheDir) => {
+    await using source = await tempDir({ kubeadm: '', kubelet: '', kubectl: '' })
+    const request = { version: VERSION, architecture: 'amd64', source: source.path, withKeepalived: true } as const
+    const watcher = { signal: new AbortController().signal, onProgress: () => {} }
+    await prepareBinaries(request, { cacheDir, debianMirror: MIRROR, ...watcher })
+    await rm(join(cacheDir, 'netboot'), { recursive: true })
+  })
+}
+
 /** A folder with etcd and coredns. */
 export const supportPrograms = () => fromCondaForge('kubernetes-support', ['etcd', 'coredns'], ['etcd', 'coredns'])
 
@@ -91,14 +106,14 @@ async function imageLayout(version: string) {
   const listed = (await mustRun(join(programs, 'kubeadm'), ['config', 'images', 'list', ...flags])).trim().split('\n')
   const names = Object.fromEntries(listed.map((name) => [name.match(/\/(.*):/)![1], name]))
   names.etcd = `k8s/etcd:${ETCD_TAG}`
-  const folder = await cachedFixture(`images-${version}`, [programs, support, layers], async (to) => {
+  const folder = await cachedFixture(`images-${version}`, [programs, support, layers, ...ETCD_PROGRAMS], async (to) => {
     const [blobs, base] = [new Blobs(), await readFile(join(layers, 'base.tar'))]
     const image = (more: Buffer[], Entrypoint?: string[]) =>
       blobs.image([base, ...more], 'amd64', { Entrypoint, Env: ['PATH=/usr/local/bin:/usr/sbin:/usr/bin'] })
     const tags: Record<string, ReturnType<typeof image>> = {
       pause: image([], ['pause']),
       coredns: image([await programLayer(join(support, 'coredns'))], ['start-coredns']),
-      etcd: image([await programLayer(join(layers, 'etcd/usr/bin/etcd'), join(layers, 'etcd/usr/bin/etcdctl'))]),
+      etcd: image([await programLayer(...ETCD_PROGRAMS.map((name) => join(layers, 'etcd/usr/bin', name)))]),
     }
     for (const name of COMPONENTS) {
       const iptables = name === 'kube-proxy' ? [await readFile(join(layers, 'iptables.tar'))] : []

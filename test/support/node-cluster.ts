@@ -35,6 +35,8 @@ type Options = {
   node?: Record<string, any>
   /** The cluster is dual-stack, on 10.78.0.0/24 and fd00:78::/64, which is not the network that it boots on. */
   isApart?: boolean
+  controlPlane?: Record<string, any>
+  offline?: boolean
 }
 
 /** A `serve-pxe`, a registry and the manifest of cluster `lab`, on a network of their own with a host per member. */
@@ -48,7 +50,10 @@ export async function startNodeCluster(options: Options) {
   }
 }
 
-async function build({ members, versions = [VERSION], node = {}, isApart }: Options, resources: OpenResources) {
+async function build(
+  { members, versions = [VERSION], node = {}, isApart, ...more }: Options,
+  resources: OpenResources,
+) {
   await debianTree()
   const programs = await nodePrograms(versions[0])
   const network = resources.add(await createNetwork())
@@ -67,11 +72,13 @@ async function build({ members, versions = [VERSION], node = {}, isApart }: Opti
 
   const spec = {
     version: versions[0],
+    offline: more.offline,
     binaries: { source: programs },
     controlPlane: {
       imageRepository: registry.repository,
       cni: 'cni.json',
       kubeadmConfig: ON_SHARED_KERNEL.kubeadmConfig,
+      ...more.controlPlane,
       ...(isApart && { podSubnet: '10.244.0.0/16,fd00:244::/56', serviceSubnet: '10.96.0.0/12,fd00:96::/112' }),
     },
     node: {
@@ -133,7 +140,20 @@ async function build({ members, versions = [VERSION], node = {}, isApart }: Opti
     kubeconfig,
     metalman,
     kubectl,
+    stateDir,
     install: (name: string) => explained(install(name)),
+    /** As a power cut: its addresses go too, but for the one with which it netboots. */
+    async kill(name: string) {
+      await nodes[name]![Symbol.asyncDispose]()
+      if (spec.controlPlane.vip) await hosts[name].ip('address', 'flush', 'to', spec.controlPlane.vip)
+    },
+    /** Edits the stored Cluster's spec, and applies that. */
+    async edit(change: (spec: any) => unknown) {
+      const [stored] = JSON.parse((await metalman('cluster', 'list', '--json')).stdout)
+      change(stored.spec)
+      await writeFile(dir.join('changed.json'), JSON.stringify(stored))
+      return this.succeeds(metalman('apply', '-f', dir.join('changed.json')))
+    },
     start: (...words: string[]) => network.start(process.execPath, [BIN, ...words], { env }),
     /** Runs a command that must succeed. A failure shows the logs of the server and the nodes. */
     async succeeds(command: ReturnType<typeof metalman>) {

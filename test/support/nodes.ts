@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { fileURLToPath } from 'node:url'
 import { run } from './cli.ts'
@@ -43,8 +44,18 @@ export async function bootNode(host: Namespace, seed: Record<string, string>, pa
     await using archive = await debianArchive('trixie')
     await archive.unpack(packages, disk.join('upper'))
   }
-  const enter = [`${SCRIPTS}/enter.sh`, tree, disk.path, host.name, 'bash', '/boot.sh']
-  const outer = start('nsenter', [`--net=/run/netns/${host.name}`, ...enter])
+  let boots = 0
+  function boot() {
+    const enter = [`${SCRIPTS}/enter.sh`, tree, disk.path, `${host.name}-${boots++}`, 'bash', '/boot.sh']
+    const started = start('nsenter', [`--net=/run/netns/${host.name}`, ...enter])
+    // In a PID namespace, that is what a reboot comes to.
+    void started.exited.then(
+      () => void (outer = !stopping && existsSync(disk.join('upper/rebooting')) ? boot() : outer),
+    )
+    return started
+  }
+  let stopping: Promise<void> | undefined
+  let outer = boot()
   const firstProcess = async () => (await readFile(`/proc/${outer.pid}/task/${outer.pid}/children`, 'utf8')).trim()
 
   /** Runs a shell command on the node, and resolves whatever its exit status. */
@@ -54,7 +65,6 @@ export async function bootNode(host: Namespace, seed: Record<string, string>, pa
     return run('nsenter', ['--target', await firstProcess(), '--all', 'bash', '-c', command], { env })
   }
 
-  let stopping: Promise<void> | undefined
   async function stop() {
     await outer.stop('SIGKILL')
     const cgroups = (await readFile(disk.join('cgroups'), 'utf8')).split('\n').filter(Boolean)
@@ -78,7 +88,8 @@ export async function bootNode(host: Namespace, seed: Record<string, string>, pa
     },
     async diagnosis() {
       if (!outer.isRunning()) return outer.output()
-      const logs = 'for unit in metalman-join kubelet; do journalctl -u $unit -o cat -n 40; done; systemctl --failed'
+      const logs =
+        'for unit in metalman-join metalman-vip kubelet; do journalctl -u $unit -o cat -n 40; done; systemctl --failed'
       return (await shell(logs)).stdout
     },
     [Symbol.asyncDispose]: () => (stopping ??= stop()),

@@ -1,4 +1,3 @@
-import { writeFile } from 'node:fs/promises'
 import { type NodeCluster, startNodeCluster } from '../support/node-cluster.ts'
 
 const STEP_MS = 15 * 60_000
@@ -111,10 +110,7 @@ test(
   'a worker is drained, installed again, and joins by plain kubelet bootstrap',
   async () => {
     const before = await get('node', 'w-1')
-    const [cluster] = JSON.parse((await lab.metalman('cluster', 'list', '--json')).stdout)
-    const changed = { ...cluster, spec: { ...cluster.spec, bootstrap: { method: 'kubelet' } } }
-    await writeFile(lab.dir.join('changed.json'), JSON.stringify(changed))
-    await lab.succeeds(lab.metalman('apply', '-f', lab.dir.join('changed.json')))
+    await lab.edit((spec) => (spec.bootstrap = { method: 'kubelet' }))
 
     const repave = lab.metalman('machine', 'repave', 'w-1', '--yes', '--wait')
     await lab.until('the drain', async () => (await statusOf('w-1')).install.stage === 'Netbooting')

@@ -8,6 +8,15 @@ write() {
   printf '%s\n' "${@:2}" >"$1"
 }
 
+become_systemd() {
+  exec env -i container=lab setpriv --bounding-set -sys_module,-sys_time,-sys_rawio \
+    /usr/lib/systemd/systemd SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1 systemd.unified_cgroup_hierarchy=0
+}
+
+if [[ -e /rebooting ]]; then rm /rebooting && become_systemd; fi
+# Tells the test to boot the node again.
+write /etc/systemd/system/systemd-reboot.service.d/mark.conf '[Service]' 'Type=oneshot' 'ExecStart=touch /rebooting'
+
 # These would reach past the node, or undo the address that it was given from outside.
 masked=(
   systemd-{udevd,udev-trigger,sysctl,binfmt,modules-load,pstore,networkd,networkd-wait-online}.service
@@ -48,5 +57,4 @@ else
   mv /seed /var/lib/cloud/seed/nocloud
 fi
 
-exec env -i container=lab setpriv --bounding-set -sys_module,-sys_time,-sys_rawio \
-  /usr/lib/systemd/systemd SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1 systemd.unified_cgroup_hierarchy=0
+become_systemd
