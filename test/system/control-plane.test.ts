@@ -47,7 +47,8 @@ afterAll(() => lab?.[Symbol.asyncDispose](), 120_000)
 test('a cluster comes up from a bundle with no registry in reach, behind one holder of its address', async () => {
   expect((await lab.kubectl('get', 'nodes', '--no-headers')).match(/ Ready /g)).toHaveLength(4)
   expect(await lab.kubectl('config', 'view')).toContain(`https://${VIP}:6443`)
-  expect(await holders()).toEqual(['cp-1'])
+  // On a busy host the first may have lost it already.
+  expect(await holders()).toHaveLength(1)
   const files = ['cp-2', 'w-1'].map((name) =>
     lab.nodes[name]!.sh('ls /etc/only-here /etc/metalman/node/vip.sh | wc -l'),
   )
@@ -62,18 +63,25 @@ test('a Secret is encrypted in the backup, and its writing is in the audit log',
     maxBuffer: 2 ** 28,
   })
   expect([snapshot.includes('k8s:enc:secretbox:v1:key1'), snapshot.includes(SECRET)]).toEqual([true, false])
-  expect(await lab.nodes['cp-1']!.sh('grep secrets /var/log/kubernetes/audit/audit.log')).toContain('"name":"kept"')
+  const logs = ['cp-1', 'cp-2', 'cp-3'].map((name) =>
+    lab.nodes[name]!.sh('grep -h kept /var/log/kubernetes/audit/* || :'),
+  )
+  expect((await Promise.all(logs)).join()).toContain('"name":"kept"')
 })
 
 test(
   'the address leaves a node whose API server hangs',
   async () => {
-    await lab.nodes['cp-1']!.sh('kill -STOP $(pidof kube-apiserver)')
-    await lab.until('another holder', async () => /^cp-[23]$/.test((await holders()).join()))
-    await lab.nodes['cp-1']!.sh('kill -CONT $(pidof kube-apiserver)')
+    const [holder] = await holders()
+    await lab.nodes[holder]!.sh('kill -STOP $(pidof kube-apiserver)')
+    await lab.until('another holder', async () => {
+      const now = await holders()
+      return now.length === 1 && now[0] !== holder
+    })
+    await lab.nodes[holder]!.sh('kill -CONT $(pidof kube-apiserver)')
     await lab.until('the API', () => lab.kubectl('get', '--raw', '/readyz'))
 
-    expect(await holders()).not.toContain('cp-1')
+    expect(await holders()).not.toContain(holder)
   },
   STEP_MS,
 )

@@ -96,7 +96,7 @@ test('a Node from an earlier install never counts, and the token lives from the 
   await register('a')
   expect(await applied).toMatchObject({ status: 0, stderr: expect.stringMatching(/a: joining[^]*a: done/) })
   expect((await rack.status('a')).conditions).toMatchObject(
-    ['Provisioned', 'Joined', 'Ready'].map((type) => ({ type, status: 'True' })),
+    ['Provisioned', 'Joined', 'Ready', 'BootImageWritten', 'CloudInitDone'].map((type) => ({ type, status: 'True' })),
   )
 })
 
