@@ -6,7 +6,7 @@ import { applyStaticPod } from '../../src/rollouts/static-pods/rollout.ts'
 import { staticPodStatus } from '../../src/rollouts/static-pods/status.ts'
 import { startControlPlane } from '../support/control-plane.ts'
 
-test("serve-pxe goes on with a static pod's rollout that was interrupted, but not with one that was aborted", async () => {
+test("serve-pxe goes on with a static pod's interrupted rollout, but not with an aborted one", async () => {
   await using api = await startControlPlane()
   const kube = await connectByKubeconfig(api.kubeconfig)
   await api.addNode('a', '192.0.2.1')

@@ -75,7 +75,7 @@ describe('with a server', () => {
     expect((await rack.apply([cluster('c', { controlPlane: { vip: '127.0.0.5' } })])).stderr).not.toContain('vip')
   })
 
-  test('an offline cluster without its bundle is refused before the machine is touched, and doctor says so', async () => {
+  test('an offline cluster without its bundle is refused before any wipe, and doctor says so', async () => {
     await using rack = await startJoinRack()
     const { bmc, netboot } = await rack.addBmc()
     const offline = cluster('c', { offline: true, binaries: { source: 'bin' }, controlPlane: { cni: 'none' } })

@@ -63,7 +63,7 @@ test('pruning keeps the last good revisions and those that run, however many hav
   expect([...revisionsToKeep(state)].sort((a, b) => a - b)).toEqual([1, 3, 4, 16, 17, 18, 19, 20])
 })
 
-test("a change in the cluster is followed, but neither replaces the manifest's own files nor undoes a rollback", async () => {
+test("a change in the cluster is followed, but keeps the manifest's own files, and a rollback", async () => {
   const volumes = [
     { name: 'config', configMap: { name: 'own' } },
     { name: 'tls', secret: { secretName: 'live' } },
