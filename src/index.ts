@@ -8,6 +8,7 @@ export { type ReadOptions, readSources } from './ignition/sources.ts'
 export { serializeConfig } from './ignition/spec/serialize.ts'
 
 export type { Cluster } from './api/cluster-schema.ts'
+export type { Erasure } from './api/erasure-schema.ts'
 export type { BootNic, BootNic as Lease, Machine, MachineProfile } from './api/machine-schema.ts'
 export type { MachineOperation } from './api/operation-schema.ts'
 export type { MachinePool } from './api/pool-schema.ts'

@@ -9,7 +9,7 @@ export type BmcAddress =
   /** An IPv6 `host` has no brackets. */
   | { protocol: 'ipmi'; host: string; port: number }
 
-const IPMI_PORT = 623
+export const IPMI_PORT = 623
 /** Metal3's prefixes pick a boot method or a driver there; here they all mean Redfish. */
 const REDFISH_SCHEME =
   /^(?:https?|(?:redfish(?:-virtualmedia|-uefihttp)?|(?:idrac|ilo5)-(?:redfish|virtualmedia))(?:\+https?)?)$/

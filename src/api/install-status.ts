@@ -1,5 +1,7 @@
 import { z } from 'zod'
 import { nodeBinary } from './binaries-schema.ts'
+import { eraseOutcome } from './erasure-schema.ts'
+import { BOOT_PROTOCOLS } from './machine.ts'
 import { storedCode } from './metadata-schema.ts'
 
 /** What configures a system at its first boot. With `none`, an install ends when the disk is written. */
@@ -21,7 +23,7 @@ const preparedSystem = z.object({
 /** Whether secrets go to the TPM alone: never, where there is one, or always. */
 export const tpmPolicy = z.enum(['off', 'auto', 'required'])
 
-export const bootProtocol = z.enum(['PXE', 'HTTP'])
+export const bootProtocol = z.enum(BOOT_PROTOCOLS)
 
 export const role = z.enum(['worker', 'control-plane'])
 
@@ -108,13 +110,37 @@ export const installedSystem = installStatus
     markedAt: z.string().optional(),
   })
 
+const erasedDisk = z.object({
+  name: z.string(),
+  outcome: eraseOutcome,
+  method: z.string().optional(),
+  percent: z.number().optional(),
+  remarks: z.string().optional(),
+})
+
+/** A rescue or an erasure. */
+const maintenance = installStatus.pick({ netbootImage: true, fault: true, startedAt: true }).extend({
+  stage: z.enum(['Prepared', 'Netbooting', 'Inspecting', 'Working', 'Ended']),
+  /** When the machine last had news. */
+  updatedAt: z.string(),
+  /** Where the rescue system takes SSH connections, and its public key. */
+  ssh: z.object({ address: z.string(), hostKey: z.string() }).optional(),
+  /** An operator has asked to leave the rescue system. */
+  isLeaving: z.boolean().optional(),
+  /** Each has an Erasure with the rest. */
+  disks: z.array(erasedDisk).optional(),
+})
+
 /** Why the machine is to netboot. Its token is kept in a Secret. */
 export const netbootSession = installStatus.pick({ operation: true, operationUid: true }).extend({
-  purpose: z.enum(['install']),
+  purpose: z.enum(['install', 'rescue', 'erase']),
   /** Whether the machine is offered a boot file. */
   armed: z.boolean(),
-  /** Set while the BMC may hold a boot override. */
+  /** Set while the BMC may hold a boot override, or our virtual media. */
   delivery: bootProtocol.optional(),
+  /** A digest by which requests for that media, and from the system on it, are known. */
+  media: z.string().optional(),
+  maintenance: maintenance.optional(),
 })
 
 /** The kernel modules that drive a device and its buses. */
@@ -167,3 +193,5 @@ export type BootProtocol = z.infer<typeof bootProtocol>
 export type ReportedDisk = z.infer<typeof reportedDisk>
 export type ReportedHardware = z.infer<typeof reportedHardware>
 export type JoinStatus = z.infer<typeof joinStatus>
+export type Maintenance = z.infer<typeof maintenance>
+export type ErasedDisk = z.infer<typeof erasedDisk>

@@ -2,6 +2,7 @@
 import { milestone, withCondition } from './conditions.ts'
 import type { InstalledSystem, InstallStage, InstallStatus, NetbootSession } from './install-status.ts'
 import type { Machine } from './machine-schema.ts'
+import { maintenanceOf, maintenancePhase } from './maintenance.ts'
 import type { Condition } from './operation-schema.ts'
 
 export type MachineStatus = NonNullable<Machine['status']>
@@ -10,7 +11,10 @@ export type MachineStatus = NonNullable<Machine['status']>
 export const TURN_LIMIT_MS: number = 4 * 3_600_000
 export const JOIN_HEARTBEAT_MS = 30_000
 
-export const PHASES: string[] = ['Provisioning', 'Joining', 'Provisioned', 'Ready', 'NotReady', 'Failed', 'Deleting']
+// prettier-ignore
+export const PHASES: string[] = [
+  'Provisioning', 'Joining', 'Provisioned', 'Ready', 'NotReady', 'Failed', 'Deleting', 'Rescue', 'Erasing', 'Erased',
+]
 
 const IN_INSTALLER: InstallStage[] = ['Netbooting', 'Inspecting', 'Writing']
 
@@ -31,6 +35,11 @@ export function sessionOf({ netboot, install }: MachineStatus = {}): NetbootSess
 export function armedInstall({ status }: Machine): InstallStatus | undefined {
   const install = status?.install
   return install && takesInstaller(install) && sessionOf(status)?.armed ? install : undefined
+}
+
+/** Whether it is to boot our netboot image now, for whatever purpose. */
+export function isArmed(machine: Machine): boolean {
+  return maintenanceOf(machine) ? machine.status?.netboot?.armed === true : armedInstall(machine) !== undefined
 }
 
 /** Undefined once an attempt has begun to write over it. */
@@ -104,7 +113,7 @@ export function setPhase(status: MachineStatus): void {
   } as const
   status.conditions = [provisioned, ...ofNode, ...milestonesOf(install)].reduce(withCondition, kept ?? [])
   status.installedAt = installedSystemOf(status)?.writtenAt ?? status.installedAt
-  status.phase = phaseOf(status)
+  status.phase = maintenancePhase({ status }) ?? phaseOf(status)
   const explanation = status.conditions.find(
     ({ type }) => type === (status.phase === 'NotReady' ? 'Ready' : 'Deleting'),
   )

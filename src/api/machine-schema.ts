@@ -27,17 +27,16 @@ import {
   oneContent,
   parsedBy,
   reference,
+  sshKeys,
 } from './metadata-schema.ts'
 import { isName, normalizeMac } from './names.ts'
 import type { Network } from './network-schema.ts'
 import { taints } from './node-settings-schema.ts'
 import { condition, leaving } from './operation-schema.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
-import { isSshPublicKey } from './ssh-key.ts'
 
 export const MAX_LEASES = 64
 const MAX_DNS_SERVERS = 16
-const MAX_SSH_KEYS = 1000
 const MAX_CONFIGS = 1000
 export const MAX_NETWORK_LENGTH: number = 64 * 1024
 const MAX_VARS = 256
@@ -194,10 +193,7 @@ const kernelArgument = checked(
 
 const os = z.strictObject({
   provisioner: provisioner.optional(),
-  sshAuthorizedKeys: z
-    .array(z.string().trim().max(16_384).refine(isSshPublicKey, 'is not a whole SSH public key on one line'))
-    .max(MAX_SSH_KEYS, `has more than ${MAX_SSH_KEYS} keys`)
-    .optional(),
+  sshAuthorizedKeys: sshKeys.optional(),
   configs: z.array(config).max(MAX_CONFIGS, `has more than ${MAX_CONFIGS} configs`).optional(),
   /** netplan's version 2, or the text of a template that gives it. `resolve.ts` in store/profiles checks it. */
   network: z
@@ -336,6 +332,8 @@ export const machineStatus = z.object({
   installed: installedSystem.optional(),
   /** When its disk was last written in full, by this install or an earlier one. */
   installedAt: z.string().optional(),
+  /** The last erasure that took its system. */
+  erasure: z.object({ at: z.string(), isComplete: z.boolean() }).optional(),
   node: nodeStatus.optional(),
   /** How it is to leave its cluster, once it is being deleted. */
   deletion: leaving.optional(),

@@ -6,6 +6,14 @@ import { primaryAddresses, staticAddressesOf } from './network.ts'
 
 export type Firmware = 'bios' | 'uefi-ia32' | 'uefi-amd64' | 'uefi-arm64'
 
+export const BOOT_PROTOCOLS = ['PXE', 'HTTP', 'VirtualMedia'] as const
+
+/** In any case, and with any separator. Other text stays as it is, for the schema to refuse. */
+export function spellBootProtocol(text: string | undefined): NetbootSpec['bootProtocol'] {
+  const letters = text?.replace(/[ _-]/g, '').toLowerCase()
+  return BOOT_PROTOCOLS.find((known) => known.toLowerCase() === letters) ?? (text as NetbootSpec['bootProtocol'])
+}
+
 export type HasSpec = Pick<Machine, 'spec' | 'effectiveSpec'>
 
 export function specOf({ spec, effectiveSpec }: HasSpec): EffectiveSpec {
@@ -76,4 +84,8 @@ export function architectureOf(machine: HasSpec): Architecture {
 /** Why a server has said that it does not serve the machine, if one has. */
 export function recordedRefusal({ status }: Machine): string | undefined {
   return status?.conditions?.find(({ type }) => type === ACCEPTED)?.message
+}
+
+export function bootsFromMedia(machine: HasSpec): boolean {
+  return netbootOf(machine).bootProtocol === 'VirtualMedia'
 }

@@ -3,6 +3,7 @@ import type { ErrorCode } from '../common/error-codes.ts'
 import { parseDuration } from '../common/duration.ts'
 import { describeError } from '../common/errors.ts'
 import { isLabelKey, isLabelValue, isName, LABEL_RULE, NAME_RULE, quoted } from './names.ts'
+import { isSshPublicKey } from './ssh-key.ts'
 
 const MAX_LABELS = 256
 const LONGEST_LIMIT_MS = 480 * 3_600_000
@@ -88,3 +89,9 @@ export function wholeNumber(least: number, most: number, unit = ''): z.ZodType<n
     typeof value === 'string' && digits.test(value) ? Number.parseInt(value) : value
   return z.preprocess(read, z.int({ error: rule, abort: true }).min(least, rule).max(most, rule))
 }
+
+const MAX_SSH_KEYS = 1000
+
+export const sshKeys = z
+  .array(z.string().trim().max(16_384).refine(isSshPublicKey, 'is not a whole SSH public key on one line'))
+  .max(MAX_SSH_KEYS, `has more than ${MAX_SSH_KEYS} keys`)

@@ -1,9 +1,11 @@
 import { z } from 'zod'
 import { parseDuration } from '../common/duration.ts'
 import { describeError } from '../common/errors.ts'
-import { boolean, labels, line, metadata, name, parsedBy, storedCode } from './metadata-schema.ts'
+import { parseDiskRule } from './disk-rule.ts'
+import { eraseLevel } from './erasure-schema.ts'
+import { boolean, labels, line, metadata, name, parsedBy, sshKeys, storedCode } from './metadata-schema.ts'
 import { quoted } from './names.ts'
-import { KIND_TRAITS, OPERATION_KINDS, type OperationStage } from './operation.ts'
+import { KIND_TRAITS, OPERATION_KINDS, type OperationKind, type OperationStage } from './operation.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
 
 const MAX_EXPRESSIONS = 256
@@ -67,6 +69,29 @@ const pace = z.strictObject({
   maxFailures: count(0).optional(),
 })
 
+const parameters = leaving.extend({
+  /** Ask the system to shut down, and force it off only after this Go duration. */
+  gracePeriod: gracePeriod.optional(),
+  /** An installer that fails opens a shell and stays, and is not tried again. */
+  holdOnFailure: boolean.optional(),
+  /** Who may log in to the rescue system. By default those who may log in to the machine. */
+  sshKeys: sshKeys.optional(),
+  /** The rule for the disks to erase. By default all of the server's own. */
+  disks: parsedBy(z.string(), parseDiskRule).optional(),
+  /** The least that each erasure must reach. */
+  level: eraseLevel.optional(),
+  /** Once all its disks are erased. */
+  deleteMachine: boolean.optional(),
+})
+
+const KIND_OF_PARAMETER: [keyof z.infer<typeof parameters>, OperationKind][] = [
+  ['holdOnFailure', 'HostReplace'],
+  ['sshKeys', 'HostRescue'],
+  ['disks', 'HostErase'],
+  ['level', 'HostErase'],
+  ['deleteMachine', 'HostErase'],
+]
+
 const TTL_RULE = `must be a whole number of seconds from 0 to ${LONGEST_TTL_SECONDS}`
 // Not z.coerce, which reads "" and [] as 0, and 0 deletes the record at once.
 const ttlSeconds = z.preprocess(
@@ -87,8 +112,7 @@ export const operationSpec = z
     /** Wins over the selector. */
     machineRef: name.optional(),
     machineSelector: machineSelector.optional(),
-    /** `gracePeriod`: ask the system to shut down, and force it off only after this Go duration. */
-    parameters: leaving.extend({ gracePeriod: gracePeriod.optional() }).optional(),
+    parameters: parameters.optional(),
     /** Write nothing over a finished install that the disk turns out to hold. */
     firstInstall: boolean.optional(),
     /** Operations with one `run` are paced and halted together. By default each is a run of its own. */
@@ -103,9 +127,15 @@ export const operationSpec = z
   })
   .refine(
     ({ operationKind: kind, parameters: { force, skipEvictionAfter, refuseDataLoss } = {} }) =>
-      KIND_TRAITS[kind].isDestructive || (force ?? skipEvictionAfter ?? refuseDataLoss) === undefined,
-    { path: ['parameters'], error: 'force, skipEvictionAfter and refuseDataLoss apply only to HostReplace' },
+      KIND_TRAITS[kind].needsNetboot || (force ?? skipEvictionAfter ?? refuseDataLoss) === undefined,
+    { path: ['parameters'], error: 'force, skipEvictionAfter and refuseDataLoss apply only where a node is drained' },
   )
+  .superRefine(({ operationKind: kind, parameters: given }, context) => {
+    for (const [field, own] of KIND_OF_PARAMETER) {
+      if (given?.[field] === undefined || kind === own) continue
+      context.addIssue({ code: 'custom', path: ['parameters', field], message: `applies only to ${own}` })
+    }
+  })
 
 /** A MachineOperation as users write it. */
 export const operationManifest = z.strictObject({

@@ -5,22 +5,28 @@ import type { MachineOperation, OperationStatus, OperationTarget } from './opera
 import { SITE_LABEL, siteOf } from './resource.ts'
 import { formatLabelSelector, matchesLabelSelector } from './selector.ts'
 
-export const OPERATION_KINDS = ['HostPowerOn', 'HostPowerOff', 'HostReboot', 'HostReplace'] as const
+// prettier-ignore
+export const OPERATION_KINDS = [
+  'HostPowerOn', 'HostPowerOff', 'HostReboot', 'HostReplace', 'HostRescue', 'HostErase',
+] as const
 export type OperationKind = (typeof OPERATION_KINDS)[number]
 
 interface KindTraits {
   /** It writes over a disk. */
   isDestructive: boolean
+  installs: boolean
   needsNetboot: boolean
   /** It stops whatever the machine runs. */
   disruptsNode: boolean
 }
 
 export const KIND_TRAITS: Record<OperationKind, KindTraits> = {
-  HostPowerOn: { isDestructive: false, needsNetboot: false, disruptsNode: false },
-  HostPowerOff: { isDestructive: false, needsNetboot: false, disruptsNode: true },
-  HostReboot: { isDestructive: false, needsNetboot: false, disruptsNode: true },
-  HostReplace: { isDestructive: true, needsNetboot: true, disruptsNode: true },
+  HostPowerOn: { isDestructive: false, installs: false, needsNetboot: false, disruptsNode: false },
+  HostPowerOff: { isDestructive: false, installs: false, needsNetboot: false, disruptsNode: true },
+  HostReboot: { isDestructive: false, installs: false, needsNetboot: false, disruptsNode: true },
+  HostReplace: { isDestructive: true, installs: true, needsNetboot: true, disruptsNode: true },
+  HostRescue: { isDestructive: false, installs: false, needsNetboot: true, disruptsNode: true },
+  HostErase: { isDestructive: true, installs: false, needsNetboot: true, disruptsNode: true },
 }
 
 export function traitsOf({ spec }: Pick<MachineOperation, 'spec'>): KindTraits {
@@ -32,7 +38,8 @@ export function traitsOf({ spec }: Pick<MachineOperation, 'spec'>): KindTraits {
 export type OperationStage =
   | 'WaitingInitializers' | 'Preparing' | 'CheckingBmc' | 'Draining' | 'WaitingControlPlane' | 'WaitingOff'
   | 'PoweringOn' | 'WaitingOn' | 'WaitingInstaller' | 'RemovingNode' | 'WaitingRepave' | 'ClearingOverride'
-  | 'WaitingFirstBoot' | 'WaitingJoin' | 'WaitingNode'
+  | 'WaitingFirstBoot' | 'WaitingJoin' | 'WaitingNode' | 'Rescuing' | 'LeavingRescue' | 'Restarting' | 'Erasing'
+  | 'Closing'
 
 // prettier-ignore
 const BEFORE_POWER_CUT: (OperationStage | undefined)[] = [

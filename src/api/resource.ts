@@ -1,5 +1,6 @@
 // Types and constants only: commands that merely read state must not pay for loading zod.
 import type { Cluster } from './cluster-schema.ts'
+import type { Erasure } from './erasure-schema.ts'
 import type { Machine, MachineProfile } from './machine-schema.ts'
 import type { MachineOperation } from './operation-schema.ts'
 import type { MachinePool } from './pool-schema.ts'
@@ -41,6 +42,7 @@ export interface Resources {
   Server: ServerRecord
   Timeline: Timeline
   Discovery: Discovery
+  Erasure: Erasure
 }
 export type Kind = keyof Resources
 export type Resource = Resources[Kind]

@@ -18,7 +18,13 @@ const entry = z.object({
   count: z.number().optional(),
 })
 
-export const timelineSpec = z.object({ entries: z.array(entry) })
+const logEnd = z.object({ at: z.string(), text: z.string() })
+
+export const timelineSpec = z.object({
+  entries: z.array(entry),
+  /** The end of each. */
+  logs: z.object({ installer: logEnd, console: logEnd }).partial().optional(),
+})
 
 export const discoverySpec = z.object({
   /** The card that it netbooted from. */
@@ -27,6 +33,7 @@ export const discoverySpec = z.object({
   hardware: reportedHardware,
 })
 
+export type MachineLogs = NonNullable<z.infer<typeof timelineSpec>['logs']>
 export type TimelineEntry = z.infer<typeof entry>
 
 /** Of one machine, or of the strangers that one site's servers have heard. */

@@ -4,6 +4,7 @@ import { open } from 'node:fs/promises'
 import { connect, createServer, type Socket } from 'node:net'
 import type { Duplex } from 'node:stream'
 import { OperatorError } from '../common/errors.ts'
+import { plainTextDecoder } from '../common/terminal-text.ts'
 import { sleep } from '../common/wait.ts'
 import type { MachineFiles } from './record.ts'
 
@@ -64,34 +65,16 @@ export async function connectConsole(files: MachineFiles): Promise<Socket> {
   }
 }
 
-const ESC = '\x1b'
-/** Firmware begins a line by placing the cursor. */
-const TO_FIRST_COLUMN = new RegExp(`${ESC}\\[\\d+;0*1H`, 'g')
-/** Node's own `stripVTControlCharacters` misses some that UEFI sends, such as `ESC[=3h`. */
-const SEQUENCE = new RegExp(`${ESC}(?:\\[[0-?]*[ -/]*[@-~]|\\][ -~]{0,512}(?:\x07|${ESC}\\\\)|[ -/]*[0-~])`, 'g')
-const UNFINISHED_SEQUENCE = new RegExp(`${ESC}(?:\\[[0-?]{0,32})?$`)
-
-/** Drops whatever would steer a terminal. */
-export function plainText(output: string): string {
-  return output
-    .replace(TO_FIRST_COLUMN, '\n')
-    .replace(SEQUENCE, '')
-    .replace(/[^\P{Cc}\n\t]/gu, '')
-}
-
 /** The log as plain text. At its end, waits for more for as long as `follow` says so. */
 export async function* readConsoleLog(files: MachineFiles, follow = (): boolean => false): AsyncGenerator<string> {
   await using log = await open(files.consoleLog)
   const buffer = Buffer.alloc(READ_BYTES)
-  const decoder = new TextDecoder()
-  let held = ''
+  const decode = plainTextDecoder()
   for (;;) {
     const isLast = !follow()
     const { bytesRead } = await log.read(buffer, 0, READ_BYTES, null)
     if (bytesRead === 0 && isLast) return
     if (bytesRead === 0) await sleep(POLL_MS)
-    const text = held + decoder.decode(buffer.subarray(0, bytesRead), { stream: true })
-    held = UNFINISHED_SEQUENCE.exec(text)?.[0] ?? ''
-    yield plainText(text.slice(0, text.length - held.length))
+    yield decode(buffer.subarray(0, bytesRead))
   }
 }

@@ -148,7 +148,7 @@ export class Recorder implements AsyncDisposable {
         apiVersion: API_VERSION,
         kind: 'Timeline',
         metadata: current?.metadata ?? { name },
-        spec: { entries },
+        spec: { ...current?.spec, entries },
       }
       changes.push({ action: current ? 'update' : 'create', resource })
     }

@@ -40,6 +40,7 @@ export const STATE_KINDS = [
   'MachineOperation',
   'Timeline',
   'Discovery',
+  'Erasure',
 ] as const
 
 export interface Store extends AsyncDisposable {

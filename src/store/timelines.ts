@@ -1,4 +1,8 @@
 import type { Machine } from '../api/machine-schema.ts'
+import { API_VERSION } from '../api/resource.ts'
+import type { MachineLogs, Timeline } from '../api/timeline.ts'
+import { isoNow } from '../common/clock.ts'
+import { plainText } from '../common/terminal-text.ts'
 import { retryOnConflict } from './modify.ts'
 import { serverRecordName } from './servers.ts'
 import type { Store } from './store.ts'
@@ -21,5 +25,22 @@ export function deleteTimeline(store: Store, machine: Machine): Promise<void> {
   return retryOnConflict(async () => {
     const resource = await store.get('Timeline', timelineName(machine))
     if (resource) await store.commit([{ action: 'delete', resource }])
+  })
+}
+
+export const MAX_LOG_LENGTH: number = 16 * 1024
+
+/** Keeps the end of `output` in place of that log's earlier one. */
+export function saveLog(store: Store, machine: Machine, log: keyof MachineLogs, output: string): Promise<void> {
+  const end = { at: isoNow(), text: plainText(output.slice(-MAX_LOG_LENGTH)) }
+  return retryOnConflict(async () => {
+    const current = await store.get('Timeline', timelineName(machine))
+    const resource: Timeline = {
+      apiVersion: API_VERSION,
+      kind: 'Timeline',
+      metadata: current?.metadata ?? { name: timelineName(machine) },
+      spec: { entries: current?.spec.entries ?? [], logs: { ...current?.spec.logs, [log]: end } },
+    }
+    await store.commit([{ action: current ? 'update' : 'create', resource }])
   })
 }

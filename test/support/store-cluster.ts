@@ -7,7 +7,7 @@ import { tempDir } from './files.ts'
 import { smallDisk } from './scripted-installer.ts'
 
 export const NAMESPACE = 'metalman-system'
-const KINDS = ['machines', 'machineoperations', 'clusters', 'machinepools', 'timelines', 'discoveries']
+const KINDS = ['machines', 'machineoperations', 'clusters', 'machinepools', 'timelines', 'discoveries', 'erasures']
 
 /** A real API server that has what `deploy kubernetes` prints for no site, and for east and west. */
 export async function startStoreCluster() {

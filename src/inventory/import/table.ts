@@ -1,4 +1,5 @@
 // From rows to machines.
+import { spellBootProtocol } from '../../api/machine.ts'
 import { normalizeMac, quoted } from '../../api/names.ts'
 import { parseKey } from '../../api/resource.ts'
 import { maskToPrefix } from '../../common/ipv4.ts'
@@ -141,7 +142,7 @@ function entryOf(reader: RowReader, place: string, hasNames: boolean): Entry {
     tpm: reader.word('tpm'),
     tpmKey: tpmKey && fingerprintIn(tpmKey),
     provisioner: reader.word('provisioner'),
-    'boot-protocol': reader.text('boot-protocol')?.toUpperCase() as MachineSettings['boot-protocol'],
+    'boot-protocol': spellBootProtocol(reader.text('boot-protocol')),
     bmcPassword: reader.password(),
     bmcPasswordRef: secret && key ? { ...parseKey(secret), key } : undefined,
   }

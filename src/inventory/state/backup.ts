@@ -99,7 +99,7 @@ export interface Restored {
   replaced: number
   overwritten: string[]
   deleted: string[]
-  /** Secrets and ConfigMaps in a cluster that are not in the backup, and may be another program's. */
+  /** Not in the backup: erasures, and Secrets and ConfigMaps in a cluster, which may be another program's. */
   kept: string[]
   /** Operations, installs and deletions that are not taken up again. */
   stopped: string[]
@@ -111,7 +111,8 @@ export async function restore(store: Store, backup: Backup, { dryRun = false } =
   const { createdAt, resources } = structuredClone(backup)
   const stopped = resources.filter((resource) => stopWork(resource, createdAt)).map(nameOf)
   const { extra, ...rest } = compare(resources, await stateOf(store))
-  const keeps = (resource: Resource): boolean => mayBeForeign(store, resource)
+  // A disk stays erased, whatever the backup knows.
+  const keeps = (resource: Resource): boolean => resource.kind === 'Erasure' || mayBeForeign(store, resource)
   const difference = { ...rest, extra: extra.filter((resource) => !keeps(resource)) }
   if (dryRun) await store.commit(changesFor(difference), { dryRun })
   else {

@@ -45,7 +45,7 @@ export function serverAccess(namespace: string, site: string): object[] {
       rule(GROUP, ['machineoperations'], [...READ, 'delete']),
       rule(GROUP, ['machineprofiles'], READ),
       rule(GROUP, ['timelines'], ['get', 'create', 'update', 'delete']),
-      rule(GROUP, ['discoveries'], [...READ, 'create', 'update']),
+      rule(GROUP, ['discoveries', 'erasures'], [...READ, 'create', 'update']),
       rule(GROUP, ['clusters', 'machinepools'], [...READ, 'update']),
       rule(GROUP, ['machines/status', 'machineoperations/status', 'clusters/status'], ['update']),
     ]),
@@ -71,6 +71,7 @@ export function operatorRoles(namespace: string): object[] {
     'machineprofiles',
     'timelines',
     'discoveries',
+    'erasures',
   ]
   const statuses = kinds.map((kind) => `${kind}/status`)
   return [

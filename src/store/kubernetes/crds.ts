@@ -134,6 +134,11 @@ const DEFINITIONS: Definition[] = [
     status: z.object({}),
     columns: { Site: SITE, Serial: '.spec.hardware.serial', Model: '.spec.hardware.model' },
   },
+  {
+    kind: 'Erasure',
+    status: z.object({}),
+    columns: { Machine: '.spec.machine', Serial: '.spec.disk.serial', Outcome: '.spec.outcome', Level: '.spec.level' },
+  },
 ]
 
 /** Kubernetes takes a part of JSON Schema only, and its regular expressions cannot look ahead. */

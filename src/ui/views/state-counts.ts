@@ -10,6 +10,7 @@ const WORDS: Record<keyof Counts, string> = {
   ConfigMap: 'configmap',
   Timeline: 'timeline',
   Discovery: 'discovered machine',
+  Erasure: 'erasure record',
 }
 
 /** Such as `2 machines, 1 secret`. */
