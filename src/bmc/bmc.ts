@@ -3,7 +3,7 @@ import type { BootNic } from '../api/machine-schema.ts'
 
 export type SettledPower = 'On' | 'Off'
 export type PowerRequest = 'on' | 'force-off' | 'shutdown'
-export type BootDevice = 'pxe' | 'http' | 'disk' | 'none'
+export type BootDevice = 'pxe' | 'http' | 'cd' | 'disk' | 'none'
 
 export interface BootRequest {
   device: BootDevice
@@ -21,6 +21,16 @@ export interface BootOverride {
   persistent: boolean
   /** What the operator should know, such as a fallback that was taken. */
   notes: string[]
+}
+
+/** The last part of the URL of our virtual media. */
+export const MEDIA_NAME = 'metalman.iso'
+
+/** How a BMC says that the server's serial console is reached. */
+export interface ConsoleWays {
+  /** Without a `command` the login itself is the console. */
+  ssh?: { port: number; command?: string }
+  ipmiPort?: number
 }
 
 /** What a BMC tells of whose it is. */
@@ -69,6 +79,13 @@ export interface Bmc extends AsyncDisposable {
   requestPower(request: PowerRequest): Promise<void>
   /** Resolves once the override was read back. */
   setBootDevice(request: BootRequest): Promise<BootOverride>
+  /** Changes nothing. Fails with `no-media` if the BMC could not present a CD. */
+  checkMedia(): Promise<void>
+  /** Presents the first of these addresses of one ISO that it takes, as the only CD. It is read back. */
+  insertMedia(urls: string[]): Promise<void>
+  /** Whatever has the name `MEDIA_NAME`. Safe to repeat. */
+  ejectMedia(): Promise<void>
+  describeConsole(): Promise<ConsoleWays>
   inspect(): Promise<Hardware>
   /** Reads no further than the first list that has one of the `expected` MACs. */
   identify(expected: string[]): Promise<BmcReport>

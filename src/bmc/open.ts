@@ -2,6 +2,7 @@ import { parseBmcAddress, redfishOrigin } from '../api/bmc-address.ts'
 import { requireUnlocked } from '../api/identity.ts'
 import type { BmcSpec, Machine } from '../api/machine-schema.ts'
 import { bmcOf } from '../api/machine.ts'
+import { requireNotErasing } from '../api/maintenance.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
 import { readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
@@ -58,13 +59,17 @@ export async function openMachineBmc(
     checkFingerprint: pinChecker(store, machine, warn),
   })
   // Read afresh before each action, so that a lock also stops what is under way.
-  const unlocked = async (): Promise<void> =>
-    requireUnlocked((await store.get('Machine', machine.metadata.name)) ?? machine)
+  const current = async (): Promise<Machine> => (await store.get('Machine', machine.metadata.name)) ?? machine
   return {
     ...bmc,
-    requestPower: (request) => unlocked().then(() => bmc.requestPower(request)),
+    async requestPower(request) {
+      const now = await current()
+      requireUnlocked(now)
+      if (request !== 'on') requireNotErasing(now)
+      return bmc.requestPower(request)
+    },
     async setBootDevice(request) {
-      if (request.device !== 'none') await unlocked()
+      if (request.device !== 'none') requireUnlocked(await current())
       return bmc.setBootDevice(request)
     },
   }

@@ -7,6 +7,8 @@ import { parseObject } from '../common/json.ts'
 
 export const FIRMWARES = ['uefi', 'secure-boot', 'bios'] as const
 export type Firmware = (typeof FIRMWARES)[number]
+export const DISK_BUSES = ['virtio', 'nvme', 'sata'] as const
+export type DiskBus = (typeof DISK_BUSES)[number]
 export type Accelerator = 'kvm' | 'tcg'
 
 export const BMC_USERNAME = 'admin'
@@ -19,6 +21,8 @@ export interface Hardware {
   cpus: number
   networkFirst: boolean
   tpm?: boolean
+  /** For the disks in turn. By default all are virtio. */
+  diskBuses?: DiskBus[]
   /** Each has two NICs, on an LACP port. */
   bond?: boolean
 }

@@ -34,6 +34,7 @@ async function mount({ stateDir, lab, resources, log }: Rack, machine: LabMachin
     tpmFolder: hardware.tpm ? files.tpm : undefined,
     onSerial: resources.add(await serveConsole(files)).attach,
     overrideAtReboot: () => consumeBootOverride(bmc.state),
+    media: () => bmc.state.media,
     log: (message) => log(`${machine.name}: ${message}`),
   })
   resources.add({ [Symbol.asyncDispose]: () => host.forceOff() })

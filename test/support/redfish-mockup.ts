@@ -10,7 +10,7 @@ const TOKEN = 'recorded-token'
 
 /**
  * Serves a folder in DMTF's mockup layout on loopback. Recordings hold no answers to writes, so it adds one session
- * and keeps in memory what is written to `Boot`.
+ * and keeps in memory what is written to `Boot` and to virtual media.
  */
 export async function serveMockup(folder: string) {
   const patched = new Map<string, any>()
@@ -36,6 +36,20 @@ export async function serveMockup(folder: string) {
     }
     const body: any = method === 'GET' ? undefined : await json(request).catch(() => undefined)
     if (method !== 'GET') writes.push({ method, path, body })
+    const [, slot, action] = /^(.*\/VirtualMedia\/\w+)(?:\/Actions\/VirtualMedia\.(\w+))?$/.exec(path) ?? []
+    if (slot && method !== 'GET') {
+      const { Actions, ...rest } = await recorded(slot)
+      // A Supermicro offers the eject only once there is something to eject.
+      const eject = action && { '#VirtualMedia.EjectMedia': { target: `${slot}/Actions/VirtualMedia.EjectMedia` } }
+      patched.set(slot, {
+        ...rest,
+        Actions: { ...Actions, ...eject },
+        Image: body.Image,
+        Inserted: Boolean(body.Image),
+      })
+      return answer(204)
+    }
+    if (method === 'POST' && path.includes('/Actions/Oem/')) return answer(204)
     const resource = patched.get(path) ?? (await recorded(path))
     if (!resource) return answer(404, { error: { message: 'not recorded' } })
     if (method === 'GET') return answer(200, resource)
@@ -47,6 +61,8 @@ export async function serveMockup(folder: string) {
   return {
     url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
     writes,
+    /** Shows that resource with other fields from now on. */
+    alter: async (path: string, fields: object) => patched.set(path, { ...(await recorded(path)), ...fields }),
     state,
     async [Symbol.asyncDispose]() {
       server.close().closeAllConnections()

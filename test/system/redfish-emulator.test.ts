@@ -46,14 +46,16 @@ describe.each([
   })
 })
 
-test('sushy netboots the emulated server and reads its hardware', async () => {
-  await using bmc = await startBmc({ on: true })
+test('sushy netboots the emulated server, fills its CD drive and reads its hardware', async () => {
+  const image = 'http://192.0.2.1/boot.iso'
+  await using bmc = await startBmc({ on: true, behaviours: ['media-never-fetched'] })
   await using files = await tempDir({ 'ca.pem': bmc.ca })
-  const result = await run('/usr/bin/python3', [SUSHY_SCRIPT, bmc.url, files.join('ca.pem')], {
+  const result = await run('/usr/bin/python3', [SUSHY_SCRIPT, bmc.url, files.join('ca.pem'), image], {
     env: { ...env, BMC_USERNAME: BMC_LOGIN.username, BMC_PASSWORD: BMC_LOGIN.password },
   })
   expect(result).toEqual({ status: 0, stdout: expect.any(String), stderr: '' })
   expect(JSON.parse(result.stdout)).toEqual({
+    images: [image, null],
     power: 'On',
     serial: 'EMU0001',
     macs: ['52:54:00:00:00:01', '52:54:00:00:00:02'],

@@ -1,4 +1,5 @@
 // The power interface over IPMI 2.0, for BMCs without Redfish.
+import { InputError } from '../../common/errors.ts'
 import type { Bmc, BmcConnection, BootRequest, Hardware, PowerRequest, SettledPower } from '../bmc.ts'
 import { setBootDevice } from './boot.ts'
 import { unreadableReply } from './failure.ts'
@@ -18,6 +19,12 @@ export function ipmiBmc(address: IpmiAddress, connection: BmcConnection): Bmc {
     throw unreadableReply(connection.label, 'power state', output)
   }
 
+  async function refuseMedia(): Promise<void> {
+    throw new InputError('no-media', `${connection.label} is reached by IPMI, which has no virtual media`, {
+      hint: "use the BMC's Redfish address, or another --boot-protocol",
+    })
+  }
+
   return {
     powerState,
     async requestPower(request: PowerRequest): Promise<void> {
@@ -26,6 +33,10 @@ export function ipmiBmc(address: IpmiAddress, connection: BmcConnection): Bmc {
       await tool.run('chassis', 'power', POWER_VERBS[request])
     },
     setBootDevice: (request: BootRequest) => setBootDevice(tool, connection.label, request),
+    checkMedia: refuseMedia,
+    insertMedia: refuseMedia,
+    ejectMedia: async () => {},
+    describeConsole: async () => ({ ipmiPort: address.port }),
     async inspect(): Promise<Hardware> {
       const power = await powerState()
       return { ...(await inspectHardware(tool)), power }

@@ -24,8 +24,9 @@ async function readFlags(tool: Ipmitool, label: string): Promise<BootFlags> {
 
 export async function setBootDevice(tool: Ipmitool, label: string, request: BootRequest): Promise<BootOverride> {
   const { device } = request
-  if (device === 'http') {
-    throw new OperatorError('bmc-unsupported', `${label} is reached by IPMI, which cannot ask for HTTP boot`, {
+  if (device === 'http' || device === 'cd') {
+    const wanted = device === 'cd' ? 'virtual media' : 'HTTP boot'
+    throw new OperatorError('bmc-unsupported', `${label} is reached by IPMI, which cannot ask for ${wanted}`, {
       hint: "boot from pxe, put HTTP boot first in the firmware's own boot order, or use the BMC's Redfish address",
     })
   }

@@ -14,6 +14,8 @@ export interface IpmiAddress {
 export interface Ipmitool extends AsyncDisposable {
   /** Gives the command's standard output. Commands run one after another. */
   run(...command: string[]): Promise<string>
+  /** For a run that lasts, with the cipher suite that the last `run` found. */
+  invocation(...command: string[]): { args: string[]; env: NodeJS.ProcessEnv }
 }
 
 interface Outcome {
@@ -58,6 +60,11 @@ function sessionArguments({ host, port }: IpmiAddress, username: string, cipherS
   return [...Object.entries(options).flat().map(String), '-v', '-E']
 }
 
+/** Nothing else is inherited: an IPMITOOL_PASSWORD would win over ours. */
+function environmentWith(password: string): NodeJS.ProcessEnv {
+  return { PATH: process.env.PATH, LC_ALL: 'C', IPMI_PASSWORD: password }
+}
+
 function startFailure(error: unknown, label: string): OperatorError {
   const code = errorCode(error)
   if (code !== 'ENOENT' && code !== 'EACCES') {
@@ -75,9 +82,7 @@ function startFailure(error: unknown, label: string): OperatorError {
 function execute(args: string[], { label, password }: BmcConnection, signal: AbortSignal): Promise<Outcome> {
   return new Promise((resolve, reject) => {
     signal.throwIfAborted()
-    // Nothing else is inherited: an IPMITOOL_PASSWORD would win over ours.
-    const env = { PATH: process.env.PATH, LC_ALL: 'C', IPMI_PASSWORD: password }
-    const child = spawn('ipmitool', args, { env, stdio: ['ignore', 'pipe', 'pipe'] })
+    const child = spawn('ipmitool', args, { env: environmentWith(password), stdio: ['ignore', 'pipe', 'pipe'] })
     const output = { stdout: '', stderr: '' }
     let failure: OperatorError | undefined
     let killTimer: NodeJS.Timeout | undefined
@@ -139,6 +144,10 @@ export function openIpmitool(address: IpmiAddress, connection: BmcConnection): I
 
   return {
     run: (...command) => lock(runNow, command),
+    invocation: (...command) => ({
+      args: [...sessionArguments(address, connection.username, cipherSuites[0] ?? 0), ...command],
+      env: environmentWith(connection.password),
+    }),
     async [Symbol.asyncDispose](): Promise<void> {
       disposal.abort()
       await lock(() => {})

@@ -17,10 +17,11 @@ import {
   writeOverride,
 } from './boot-override.ts'
 import { clearHttpUri, prepareHttpBoot } from './http-boot.ts'
+import { bootCdByProfile, cdTarget } from './media-boot.ts'
 import { unsupported, type RedfishSystem, type Resource } from './refusals.ts'
 import type { RedfishRefusal } from './service.ts'
 
-const TARGETS = { pxe: 'Pxe', http: 'UefiHttp', disk: 'Hdd' } as const
+const TARGETS = { pxe: 'Pxe', http: 'UefiHttp', cd: 'Cd', disk: 'Hdd' } as const
 const USE_BOOT_ORDER = "set the boot order in the machine's firmware instead"
 const ONCE_ONLY = 'the BMC cannot keep a boot override, so it holds for the next boot only'
 
@@ -29,6 +30,7 @@ type DeviceRequest = BootRequest & { device: keyof typeof TARGETS }
 export async function setBootDevice(system: RedfishSystem, request: BootRequest): Promise<BootOverride> {
   const { device } = request
   const resources = await readBootResources(system)
+  if (device === 'cd' && (await bootCdByProfile(system, resources))) return { device, persistent: false, notes: [] }
   // First, as a BMC may reset the override's properties on any write that leaves them out.
   const notes = device === 'http' ? [] : await clearHttpUri(system, resources)
   const result =
@@ -44,7 +46,7 @@ async function setOverride(
   request: DeviceRequest,
 ): Promise<BootOverride> {
   const { device, persistent } = request
-  const target = TARGETS[device]
+  const target = device === 'cd' ? cdTarget(resources) : TARGETS[device]
   const holder = holderOf(resources, TARGET)
   if (!holder) throw unsupported(system, `has no boot override on ${system.path}`, USE_BOOT_ORDER)
   if (!allows(resources, TARGET, target)) {

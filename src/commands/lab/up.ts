@@ -30,6 +30,7 @@ export default class LabUp extends BaseCommand {
       networkFirst: flags['network-first'] ?? false,
       tpm: flags.tpm,
       bond: flags.bond,
+      diskBuses: flags['disk-bus'],
     }
     const toolchain = findToolchain(hardware)
     const stateDir = stateDirOf(flags)

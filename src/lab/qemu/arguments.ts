@@ -1,4 +1,4 @@
-import { type Accelerator, type Hardware, type LabMachine, nicsOf } from '../record.ts'
+import { type Accelerator, type DiskBus, type Hardware, type LabMachine, nicsOf } from '../record.ts'
 import type { Toolchain } from '../requirements.ts'
 
 export interface Platform {
@@ -50,16 +50,33 @@ function tpmArguments({ architecture }: Hardware): string[] {
   return ['-chardev', 'socket,id=tpm,fd=4', '-tpmdev', 'emulator,id=tpm,chardev=tpm', '-device', `${device},tpmdev=tpm`]
 }
 
+function diskDevice(bus: DiskBus, index: number, serial: string): string[] {
+  const shared = `drive=d${index},serial=${serial},bootindex=${index + 2}`
+  if (bus === 'sata') return ['-device', `ahci,id=sata${index}`, '-device', `ide-hd,bus=sata${index}.0,${shared}`]
+  return ['-device', `${bus === 'nvme' ? 'nvme' : 'virtio-blk-pci'},${shared}`]
+}
+
+/** On USB, and read in ranges as it is needed, like a BMC's. */
+function cdArguments(url: string, isFirst: boolean): string[] {
+  const source = `file=${literal(url)},file.sslverify=off,file.readahead=1M,file.timeout=60`
+  return [
+    ['-drive', `if=none,id=cd,media=cdrom,readonly=on,format=raw,${source}`],
+    ['-device', 'qemu-xhci', '-device', 'usb-bot,id=media'],
+    ['-device', `scsi-cd,bus=media.0,drive=cd,bootindex=${isFirst ? 0 : 99}`],
+  ].flat()
+}
+
 /** One boot of a machine. `target` is Redfish's boot override; as on a server, the other devices follow it. */
-export function guestArguments(guest: Guest, target: string): string[] {
+export function guestArguments(guest: Guest, target: string, media?: string): string[] {
   const { machine, hardware } = guest
-  const networkFirst = target === 'None' ? hardware.networkFirst : target !== 'Hdd'
+  const networkFirst = target === 'None' ? hardware.networkFirst : target !== 'Hdd' && target !== 'Cd'
   const networkIndex = networkFirst ? 0 : machine.disks.length + 2
   // Without the NIC's iPXE ROM, UEFI uses its own network stack, as it does on a server.
   const rom = hardware.firmware === 'bios' ? '' : ',romfile='
+  const { diskBuses: buses = [] } = hardware
   const disks = machine.disks.flatMap(({ path, serial }, index) => [
     ['-drive', `if=none,id=d${index},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap,file=${literal(path)}`],
-    ['-device', `virtio-blk-pci,drive=d${index},serial=${serial},bootindex=${index + 2}`],
+    diskDevice(buses[index % buses.length] ?? 'virtio', index, serial),
   ])
   // A bond takes no NIC of unknown speed, and a switch in user space no offloaded packet.
   const [plain, speed] = hardware.bond ? [',vnet_hdr=off', ',speed=25000,duplex=full'] : ['', '']
@@ -76,6 +93,7 @@ export function guestArguments(guest: Guest, target: string): string[] {
     ['-device', 'virtio-rng-pci'],
     hardware.tpm ? tpmArguments(hardware) : [],
     ...disks,
+    media ? cdArguments(media, target === 'Cd') : [],
     ...unwanted.map((name) => ['-fw_cfg', `name=opt/org.tianocore/${name},string=n`]),
   ].flat()
 }

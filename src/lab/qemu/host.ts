@@ -14,6 +14,8 @@ export interface QemuHostOptions {
   onSerial: (port: Duplex) => void
   /** The BMC's boot override for a boot that the guest itself begins, or `None`. */
   overrideAtReboot: () => string
+  /** The URL of the BMC's virtual CD. A guest has the one that was there when it booted. */
+  media: () => string | undefined
   log: (message: string) => void
 }
 
@@ -24,15 +26,21 @@ export function qemuHost({
   tpmFolder,
   onSerial,
   overrideAtReboot,
+  media,
   log,
 }: QemuHostOptions): EmulatedHost {
   // Requests to the BMC and the guest's own reboots run one at a time.
   const lock = pLimit(1)
   let current: QemuProcess | undefined
 
-  async function boot(target: string): Promise<void> {
+  async function boot(target: string, hasCd = true): Promise<void> {
     try {
-      const started = await startQemu(guest.toolchain.qemu, guestArguments(guest, target), pidFile, tpmFolder)
+      const started = await startQemu(
+        guest.toolchain.qemu,
+        guestArguments(guest, target, hasCd || target === 'Cd' ? media() : undefined),
+        pidFile,
+        tpmFolder,
+      )
       current = started
       onSerial(started.serial)
       log(`booting, with override ${target}`)
@@ -47,7 +55,8 @@ export function qemuHost({
 
   async function afterEnd(ended: QemuProcess, { rebooted, fault }: Ending): Promise<void> {
     if (current !== ended) return
-    if (rebooted) return boot(overrideAtReboot())
+    // The image may have been withdrawn a moment before its eject, and QEMU would not start with it.
+    if (rebooted) return boot(overrideAtReboot(), false)
     current = undefined
     log(fault ?? 'powered itself off')
   }

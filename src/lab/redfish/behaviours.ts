@@ -1,5 +1,6 @@
 /** Things that real BMCs were seen to do. With none switched on, the emulator follows the specification. */
-export type Behaviour = ProtocolBehaviour | SessionBehaviour | PowerBehaviour | BootBehaviour | InventoryBehaviour
+export type Behaviour =
+  ProtocolBehaviour | SessionBehaviour | PowerBehaviour | BootBehaviour | InventoryBehaviour | MediaBehaviour
 
 type ProtocolBehaviour =
   | 'hangs'
@@ -90,3 +91,11 @@ type InventoryBehaviour =
   | 'link-to-manager'
   | 'repeated-macs'
   | 'simple-storage-too'
+
+type MediaBehaviour =
+  | 'no-media'
+  | 'media-image-only'
+  | 'media-needs-everything'
+  | 'media-https-only'
+  | 'media-fails-once'
+  | 'media-never-fetched'

@@ -18,7 +18,7 @@ function allowedValues({ behaviours }: EmulatorState): Record<string, string[]> 
   if (!behaviours.has('once-only')) enabled.push('Continuous')
   if (!behaviours.has('cannot-disable')) enabled.push('Disabled')
   return {
-    BootSourceOverrideTarget: ['None', 'Pxe', 'Hdd', ...(behaviours.has('no-http-target') ? [] : ['UefiHttp'])],
+    BootSourceOverrideTarget: ['None', 'Pxe', 'Hdd', ...(behaviours.has('no-http-target') ? [] : ['UefiHttp']), 'Cd'],
     BootSourceOverrideEnabled: enabled,
     BootSourceOverrideMode: ['UEFI', 'Legacy'],
   }

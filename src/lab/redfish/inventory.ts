@@ -1,4 +1,5 @@
 import { jobQueueFields } from './bios.ts'
+import { MEDIA } from './media.ts'
 import { type Body, document, DONE, type Endpoints, family, link, ROOT, SYSTEM } from './messages.ts'
 import type { EmulatorState } from './state.ts'
 
@@ -14,6 +15,7 @@ export function inventoryFields({ behaviours, description }: EmulatorState): Bod
     Model: 'Emulated server',
     SerialNumber: description.serial,
     BiosVersion: '1.0',
+    SerialConsole: description.serialConsole,
     ProcessorSummary: { Count: description.cpus, Model: 'Emulated CPU' },
     MemorySummary: { TotalSystemMemoryGiB: description.memoryGiB },
     ...(behaviours.has('filler-values') && {
@@ -53,7 +55,13 @@ export function inventoryEndpoints(state: EmulatorState): Endpoints {
   const devices = drives.map(({ body: { SerialNumber: _serial, ...device } }) => device)
   return {
     ...family(MANAGERS, 'Manager.v1_10_0', {
-      1: { ManagerType: 'BMC', FirmwareVersion: '1.00', ...jobQueueFields(state), ...ENABLED },
+      1: {
+        ManagerType: 'BMC',
+        FirmwareVersion: '1.00',
+        VirtualMedia: link(MEDIA),
+        ...jobQueueFields(state),
+        ...ENABLED,
+      },
     }),
     ...nicEndpoints(state),
     ...family(STORAGE, 'Storage.v1_9_0', { 1: { Drives: drives.map(({ path }) => link(path)) } }),

@@ -25,6 +25,8 @@ export interface HostDescription {
   cpus: number
   drives: { serial: string; bytes: number }[]
   bootMode: 'UEFI' | 'Legacy'
+  /** The system's property of that name. The emulator itself has no console. */
+  serialConsole?: Body
 }
 
 export interface EmulatorState {
@@ -38,6 +40,8 @@ export interface EmulatorState {
   boot: BootSettings
   /** What a Settings object holds until the next power-on. */
   pendingBoot: Partial<BootSettings>
+  /** The URL of the ISO in the virtual CD drive. */
+  media?: string
   bios: Body
   pendingBios: Body
   /** Dell applies pending BIOS attributes only when asked for a time. */

@@ -1,6 +1,7 @@
 import { BIOS, biosEndpoints } from './bios.ts'
 import { bootEndpoints, bootFields, patchSystem } from './boot.ts'
 import { inventoryEndpoints, inventoryFields } from './inventory.ts'
+import { mediaEndpoints } from './media.ts'
 import { type Body, collection, document, type Endpoint, type Endpoints, link, ROOT, SYSTEM } from './messages.ts'
 import { powerEndpoints, powerFields } from './power.ts'
 import { sessionEndpoints, sessionsPath } from './sessions.ts'
@@ -43,7 +44,15 @@ function systemEndpoints(state: EmulatorState): Endpoints {
   }
 }
 
-const PARTS = [systemEndpoints, sessionEndpoints, powerEndpoints, bootEndpoints, biosEndpoints, inventoryEndpoints]
+const PARTS = [
+  systemEndpoints,
+  sessionEndpoints,
+  powerEndpoints,
+  bootEndpoints,
+  biosEndpoints,
+  inventoryEndpoints,
+  mediaEndpoints,
+]
 
 /** Built afresh for each request, so that behaviours can be switched while the emulator runs. */
 export function findEndpoint(state: EmulatorState, path: string): Endpoint | undefined {

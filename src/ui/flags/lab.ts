@@ -1,6 +1,6 @@
 import { Flags, type Interfaces } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
-import { FIRMWARES } from '../../lab/record.ts'
+import { DISK_BUSES, FIRMWARES } from '../../lab/record.ts'
 
 const UNITS = 'MGT'
 
@@ -43,6 +43,9 @@ export const labFlags = {
   }),
   disks: countFlag('Blank disks in each machine', 1, 0, 16),
   'disk-size': sizeFlag('disk-size', 'Size of each disk', { min: '1M', usual: '20G', max: '8T' }),
+  'disk-bus': Flags.option({ options: DISK_BUSES, multiple: true, delimiter: ',' })({
+    description: 'How the disks are attached, each in turn (default: virtio)',
+  }),
   memory: sizeFlag('memory', 'Memory of each machine', { min: '128M', usual: '2G', max: '1T' }),
   cpus: countFlag('Processors in each machine', 2, 1, 64),
   'network-first': Flags.boolean({ description: 'Boot from the network before the disks' }),
