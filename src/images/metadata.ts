@@ -7,7 +7,7 @@ import type { Firmware } from '../api/machine.ts'
 import { hasFile } from './files.ts'
 import { LIMITS } from './limits.ts'
 
-/** A netboot image's metadata.yaml. Every value is a path in the image: relative, with no `.` or `..` segment. */
+/** A netboot image's metadata.yaml. Each path is one in the image: relative, with no `.` or `..` segment. */
 export interface NetbootMetadata {
   dhcpBootImageName?: string
   httpBootPath?: string
@@ -15,11 +15,14 @@ export interface NetbootMetadata {
   ipxeScript?: string
   /** Not a path: set when the initrd holds our installer, which uses a token. */
   installer?: 'metalman'
+  /** Nor these: it has the files of a CD, and its installer can rescue and erase. */
+  features?: (typeof FEATURES)[number][]
 }
 
 const FILE = 'metadata.yaml'
 const HINT = 'it holds lines such as "dhcpBootImageName: shimx64.efi" and "loaders: {bios: undionly.kpxe}"'
 const PATH_KEYS = ['dhcpBootImageName', 'httpBootPath', 'ipxeScript'] as const
+const FEATURES = ['media', 'maintenance'] as const
 const FIRMWARES: Firmware[] = ['bios', 'uefi-ia32', 'uefi-amd64', 'uefi-arm64']
 // The most that one DHCP option carries.
 const MAX_PATH_BYTES = 255
@@ -62,6 +65,8 @@ function parseMetadata(text: string): NetbootMetadata {
   if (!isObject(top)) throw invalid('expected a mapping of keys to file names')
   const metadata: NetbootMetadata = pathsAt(top, PATH_KEYS, '')
   if (top.installer === 'metalman') metadata.installer = top.installer
+  const { features } = top
+  if (Array.isArray(features)) metadata.features = FEATURES.filter((feature) => features.includes(feature))
   if (top.loaders === undefined || top.loaders === null) return metadata
   if (!isObject(top.loaders)) throw invalid(`loaders must map ${FIRMWARES.join(', ')} to file names`)
   return { ...metadata, loaders: pathsAt(top.loaders, FIRMWARES, 'loaders.') }

@@ -8,6 +8,7 @@ export LC_ALL=C
 
 say() {
   printf 'metalman: %s\n' "$*"
+  { printf '%s\n' "$*" >>"$WORK/log"; } 2>/dev/null || :
 }
 
 # Names the work that begins, for the console and the server. If it fails, its standard error is the cause.

@@ -2,6 +2,8 @@
 # Requests to serve-pxe. HTTP_URL and HTTPS_URL are its two addresses.
 
 PATIENCE_SECONDS=1200
+# Only on virtual media: the part of the ticket that need not cross the network, and a key in place of an address.
+MEDIA_TICKET=/etc/metalman-media
 
 # try_request FILE URL [CURL ARGUMENT...] asks once, and sets `http_status`.
 # Returns 0 with the answer in FILE, 1 if it is worth asking again, and 2 if not; `request_fault` then says why.
@@ -10,6 +12,7 @@ try_request() {
   shift 2
   case $request_url in
     "${HTTPS_URL:-none}"/*) set -- --cacert "$WORK/ca.pem" --header "@$WORK/authorization" "$@" ;;
+    *) [ ! -e "$MEDIA_TICKET" ] || set -- --header "X-Metalman-Media: $(field key <"$MEDIA_TICKET")" "$@" ;;
   esac
   : >"$request_file"
   curl_status=0
@@ -53,12 +56,45 @@ request() {
   done
 }
 
+set_clock() {
+  if date -u -s "@$1" >/dev/null; then
+    hwclock -u -w || say "warning: the hardware clock was not set: $(last_errors)"
+  else
+    say "warning: the clock was not set: $(last_errors)"
+  fi
+}
+
+# take_ticket [QUERY] sets HTTPS_URL. ROUTES is `install` or `maintenance`.
+take_ticket() {
+  HTTP_URL=$(kernel_argument url)
+  [ -n "$HTTP_URL" ] || fail 'the kernel line has no metalman.url'
+  HTTP_URL=${HTTP_URL%/}
+  request "$WORK/ticket" "$HTTP_URL/${ROUTES:?}/ticket${1:-}"
+  [ ! -e "$MEDIA_TICKET" ] || cat "$MEDIA_TICKET" >>"$WORK/ticket"
+  set_clock "$(field time <"$WORK/ticket")"
+  field ca <"$WORK/ticket" | base64 -d >"$WORK/ca.pem"
+  field token <"$WORK/ticket" | sed 's/^/Authorization: Bearer /' >"$WORK/authorization"
+  [ -z "$(field tpm <"$WORK/ticket")" ] || attest
+  HTTPS_URL=$(field url <"$WORK/ticket")
+  case $HTTPS_URL in
+    https://*) ;;
+    *) HTTPS_URL='' && fail 'the ticket names no HTTPS address' ;;
+  esac
+}
+
+# One try, whose refusal ends nothing. The kernel's last words come first, since a disk's faults show only there.
+send_log() {
+  { dmesg | grep -v 'metalman: ' | tail -n 20 | sed 's/^/kernel: /' && tail -c 12000 "$WORK/log"; } >"$WORK/log-end"
+  curl --disable --silent --noproxy '*' --max-time 10 --output /dev/null --cacert "$WORK/ca.pem" \
+    --header "@$WORK/authorization" --data-binary "@$WORK/log-end" --url "$HTTPS_URL/${ROUTES:?}/log" || :
+} 2>/dev/null
+
 # report REQUEST_FUNCTION LINE...
 report() {
   report_by=$1
   shift
   printf '%s\n' "$@" >"$WORK/report"
-  "$report_by" "$WORK/answer" "$HTTPS_URL/install/report" --max-time 30 --data-binary "@$WORK/report"
+  "$report_by" "$WORK/answer" "$HTTPS_URL/${ROUTES:?}/report" --max-time 30 --data-binary "@$WORK/report"
 }
 
 # Puts the files for the system's first boot in $WORK/config.

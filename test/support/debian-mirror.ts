@@ -113,6 +113,8 @@ function packagesOf(architecture: string, kernel: string, key: typeof archiveKey
     'shim-signed': ['', { [`usr/lib/shim/shim${efi}.efi.signed`]: 'shim' }],
     [`grub-efi-${architecture}-signed`]: ['', { [`usr/lib/grub/${cpu}-efi-signed/grubnet${efi}.efi.signed`]: 'grub' }],
     ipxe: ['', { 'usr/lib/ipxe/undionly.kpxe': 'ipxe' }],
+    isolinux: ['', { 'usr/lib/ISOLINUX/isolinux.bin': 'isolinux' }],
+    'syslinux-common': ['', { 'usr/lib/syslinux/modules/bios/ldlinux.c32': 'ldlinux' }],
     busybox: ['libc6 (>= 2)', { 'usr/bin/busybox': programOf(['libc.so.6'], '/lib64/ld.so') }],
     curl: ['libcurl:any | other, perl', { 'usr/bin/curl': programOf(['libcurl.so.4']), 'usr/bin/wcurl': '' }],
     fdisk: ['', { 'sbin/sfdisk': programOf([]) }],

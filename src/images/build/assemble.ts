@@ -5,6 +5,7 @@ import type { BuildCache } from './build-cache.ts'
 import { joinInitrd, packCpio } from './cpio.ts'
 import { missingError, readDeb, requireTreeFile, type Tree, treePath } from './deb.ts'
 import { chooseFirmware, chooseModules, FIRMWARE_FOLDER, modulesAlias, modulesDep } from './drivers.ts'
+import { packBootPartition } from './fat.ts'
 import { allPackages, type DebianPackage, type Selection } from './package-index.ts'
 import { withLibraries } from './programs.ts'
 import type { BaseRecipe, Recipe } from './recipe.ts'
@@ -117,5 +118,10 @@ export function assembleImage(base: Map<string, Buffer>, recipe: Recipe): Map<st
     [...recipe.installer].map(([name, content]) => [`${INSTALLER_FOLDER}/${name}`, content]),
   )
   const initrd = joinInitrd([requireTreeFile(base, 'initrd'), packCpio(scripts, { isProgram: true })])
-  return new Map([...base, ...recipe.bootFiles, ['initrd', initrd]])
+  const suffix = recipe.architecture === 'arm64' ? 'aa64' : 'x64'
+  const efi = packBootPartition({
+    [`boot${suffix}.efi`]: requireTreeFile(base, `shim${suffix}.efi`),
+    [`grub${suffix}.efi`]: requireTreeFile(base, `grub${suffix}.efi`),
+  })
+  return new Map([...base, ...recipe.bootFiles, ['initrd', initrd], ['efi.img', efi]])
 }

@@ -55,6 +55,8 @@ export const PLATFORMS: Record<Architecture, Pick<BaseRecipe, 'triplet' | 'loade
         path: '/usr/lib/grub/x86_64-efi-signed/grubnetx64.efi.signed',
       },
       'undionly.kpxe': { package: 'ipxe', path: '/usr/lib/ipxe/undionly.kpxe' },
+      'isolinux.bin': { package: 'isolinux', path: '/usr/lib/ISOLINUX/isolinux.bin' },
+      'ldlinux.c32': { package: 'syslinux-common', path: '/usr/lib/syslinux/modules/bios/ldlinux.c32' },
     },
   },
   arm64: {

@@ -1,4 +1,5 @@
 installer: metalman
+features: [media, maintenance]
 loaders:
   bios: undionly.kpxe
   uefi-amd64: shimx64.efi
