@@ -1,7 +1,8 @@
 // From power-on until the installer speaks: how far the machine came, and what stopped it there.
-import { diskImageOf, macsOf } from '../api/machine.ts'
+import { bootsFromMedia, diskImageOf, macsOf } from '../api/machine.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
 import { factsOf } from './facts.ts'
+import { mediaVerdict } from './media-verdict.ts'
 import { type Evidence, isNeighbour, lastOf, type Verdict } from './verdict.ts'
 
 const LOADER = /\.(?:efi|k+pxe|pxe|0)$/i
@@ -125,6 +126,7 @@ function afterDhcp(entries: TimelineEntry[]): Verdict {
 
 export function netbootVerdict(evidence: Evidence): Verdict {
   const { entries, machine } = evidence
+  if (bootsFromMedia(machine)) return mediaVerdict(evidence)
   const isSent = ({ type, service }: TimelineEntry): boolean =>
     type === 'sent' && (service === 'tftp' || service === 'http')
   // A fault counts unless a file went out after it. Loaders do try names that they can do without.

@@ -8,7 +8,7 @@ import { macsOf } from '../api/machine.ts'
 import { isFinished, targetIn } from '../api/operation.ts'
 import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
 import { siteOf } from '../api/resource.ts'
-import { secretData } from '../api/secret-data.ts'
+import { decodedText, secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { steadyNow } from '../common/clock.ts'
 import { modify, retryOnConflict } from '../store/modify.ts'
@@ -77,6 +77,26 @@ export async function renewSecret(store: Store, machine: Machine): Promise<strin
   return token
 }
 
+export async function liveToken(store: Store, machine: Machine): Promise<string | undefined> {
+  const { token, expiration = '' } = (await store.get('Secret', secretName(machine)))?.data ?? {}
+  return token && Date.parse(atob(expiration)) > steadyNow() ? atob(token) : undefined
+}
+
+export function isSameSecret(one: string, other: string): boolean {
+  const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
+  return timingSafeEqual(digest(one), digest(other))
+}
+
+/** What was put on the machine's virtual media. It is kept with the token, and so ends with it. */
+export async function readMediaRecord(store: Store, machine: Machine): Promise<string | undefined> {
+  return decodedText((await store.get('Secret', secretName(machine)))?.data, 'media')
+}
+
+export async function writeMediaRecord(store: Store, machine: Machine, media: string): Promise<void> {
+  const key = { kind: 'Secret', key: secretName(machine), part: 'spec' } as const
+  await modify(store, key, ({ data }) => Object.assign(data, secretData({ media })))
+}
+
 /** With `operationUid`, the token of a later install stays. */
 export async function revokeToken(store: Store, machine: Machine, operationUid?: string): Promise<void> {
   await retryOnConflict(async () => {
@@ -110,10 +130,8 @@ export async function findInstalling(store: Store, name: string): Promise<Instal
   const isChanged =
     !install.writtenAt && ((hardware && changeSince(hardware, machine)) || (await findNewMac(store, machine)))
   if (isChanged || (machine.status?.lock && !install.writtenAt && install.stage !== 'Writing')) return undefined
-  const { token, expiration = '' } = (await store.get('Secret', secretName(machine)))?.data ?? {}
-  return token && Date.parse(atob(expiration)) > steadyNow()
-    ? { ...wanted, machine, install, token: atob(token) }
-    : undefined
+  const token = await liveToken(store, machine)
+  return token ? { ...wanted, machine, install, token } : undefined
 }
 
 /** Good for reporting the first boot and for nothing else, since cloud-init's webhook can only use plain HTTP here. */
@@ -128,6 +146,5 @@ export async function redeem(
   expected: (token: string) => string = (token) => token,
 ): Promise<Installing | undefined> {
   const installing = await findInstalling(store, presented.split('~')[0] ?? '')
-  const digest = (text: string): Buffer => createHash('sha256').update(text).digest()
-  return installing && timingSafeEqual(digest(presented), digest(expected(installing.token))) ? installing : undefined
+  return installing && isSameSecret(presented, expected(installing.token)) ? installing : undefined
 }

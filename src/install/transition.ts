@@ -8,10 +8,12 @@ import {
   sessionOf,
   takesInstaller,
 } from '../api/install.ts'
-import type { BootProtocol, InstallFault, InstallStatus, NetbootSession } from '../api/install-status.ts'
+import type { InstallFault, InstallStatus, NetbootSession } from '../api/install-status.ts'
 
 /** The attempt under way, the netboot session that serves it, and the system on the disk. */
 export type InstallState = Pick<MachineStatus, 'install' | 'netboot' | 'installed' | 'bmc'>
+
+export type Delivered = Pick<NetbootSession, 'delivery' | 'media'>
 
 export type InstallPlan = Omit<InstallStatus, 'stage' | 'operationUid' | 'startedAt' | 'updatedAt'>
 
@@ -27,7 +29,7 @@ export type InstallEvent =
   | MachineEvent
   | { type: 'prepared'; plan: InstallPlan }
   /** Stored before the BMC is asked, so that no kill leaves a boot override that nobody knows to clear. */
-  | { type: 'armed'; delivery: BootProtocol | undefined }
+  | ({ type: 'armed' } & Delivered)
   | { type: 'identified'; bmcSerial: string | undefined }
   | { type: 'retried' | 'disarmed' | 'configured' | 'joined' }
   | { type: 'failed'; cause: string; isCancelled?: boolean }
@@ -97,10 +99,10 @@ function onEvent(install: InstallStatus, event: Exclude<InstallEvent, { type: 'p
 }
 
 /** A session outlives its install only while the BMC may still hold a boot override. */
-function stateWith(state: InstallState, install: InstallStatus, delivery: BootProtocol | undefined): InstallState {
+function stateWith(state: InstallState, install: InstallStatus, { delivery, media }: Delivered): InstallState {
   const { operation, operationUid } = install
   const armed = takesInstaller(install)
-  const session: NetbootSession = { purpose: 'install', operation, operationUid, armed, delivery }
+  const session: NetbootSession = { purpose: 'install', operation, operationUid, armed, delivery, media }
   return {
     install,
     netboot: isOpen(install) || delivery ? session : undefined,
@@ -124,13 +126,12 @@ export function next(
   if (event.type === 'prepared') {
     if (isOwn || session) return undefined
     const begun = { ...event.plan, operationUid, stage: 'Prepared', startedAt: at, updatedAt: at } as const
-    return stateWith({ ...state, installed: installedSystemOf(state) }, begun, undefined)
+    return stateWith({ ...state, installed: installedSystemOf(state) }, begun, {})
   }
   if (!isOwn || !session || (!isOpen(install) && event.type !== 'disarmed')) return undefined
   const changes = onEvent(install, event, at)
-  const delivery =
-    event.type === 'disarmed' ? undefined : (event.type === 'armed' && event.delivery) || session.delivery
-  return changes && stateWith(state, { ...install, ...changes }, delivery)
+  const delivered = event.type === 'disarmed' ? {} : event.type === 'armed' && event.delivery ? event : session
+  return changes && stateWith(state, { ...install, ...changes }, delivered)
 }
 
 /** An operator says that the disk holds a working system. Undefined while an install is open, or once it is known. */

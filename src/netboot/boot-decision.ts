@@ -2,7 +2,7 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { diskImageOf } from '../api/machine.ts'
 import type { NetbootMetadata } from '../images/metadata.ts'
-import { armedInstall } from '../api/install.ts'
+import { isArmed } from '../api/install.ts'
 import type { BootClient, BootOffer } from './contracts.ts'
 
 const IPXE_BINARY = /ipxe|undionly|snponly/i
@@ -10,7 +10,7 @@ const IPXE_BINARY = /ipxe|undionly|snponly/i
 /** With a disk image or an earlier install, a machine is never netbooted unasked: that would start an installer. */
 export function bootsFromNetwork(machine: Machine): boolean {
   const isDiskless = diskImageOf(machine) === undefined && machine.status?.install === undefined
-  return isDiskless || armedInstall(machine) !== undefined
+  return isDiskless || (isArmed(machine) && !machine.status?.netboot?.media)
 }
 
 export function chooseLoader(client: BootClient, metadata: NetbootMetadata, serveUrl: string): BootOffer {

@@ -1,9 +1,10 @@
 import { posix } from 'node:path'
 import type { Architecture, Machine } from '../api/machine-schema.ts'
 import { netbootOf } from '../api/machine.ts'
+import { maintenanceOf } from '../api/maintenance.ts'
 import { describeError, hasCode } from '../common/errors.ts'
 import type { ImageKeeper, ImageState, ImageWant } from '../images/keeper.ts'
-import { armedInstall, isOpen } from '../api/install.ts'
+import { isArmed, isOpen } from '../api/install.ts'
 import { bootsFromNetwork, chooseLoader, loaderPaths } from './boot-decision.ts'
 import type { BootClient, BootOffer, DhcpDirectory, FileLookup, FileRequest, RegisteredNic } from './contracts.ts'
 import type { Fleet } from './fleet.ts'
@@ -57,8 +58,8 @@ export class BootService implements DhcpDirectory {
     const { netbootImage, netbootPullSecretRef, architecture: declared } = netbootOf(machine)
     const architecture: Architecture = declared ?? (this.#seenAsArm64.has(machine.metadata.name) ? 'arm64' : 'amd64')
     const install = machine.status?.install
-    if (isOpen(install))
-      return { reference: this.#substitutes.get(install.netbootImage) ?? install.netbootImage, architecture }
+    const fixed = (isOpen(install) ? install : maintenanceOf(machine))?.netbootImage
+    if (fixed) return { reference: this.#substitutes.get(fixed) ?? fixed, architecture }
     if (netbootImage) return { reference: netbootImage, pullSecretRef: netbootPullSecretRef, architecture }
     return this.#options.defaultImage && { ...this.#options.defaultImage, architecture }
   }
@@ -83,6 +84,14 @@ export class BootService implements DhcpDirectory {
     const client = { method: 'http', firmware: `uefi-${want?.architecture ?? 'amd64'}` } as const
     const offer = image.kind === 'ready' && chooseLoader(client, image.metadata, this.#options.serveUrl(serverAddress))
     return offer && offer.kind === 'boot' ? offer.file : undefined
+  }
+
+  /** The folder of its netboot image, once that is here. */
+  async imageRootOf(machine: Machine): Promise<string | undefined> {
+    const want = this.imageWantedBy(machine)
+    if (want) await this.#options.images.load(want)
+    const image = this.#imageOf(machine)
+    return image.kind === 'ready' ? image.root : undefined
   }
 
   /** The one resolver behind TFTP and HTTP. */
@@ -114,7 +123,7 @@ export class BootService implements DhcpDirectory {
         name: file.name,
         source: await readTemplate(file),
         serveUrl: this.#options.serveUrl(serverAddress),
-        installRequested: this.#options.discovers ?? armedInstall(nic.machine) !== undefined,
+        installRequested: this.#options.discovers ?? isArmed(nic.machine),
         discovers: this.#options.discovers,
         installScript: () => {
           const { installScript, onNoInstallScript } = this.#options

@@ -20,6 +20,7 @@ export class Fleet {
   readonly #admission = new Admission()
   readonly #byMac = new Map<string, RegisteredNic>()
   readonly #byAddress = new Map<string, RegisteredNic>()
+  readonly #byMedia = new Map<string, Machine>()
   readonly #learnedMacByAddress = new Map<string, string>()
   readonly #learnedAddressByMac = new Map<string, string>()
 
@@ -73,6 +74,11 @@ export class Fleet {
     return overheard ?? this.#ourHost(this.#options.neighbourMac(address)) ?? leased
   }
 
+  /** `digest` is a session's `media`. */
+  findByMedia(digest: string): Machine | undefined {
+    return this.#byMedia.get(digest)
+  }
+
   learnAddress({ lease: { mac } }: RegisteredNic, address: string): void {
     const formerAddress = this.#learnedAddressByMac.get(mac)
     const formerMac = this.#learnedMacByAddress.get(address)
@@ -88,6 +94,8 @@ export class Fleet {
       if (this.#byMac.get(mac)?.machine === before) this.#byMac.delete(mac)
       if (ipv4 && this.#byAddress.get(ipv4)?.machine === before) this.#byAddress.delete(ipv4)
     }
+    this.#byMedia.delete(before?.status?.netboot?.media ?? '')
+    if (machine?.status?.netboot?.media) this.#byMedia.set(machine.status.netboot.media, machine)
     if (machine) this.#byName.set(name, machine)
     else this.#byName.delete(name)
     const admitted = this.#admission.update(name, machine)

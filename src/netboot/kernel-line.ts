@@ -2,6 +2,7 @@ import { posix } from 'node:path'
 import { armedInstall } from '../api/install.ts'
 import type { BootNic, Machine } from '../api/machine-schema.ts'
 import { architectureOf, networkOf, specOf } from '../api/machine.ts'
+import { maintenanceOf } from '../api/maintenance.ts'
 import { bondedMacs } from '../api/network.ts'
 import { cidrOf } from '../first-boot/host-settings.ts'
 import { bootVlanOf } from '../first-boot/network/support.ts'
@@ -40,7 +41,7 @@ export function installerBoot(
       .find((macs) => macs.includes(nic?.mac ?? ''))
       ?.join(),
     vlan: bootVlanOf(machine),
-    mode: discovers && 'discover',
+    mode: discovers ? 'discover' : maintenanceOf(machine) && machine.status?.netboot?.purpose,
   }
   const ours = Object.entries(settings).flatMap(([name, value]) => (value ? `metalman.${name}=${value}` : []))
   const { console = architectureOf(machine) === 'arm64' ? 'ttyAMA0,115200' : 'ttyS0,115200', kernelArgs = [] } =

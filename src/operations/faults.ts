@@ -1,7 +1,8 @@
 // What would make a machine's install fail, as far as that can be told without its server or its image.
 import { existsSync } from 'node:fs'
+import { redfishOrigin } from '../api/bmc-address.ts'
 import { clusterNameOf, hasApi } from '../api/cluster.ts'
-import { bmcOf, bootNicsOf, diskImageOf, netbootOf, networkOf, specOf } from '../api/machine.ts'
+import { bmcOf, bootNicsOf, bootsFromMedia, diskImageOf, netbootOf, networkOf, specOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { isDefaultRoute, linksOf } from '../api/network.ts'
 import { describeError, hasCode, InputError, isFrom, OperatorError } from '../common/errors.ts'
@@ -45,6 +46,13 @@ function* oddities(machine: Machine): Generator<string> {
   if (!hasDns) yield 'it is a node without a DNS server, so it cannot pull images by name'
 }
 
+function checkMedia(machine: Machine): void {
+  if (!bootsFromMedia(machine) || redfishOrigin(machine)) return
+  throw new InputError('no-media', 'virtual media needs a BMC that is reached by Redfish', {
+    hint: 'give it such a --bmc, or another --boot-protocol',
+  })
+}
+
 function weightOf(error: OperatorError): Fault['weight'] {
   if (isFrom(error, 'kube') || hasCode(error, 'not-a-file')) return 'doubtful'
   const lacks = ['secret-not-found', 'secret-key-not-found', 'configmap-not-found', 'configmap-key-not-found'] as const
@@ -67,6 +75,7 @@ export class FaultFinder {
     const remarks = [...oddities(machine)]
     const checks = [
       async () => remarks.push(...(await this.#checkSystem(machine))),
+      async () => checkMedia(machine),
       () => passwordRef && readSecretBytes(this.#store, passwordRef),
       ...[image, netbootImage].map((reference) => () => this.#checkPath(reference)),
       () => isWiped && this.#checkCluster(machine),

@@ -1,22 +1,27 @@
+import type { Machine } from '../api/machine-schema.ts'
 import { bootNicsOf } from '../api/machine.ts'
 import { siteOf } from '../api/resource.ts'
 import type { Report } from '../common/report.ts'
 import { startAcceptanceController } from '../controllers/acceptance.ts'
 import { startClusterController } from '../controllers/clusters/watches.ts'
+import { startConsoleRecorder } from '../controllers/consoles.ts'
 import type { ControllerContext } from '../controllers/context.ts'
 import { Preparer } from '../controllers/install/preparer.ts'
-import { replaceProcedure } from '../controllers/install/replace.ts'
+import { type ReplaceOptions, replaceProcedure } from '../controllers/install/replace.ts'
 import { startCopies, startInstallCloser } from '../controllers/install/watches.ts'
 import { LoopMetrics } from '../controllers/loop.ts'
 import { MachineChanges } from '../controllers/machine-changes.ts'
+import { eraseProcedure } from '../controllers/maintenance/erase.ts'
+import { rescueProcedure } from '../controllers/maintenance/rescue.ts'
 import { NODE_WORKERS, startNodeControllers } from '../controllers/nodes/watches.ts'
 import { controlPlaneRebootStages } from '../controllers/operations/control-plane-reboot.ts'
-import { powerProcedures, type Procedure } from '../controllers/operations/stages.ts'
+import { powerProcedures } from '../controllers/operations/stages.ts'
 import { startOperationController } from '../controllers/operations/watches.ts'
 import { startRolloutController } from '../controllers/rollouts/watches.ts'
-import { ANY_ADDRESS, localAddressFor } from '../net/interfaces.ts'
+import { mediaSource } from '../install/media.ts'
 import { type BootDeliveries, bootDeliveries } from '../netboot/delivery.ts'
 import { follow, type ServerContext } from './context.ts'
+import { addressFacing, mediaAddresses, type Urls } from './endpoints.ts'
 import { type MachineMetrics, machineMetrics } from './machine-metrics.ts'
 import type { Netboot } from './netboot.ts'
 
@@ -46,24 +51,27 @@ function controllerContext(
   return { store, clusters, fleet, site, cacheDir, report, metrics, resources, watchMachines, follow: followKind }
 }
 
-function deliveriesOf({ settings: { bindAddress } }: ServerContext, { boot }: Netboot): BootDeliveries {
-  return bootDeliveries(async (machine) => {
-    const { ipv4 } = bootNicsOf(machine)[0] ?? {}
-    const address = bindAddress === ANY_ADDRESS ? ipv4 && localAddressFor(ipv4) : bindAddress
+function deliveriesOf({ store, settings }: ServerContext, { boot, fleet }: Netboot, urls: Urls): BootDeliveries {
+  const httpBootUrl = async (machine: Machine): Promise<string | undefined> => {
+    const address = addressFacing(settings, bootNicsOf(machine)[0]?.ipv4)
     return address ? boot.httpBootUrl(machine, address) : undefined
-  })
+  }
+  return bootDeliveries(
+    httpBootUrl,
+    mediaSource(store, fleet, (machine) => mediaAddresses(settings, urls, machine)),
+  )
 }
 
-function hostReplace(
+function netbootOptions(
   { store, clusters, settings }: ServerContext,
   { fleet, listeners }: Netboot,
   preparer: Preparer,
   deliveries: BootDeliveries,
-): Procedure {
+): ReplaceOptions {
   const { install, http, https } = settings
   const changes = new MachineChanges()
   listeners.push(({ metadata }) => changes.notify(metadata.name))
-  return replaceProcedure({
+  return {
     ...install,
     store,
     clusters,
@@ -77,7 +85,7 @@ function hostReplace(
       return off ? `this server cannot install anything while its ${off} is off` : undefined
     },
     deliveries,
-  })
+  }
 }
 
 /** What every server of a site runs, whether it leads or not. */
@@ -97,11 +105,16 @@ export function startLasting(context: ServerContext, netboot: Netboot): Lasting 
 }
 
 /** Everything that acts on machines. Started last, once all that it may send a machine to is being served. */
-export async function startControllers(context: ServerContext, netboot: Netboot, lasting: Lasting): Promise<void> {
-  const { install, operations, clusterRefreshMs } = context.settings
+export async function startControllers(
+  context: ServerContext,
+  netboot: Netboot,
+  lasting: Lasting,
+  urls: Urls,
+): Promise<void> {
+  const { install, operations, clusterRefreshMs, recordsConsoles } = context.settings
   const shared = controllerContext(context, netboot, lasting.loopMetrics)
   startAcceptanceController(shared)
-  const deliveries = deliveriesOf(context, netboot)
+  const deliveries = deliveriesOf(context, netboot, urls)
   const checkInstall = startInstallCloser(shared, deliveries)
 
   const report: Report = (event) => {
@@ -111,10 +124,15 @@ export async function startControllers(context: ServerContext, netboot: Netboot,
   const nodes = startNodeControllers({ ...install, ...lasting.machineMetrics, ...shared, report, settings: operations })
   startClusterController({ ...shared, report }, clusterRefreshMs, nodes)
   await startRolloutController(shared)
+  if (recordsConsoles) startConsoleRecorder(shared)
 
+  const controlPlane = controlPlaneRebootStages({ ...install, ...shared })
+  const options = netbootOptions(context, netboot, lasting.preparer, deliveries)
   const procedures = {
-    ...powerProcedures(controlPlaneRebootStages({ ...install, ...shared })),
-    HostReplace: hostReplace(context, netboot, lasting.preparer, deliveries),
+    ...powerProcedures(controlPlane),
+    HostReplace: replaceProcedure(options),
+    HostRescue: rescueProcedure(options, controlPlane),
+    HostErase: eraseProcedure(options),
   }
   await startOperationController(shared, { settings: operations, procedures }, checkInstall)
 }

@@ -4,6 +4,7 @@ import { KnownClusters } from '../cluster/known-clusters.ts'
 import type { Report } from '../common/report.ts'
 import { clusterInfoProblem } from '../controllers/clusters/controller.ts'
 import { IGNITION_PATH, ignitionHandler } from '../first-boot/payloads/handler.ts'
+import { mediaRoute } from '../install/media.ts'
 import { installRoutes } from '../install/routes/index.ts'
 import { readVendorAuthorities } from '../install/tpm/keys.ts'
 import { type Route, routeByPath } from '../net/http/routes.ts'
@@ -109,6 +110,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     serveUrl,
     httpsUrl: secureUrl,
   })
+  const media = mediaRoute({ store, fleet, boot, report })
   const { interfaceName } = ownAddress(settings, fleet.machines())
 
   // Files before DHCP, so that nothing is offered that cannot be fetched yet.
@@ -119,6 +121,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
       handle: routeByPath([
         ['healthz', async ({ response }) => sendText(response, 200, 'ok')],
         ...install.http,
+        media,
         ...front.routes,
         [/^/, bootFileHandler(front.resolveFile, report)],
       ]),
@@ -128,7 +131,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     // A damaged CA should stop the start, not the first machine.
     await readServerAuthority(store)
     const { certificateFor } = new TlsIdentity(store, () => tlsNames(settings))
-    const handle = routeByPath(await httpsRoutes(context, install.https))
+    const handle = routeByPath(await httpsRoutes(context, [...install.https, media]))
     await listen('https', { port: https.port, trustedProxies: http.trustedProxies, certificateFor, handle })
   }
   if (tftp.port !== 'off') {
@@ -158,7 +161,11 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
       tlsNames: services.https && tlsNames(settings),
     }
   }
-  const election = prepareElection(context, netboot, endpoints)
+  const election = prepareElection(context, netboot, endpoints, {
+    serveUrl,
+    httpsUrl: secureUrl,
+    usualAddress: currentAddress,
+  })
   isLeading = () => election.isLeading()
   await election.start()
   const urls = endpoints()

@@ -19,6 +19,9 @@ export interface ServerSettings {
   floatingAddress?: string
   election: ElectionTiming
   serveUrl?: string
+  /** This server as BMCs reach it, for virtual media. */
+  mediaUrl?: string
+  recordsConsoles?: boolean
   /** For nodes of existing clusters, in place of the published URL. */
   apiServerUrl?: string
   clusterRefreshMs: number

@@ -1,6 +1,7 @@
 // Servers that exist apart from any record of them: each has a BMC, a NIC and a disk, and netboots when told to.
 import { rm, writeFile } from 'node:fs/promises'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { packBootPartition } from '../../src/images/build/fat.ts'
 import { OpenResources } from '../../src/server/resources.ts'
 import { openStore } from '../../src/store/open.ts'
 import { BMC_LOGIN, startBmc } from './bmc.ts'
@@ -17,7 +18,10 @@ export async function startFleet({ size, args = [], stepMs = () => 0 }: Options)
   const resources = new OpenResources()
   const dir = resources.add(
     await tempDir({
-      'boot/metadata.yaml': 'dhcpBootImageName: shim.efi\ninstaller: metalman\n',
+      'boot/metadata.yaml': 'dhcpBootImageName: shim.efi\ninstaller: metalman\nfeatures: [media, maintenance]\n',
+      'boot/vmlinuz': 'kernel',
+      'boot/initrd': 'initrd '.repeat(100_000),
+      'boot/efi.img': packBootPartition({ 'bootx64.efi': Buffer.alloc(70_000, 'shim') }),
       'boot/shim.efi': 'loader',
       'disk.raw': smallDisk(),
       'other.raw': smallDisk('other'),

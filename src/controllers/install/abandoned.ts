@@ -5,7 +5,7 @@ import { openMachineBmc } from '../../bmc/open.ts'
 import { TimeoutError } from '../../common/errors.ts'
 import type { Report } from '../../common/report.ts'
 import { timeLimit } from '../../common/wait.ts'
-import { abortInstall } from '../../install/session.ts'
+import { abortInstall, endMaintenance } from '../../install/session.ts'
 import { wantedTarget } from '../../install/tokens.ts'
 import type { BootDeliveries } from '../../netboot/delivery.ts'
 import type { Store } from '../../store/store.ts'
@@ -27,10 +27,9 @@ export function abandonedSessionReconciler(store: Store, deliveries: BootDeliver
     const open = async (): Promise<Bmc> => (opened = await openMachineBmc(store, machine, { ...limit, warn }))
     const cause = `operation "${session.operation}" was cancelled, or the machine left its site`
     try {
-      await abortInstall({ store, deliveries, machine, warn, bmc: bmcOf(machine) && open }, session.operationUid, {
-        cause,
-        isCancelled: true,
-      })
+      const disarming = { store, deliveries, machine, warn, bmc: bmcOf(machine) && open }
+      if (session.maintenance) await endMaintenance(disarming, session.operationUid)
+      else await abortInstall(disarming, session.operationUid, { cause, isCancelled: true })
     } finally {
       await opened?.[Symbol.asyncDispose]()
     }

@@ -2,7 +2,8 @@
 import { changeSince, requireUnlocked } from '../../api/identity.ts'
 import { sessionOf } from '../../api/install.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { targetIn } from '../../api/operation.ts'
+import { bootsFromMedia } from '../../api/machine.ts'
+import { targetIn, traitsOf } from '../../api/operation.ts'
 import { requireOwnBmc } from '../../bmc/ownership.ts'
 import { InputError } from '../../common/errors.ts'
 import { advance } from '../../install/state.ts'
@@ -17,8 +18,8 @@ export interface GuardOptions {
   refusePoweredOn: boolean
 }
 
-function changed(change: string, when: string): InputError {
-  return new InputError('machine-changed', `${change} after the install ${when}`, {
+function changed(change: string, when: string, what = 'install'): InputError {
+  return new InputError('machine-changed', `${change} after the ${what} ${when}`, {
     hint: 'check that it is the server that you mean, and ask again',
   })
 }
@@ -27,7 +28,7 @@ function changed(change: string, when: string): InputError {
 export function requireAsShown({ operation }: StageContext, machine: Machine): void {
   const { hardware } = targetIn(operation, machine) ?? {}
   const change = hardware && changeSince(hardware, machine)
-  if (change) throw changed(change, 'was asked for')
+  if (change) throw changed(change, 'was asked for', traitsOf(operation).installs ? 'install' : 'erasure')
   const { install } = machine.status ?? {}
   // To stop in mid-write would protect nothing.
   if (install?.operationUid !== operation.metadata.uid || install?.stage !== 'Writing') requireUnlocked(machine)
@@ -52,6 +53,7 @@ export async function checkBmc(
 ): Promise<void> {
   const { machine } = context
   const { serial, isOn } = await requireOwnBmc(await context.bmc(), machine, machines())
+  if (bootsFromMedia(machine)) await (await context.bmc()).checkMedia()
   const { installedAt, install, bmc } = machine.status ?? {}
   // With a delivery, it was an earlier attempt of this install that powered it on.
   if (refusePoweredOn && isOn && !installedAt && !sessionOf(machine.status)?.delivery) {

@@ -3,6 +3,7 @@ import { hasApi, initializersOf, INSTALL_LABEL } from '../../api/cluster.ts'
 import { JOIN_HEARTBEAT_MS } from '../../api/install.ts'
 import type { InstallStatus } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { maintenanceOf } from '../../api/maintenance.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { hasOwnCni } from '../../cluster/cni.ts'
 import { Drain } from '../../cluster/drain.ts'
@@ -39,7 +40,10 @@ const API_OUTAGE_LIMIT_MS = 300_000
 const RECHECK_MS = 60_000
 
 /** Repeats `step` while it names something to wait for, and through a restart of the API. */
-async function persevere(context: StageContext, step: (machine: Machine) => Promise<string | void>): Promise<void> {
+export async function persevere(
+  context: StageContext,
+  step: (machine: Machine) => Promise<string | void>,
+): Promise<void> {
   for (let answeredAt = steadyNow(); ;) {
     try {
       const obstacle = await step(await context.currentMachine())
@@ -54,9 +58,11 @@ async function persevere(context: StageContext, step: (machine: Machine) => Prom
   }
 }
 
-function departure(options: NodeStageOptions, { operation, warn }: StageContext, machine: Machine): Departure {
-  const startedAt = Date.parse(machine.status?.install?.startedAt ?? '')
-  return { ...options, ...operation.spec.parameters, machine, operationUid: operation.metadata.uid, startedAt, warn }
+export function departure(options: NodeStageOptions, { operation, warn }: StageContext, machine: Machine): Departure {
+  const maintenance = maintenanceOf(machine)
+  const startedAt = Date.parse((maintenance ?? machine.status?.install)?.startedAt ?? '')
+  const purpose = { operationUid: operation.metadata.uid, operation: maintenance && operation.metadata.name }
+  return { ...options, ...operation.spec.parameters, ...purpose, machine, startedAt, warn }
 }
 
 /** A Node of that name is an earlier install's, unless a system that waits for no turn may be running already. */

@@ -14,6 +14,7 @@ import type { MachineChanges } from '../machine-changes.ts'
 import type { StageContext } from '../operations/stages.ts'
 import { requireAsShown } from './guards.ts'
 import { type JoinCheckOptions, prepareJoin } from './join-checks.ts'
+import { requireDeliverable } from './netbooting.ts'
 
 export interface PrepareOptions extends Omit<JoinCheckOptions, 'foreignInstaller'> {
   changes: MachineChanges
@@ -60,6 +61,7 @@ export async function prepareInstall(options: PrepareOptions, context: StageCont
   if (machine.status?.install?.operationUid === operationUid) return
   refuseIfOvertaken(context)
   requireAsShown(context, machine)
+  requireDeliverable(machine)
   const images = await preparer.prepare(machine, { signal, onProgress: progress, onWarning: warn })
   const obstacle = options.obstacle(images)
   if (obstacle) throw new InputError('cannot-install', obstacle)

@@ -1,6 +1,6 @@
 import type { NodeBinary } from '../../api/binaries-schema.ts'
 import type { InstallStatus } from '../../api/install-status.ts'
-import { architectureOf, netbootOf } from '../../api/machine.ts'
+import { architectureOf, bootsFromMedia, netbootOf } from '../../api/machine.ts'
 import type { Architecture, Machine } from '../../api/machine-schema.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import { sleep, unlessAborted } from '../../common/wait.ts'
@@ -77,6 +77,16 @@ export class Preparer {
         hint: 'unset its netboot image, so that the default one is used',
       })
     }
+    if (bootsFromMedia(machine) && system.method !== 'image') {
+      throw new InputError('no-media', `${image} installs from its own live system, which virtual media cannot boot`, {
+        hint: "give --image the address of that system's disk image, or use another --boot-protocol",
+      })
+    }
+    if (bootsFromMedia(machine) && !metadata.features?.includes('media')) {
+      throw new InputError('no-media', "this machine's netboot image cannot be booted from virtual media", {
+        hint: 'unset its netboot image, or build that again with "metalman image build"',
+      })
+    }
     const { targetDisk = '/dev/' } = netbootOf(machine)
     if (foreignInstaller && !/^\/dev\/[\w#+.:@/-]*$/.test(targetDisk)) {
       // It would fall back to a disk of its own choice.
@@ -94,6 +104,15 @@ export class Preparer {
     return { image: showSystemReference(image), system, netbootImage: `dir:${root}`, foreignInstaller }
   }
 
+  /** Its own netboot image if that can rescue and erase, or else the default one. */
+  async maintenanceImage(machine: Machine, watcher: Watcher): Promise<string> {
+    const architecture = architectureOf(machine)
+    const named = this.#namedImage(machine)
+    const own = named && (await this.#ready({ ...named, architecture }, watcher))
+    const isFit = own?.metadata.features?.includes('maintenance')
+    return `dir:${(own && isFit ? own : await this.#builtImage(architecture, watcher)).root}`
+  }
+
   binaries(request: BinariesRequest, watcher: Watcher): Promise<NodeBinary[]> {
     const { cacheDir, debianMirror } = this.#options
     return this.#shared(JSON.stringify(request), watcher, (job) =>
@@ -107,15 +126,23 @@ export class Preparer {
     disk: ImageWant,
     watcher: Watcher,
   ): Promise<ReadyImage> {
-    const { defaultImage, cacheDir, debianMirror: mirror } = this.#options
-    const { netbootImage, netbootPullSecretRef: pullSecretRef } = netbootOf(machine)
-    const named = netbootImage ? { reference: netbootImage, pullSecretRef } : defaultImage
+    const named = this.#namedImage(machine)
     if (named) return this.#ready({ ...named, architecture }, watcher)
     if (parseSystemReference(disk.reference).kind === 'machine-image') {
       // Older machine images hold their boot files beside the disk.
       const combined = await this.#ready(disk, watcher)
       if (combined.metadata.dhcpBootImageName) return combined
     }
+    return this.#builtImage(architecture, watcher)
+  }
+
+  #namedImage(machine: Machine): PreparerOptions['defaultImage'] {
+    const { netbootImage, netbootPullSecretRef: pullSecretRef } = netbootOf(machine)
+    return netbootImage ? { reference: netbootImage, pullSecretRef } : this.#options.defaultImage
+  }
+
+  async #builtImage(architecture: Architecture, watcher: Watcher): Promise<ReadyImage> {
+    const { cacheDir, debianMirror: mirror } = this.#options
     const { root } = await this.#shared(architecture, watcher, (job) =>
       ensureDefaultImage({ ...job, cacheDir, architecture, mirror }),
     )

@@ -1,17 +1,17 @@
 // HostReplace. The routes in install/routes record what the machine says; these stages wait for it.
 import { TURN_LIMIT_MS } from '../../api/install.ts'
-import { bmcOf, netbootOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { describeError, InputError, isFinal, isFrom } from '../../common/errors.ts'
+import { describeError, InputError, isFinal } from '../../common/errors.ts'
 import { hasSystem } from '../../images/systems/system-file.ts'
-import { abortInstall, disarm, type Disarming } from '../../install/session.ts'
+import { abortInstall, disarm } from '../../install/session.ts'
 import { advance } from '../../install/state.ts'
 import { issueToken, revokeToken } from '../../install/tokens.ts'
 import type { InstallEvent } from '../../install/transition.ts'
 import type { BootDeliveries } from '../../netboot/delivery.ts'
 import { isStoreFailure } from '../../store/store.ts'
-import { off, on, overrideBoot, type Procedure, type Stage, type StageContext, uidOf } from '../operations/stages.ts'
+import { off, on, type Procedure, type Stage, type StageContext, uidOf } from '../operations/stages.ts'
 import { checkBmc, requireSameInstall } from './guards.ts'
+import { deliver, disarmingOf, hasBmc, netbootLimitMs, PREPARE_LIMIT_MS } from './netbooting.ts'
 import { type JoinSettings, nodeStages, type NodeStageOptions } from './node-stages.ts'
 import { prepareInstall, type PrepareOptions } from './prepare.ts'
 import { type InstallWait, waitForInstall } from './waiting.ts'
@@ -32,24 +32,13 @@ export interface ReplaceOptions extends InstallSettings, PrepareOptions, NodeSta
   cacheDir: string
 }
 
-const HOUR_MS = 3_600_000
-const PREPARE_LIMIT_MS = 6 * HOUR_MS
-/** Without a BMC, somebody has to walk to the rack. */
-const MANUAL_POWER_LIMIT_MS = 24 * HOUR_MS
-const TOKEN_SLACK_MS = 6 * HOUR_MS
-
-const hasBmc = (machine: Machine): boolean => bmcOf(machine) !== undefined
+const TOKEN_SLACK_MS = 6 * 3_600_000
 
 export function replaceProcedure(options: ReplaceOptions): Procedure {
   const { store, changes, deliveries } = options
   const node = nodeStages(options)
   const tell = (context: StageContext, event: InstallEvent): Promise<boolean> =>
     advance(store, context.machine, uidOf(context), event)
-  const disarming = ({ machine, bmc, warn }: StageContext): Disarming => {
-    return { store, deliveries, machine, warn, bmc: hasBmc(machine) ? bmc : undefined }
-  }
-  const netbootLimitMs = (machine: Machine): number =>
-    hasBmc(machine) ? options.netbootTimeoutMs : MANUAL_POWER_LIMIT_MS
   const withBmcOnly = (stage: Stage): Stage => ({
     ...stage,
     async run(context) {
@@ -60,17 +49,15 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
   async function arm(context: StageContext): Promise<void> {
     const machine = await requireSameInstall(store, context)
     const { stage, join, writtenAt } = machine.status?.install ?? {}
-    const delivery = hasBmc(machine) ? (netbootOf(machine).bootProtocol ?? 'PXE') : undefined
-    const url = delivery && (await deliveries[delivery].prepare(machine))
+    if (writtenAt) return
     if (stage === 'Prepared') {
       const joiningMs = join ? TURN_LIMIT_MS + options.joinTimeoutMs : 0
-      const lifetimeMs = netbootLimitMs(machine) + options.firstBootTimeoutMs + joiningMs + TOKEN_SLACK_MS
-      await issueToken(store, machine, uidOf(context), lifetimeMs)
-      await tell(context, { type: 'armed', delivery })
+      const bootingMs = netbootLimitMs(machine, options.netbootTimeoutMs) + options.firstBootTimeoutMs
+      await issueToken(store, machine, uidOf(context), bootingMs + joiningMs + TOKEN_SLACK_MS)
     }
-    if (!delivery || writtenAt) return
-    const otherwise = 'the machine installs only if its own boot order starts with the network'
-    await overrideBoot(context, (bmc) => deliveries[delivery].arm(bmc, machine, url), otherwise)
+    await deliver(deliveries, context, machine, async (delivered) => {
+      return stage !== 'Prepared' || tell(context, { type: 'armed', ...delivered })
+    })
   }
 
   /** A failed attempt is disarmed in the same write that checks for `written`, so a finished disk is never redone. */
@@ -100,7 +87,7 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
   async function awaitNetboot(context: StageContext): Promise<void> {
     if (!hasBmc(context.machine)) context.progress('it has no BMC: power it on, and have it boot from the network')
     await waitForInstaller(context, {
-      silenceMs: netbootLimitMs(context.machine),
+      silenceMs: netbootLimitMs(context.machine, options.netbootTimeoutMs),
       silence: 'the installer did not start',
       isThere: ({ stage }) => stage !== 'Netbooting' && stage !== 'Prepared',
     })
@@ -141,14 +128,11 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       { name: 'WaitingInstaller', limitMs: 'own', retryFrom: off.name, run: awaitNetboot },
       node.replace,
       { name: 'WaitingRepave', limitMs: 'own', retryFrom: off.name, run: awaitWrite },
-      { name: 'ClearingOverride', run: (context) => disarm(disarming(context), uidOf(context)) },
+      { name: 'ClearingOverride', run: (context) => disarm(disarmingOf(options, context), uidOf(context)) },
       { name: 'WaitingFirstBoot', limitMs: 'own', isTriedOnce: true, run: awaitFirstBoot },
       node.join,
     ],
-    giveUp(context, cause) {
-      // A BMC that is the cause is not asked again: a second wrong password would bring a lock-out nearer.
-      const how = { ...disarming(context), ...(isFrom(cause, 'bmc') && { bmc: undefined }) }
-      return abortInstall(how, uidOf(context), { cause: describeError(cause) })
-    },
+    giveUp: (context, cause) =>
+      abortInstall(disarmingOf(options, context, cause), uidOf(context), { cause: describeError(cause) }),
   }
 }

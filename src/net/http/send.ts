@@ -38,7 +38,8 @@ function chooseRange(
   return ranges === -2 || ranges.length > 1 ? undefined : ranges[0]
 }
 
-async function sendContent(
+/** Answers GET or HEAD, with ranges. `version` changes whenever the content does. */
+export async function sendContent(
   response: ServerResponse,
   content: Content,
   type: string,

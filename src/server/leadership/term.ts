@@ -4,13 +4,19 @@ import { KnownClusters } from '../../cluster/known-clusters.ts'
 import type { Store } from '../../store/store.ts'
 import { follow, type ServerContext } from '../context.ts'
 import { startControllers, startLasting } from '../controllers.ts'
+import type { Urls } from '../endpoints.ts'
 import type { Netboot } from '../netboot.ts'
 import { OpenResources } from '../resources.ts'
 import { Election } from './election.ts'
 import { FloatingAddress } from './floating-address.ts'
 
 /** The election has yet to be started. */
-export function prepareElection(context: ServerContext, netboot: Netboot, endpoints: () => ServerEndpoints): Election {
+export function prepareElection(
+  context: ServerContext,
+  netboot: Netboot,
+  endpoints: () => ServerEndpoints,
+  urls: Urls,
+): Election {
   const { store, settings, report, metrics, resources, readinessChecks } = context
   const { site, floatingAddress, dhcp } = settings
   const lasting = startLasting(context, netboot)
@@ -30,7 +36,7 @@ export function prepareElection(context: ServerContext, netboot: Netboot, endpoi
     current = term
     try {
       await follow(term.context, 'Cluster', (event) => own.clusters.onEvent(event))
-      await startControllers(term.context, term.netboot, lasting)
+      await startControllers(term.context, term.netboot, lasting, urls)
       return { [Symbol.asyncDispose]: end }
     } catch (error) {
       await end()

@@ -1,4 +1,5 @@
 import { Flags, type Interfaces } from '@oclif/core'
+import { BOOT_PROTOCOLS, spellBootProtocol } from '../../api/machine.ts'
 import { InputError } from '../../common/errors.ts'
 import { readText } from '../../common/read-text.ts'
 import { readFingerprint } from '../../install/tpm/keys.ts'
@@ -72,9 +73,9 @@ export const machineFlags = {
   'netboot-pull-secret': Flags.string({ description: 'Secret to pull the netboot image', helpValue: '[NS/]NAME' }),
   'pull-secret': Flags.string({ description: 'Secret to pull the disk image', helpValue: '[NS/]NAME' }),
   arch: Flags.option({ options: ['amd64', 'arm64'] as const })({ description: 'Processor architecture' }),
-  'boot-protocol': Flags.option({ options: ['PXE', 'HTTP', 'pxe', 'http'] as const })({
+  'boot-protocol': Flags.option({ options: [...BOOT_PROTOCOLS, 'pxe', 'http', 'virtualmedia'] as const })({
     description: 'How the firmware fetches its loader',
-    helpValue: 'PXE|HTTP',
+    helpValue: 'PXE|HTTP|VirtualMedia',
   }),
   bmc: Flags.string({ description: 'Address of the BMC', helpValue: 'URL' }),
   'bmc-username': Flags.string({ description: 'User name at the BMC', helpValue: 'USER' }),
@@ -106,7 +107,7 @@ export async function settingsOf(
   }
   return {
     ...flags,
-    'boot-protocol': flags['boot-protocol']?.toUpperCase() as MachineSettings['boot-protocol'],
+    'boot-protocol': spellBootProtocol(flags['boot-protocol']),
     bmcPassword: readsPassword ? await readPassword() : undefined,
     bmcCa: caFile === undefined ? undefined : await readText(caFile, MAX_CA_BYTES),
     tpmKey: flags['tpm-key'] === undefined ? undefined : await readFingerprint(flags['tpm-key']),

@@ -49,6 +49,8 @@ export const serverFlags = withVariables({
   'https-port': portFlag({ description: 'HTTPS port for Ignition payloads, or "off"', default: DEFAULT_HTTPS_PORT }),
   'health-port': portFlag({ description: 'Port of /healthz, /readyz and /metrics, or "off"', default: 8081 }),
   'serve-url': baseUrlFlag({ description: 'The HTTP server as machines reach it (default: our address and port)' }),
+  'media-url': baseUrlFlag({ description: 'This server as BMCs reach it, for virtual media (default: our address)' }),
+  'record-consoles': Flags.boolean({ description: 'Keep the end of the serial console of each machine that netboots' }),
   'tls-san': Flags.string({
     description: 'Another name or address for the HTTPS certificate; repeat, or separate with commas',
     helpValue: 'NAME',
@@ -160,6 +162,8 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
     floatingAddress: flags['floating-ip'],
     election: electionFrom(flags),
     serveUrl: flags['serve-url'],
+    mediaUrl: flags['media-url'],
+    recordsConsoles: flags['record-consoles'],
     apiServerUrl: flags['apiserver-url'],
     clusterRefreshMs: flags['cluster-refresh-interval'],
     defaultImage: defaultImageFrom(flags['default-netboot-image'], flags['default-netboot-pull-secret']),

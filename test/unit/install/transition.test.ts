@@ -98,7 +98,8 @@ function world() {
     async arm(uid) {
       if (self.current().status?.install?.stage !== 'Prepared') return
       await issueToken(store, self.current(), uid, 60_000)
-      if (await tell(uid, { type: 'armed', delivery: 'HTTP' })) await deliveries.HTTP.arm(bmc, self.current())
+      if (await tell(uid, { type: 'armed', delivery: 'HTTP' }))
+        await deliveries.HTTP.arm(bmc, self.current(), { urls: [] })
     },
     retry: (uid) => tell(uid, { type: 'retried' }),
     clear: async (uid) => self.current().status?.install?.writtenAt && disarm(disarming(), uid),
