@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net'
+import type { Duplex } from 'node:stream'
 
 /** Ctrl-] */
 const LEAVE_KEY = 0x1d
@@ -6,13 +6,14 @@ const LEAVE_KEY = 0x1d
 const RESTORE_SCREEN = '\x1b[0m\x1b[?25h\x1b[?7h\n'
 
 /** Joins the terminal to a serial line, key by key, until Ctrl-], a signal or the line's end. */
-export async function joinTerminal(line: Socket, signal: AbortSignal): Promise<'left' | 'closed'> {
+export async function joinTerminal(line: Duplex, signal: AbortSignal): Promise<'left' | 'closed'> {
   const { stdin, stdout } = process
   stdin.setRawMode(true)
   try {
     return await new Promise((resolve) => {
       signal.addEventListener('abort', () => resolve('left'))
       line.on('error', () => {}).on('close', () => resolve('closed'))
+      line.on('end', () => resolve('closed'))
       line.pipe(stdout, { end: false })
       stdin.on('data', (keys: Buffer) => {
         const end = keys.indexOf(LEAVE_KEY)

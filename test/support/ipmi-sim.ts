@@ -39,7 +39,7 @@ export async function freeUdpPort() {
   return holder.port
 }
 
-export async function startIpmiSim({ on = false, ignoresShutdown = false, hasFru = true } = {}) {
+export async function startIpmiSim({ on = false, ignoresShutdown = false, hasFru = true, serialPort = 0 } = {}) {
   const port = await freeUdpPort()
   const dir = await tempDir({ chassis: CHASSIS, power: on ? '1' : '0', boot: 'none', actions: '' })
   await chmod(dir.join('chassis'), 0o755)
@@ -55,6 +55,7 @@ export async function startIpmiSim({ on = false, ignoresShutdown = false, hasFru
         guid 10325476981032a5764a9810efcdab89
       endlan
       chassis_control "${dir.join('chassis')}"
+      ${serialPort ? `sol "tcp:127.0.0.1:${serialPort}" 115200` : ''}
       user 2 true "admin" "${PASSWORD}" admin 10 md5
       user 3 true "-Poperator" "${PASSWORD}" operator 10 md5\n`,
     commands: `mc_setbmc 0x20

@@ -52,6 +52,7 @@ export function start(program: string, args: string[], options: Record<string, a
 
   return {
     pid: child.pid!,
+    stdin: child.stdin!,
     exited,
     stdout: () => captured.stdout,
     stderr: () => captured.stderr,

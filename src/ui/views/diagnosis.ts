@@ -1,4 +1,4 @@
-import type { TimelineEntry } from '../../api/timeline.ts'
+import type { MachineLogs, TimelineEntry } from '../../api/timeline.ts'
 import type { Explanation } from '../../diagnosis/explain.ts'
 import type { Verdict } from '../../diagnosis/verdict.ts'
 import { inOneLine, printable } from './table.ts'
@@ -21,6 +21,21 @@ export function timelineLines(timeline: TimelineEntry[]): string[] {
   })
 }
 
-export function formatDiagnosis({ timeline, verdict }: Explanation): string {
-  return [...timelineLines(timeline), ...(timeline.length > 0 ? [''] : []), ...verdictLines(verdict)].join('\n')
+const LOG_LINES_SHOWN = 15
+
+function logLines(title: string, log: MachineLogs['console']): string[] {
+  const lines = log?.text.split('\n').filter((line) => line.trim()) ?? []
+  if (lines.length === 0) return []
+  return [`${title}, until ${log?.at}:`, ...lines.slice(-LOG_LINES_SHOWN).map((line) => `  ${printable(line)}`)]
+}
+
+export function formatDiagnosis({ timeline, logs, verdict }: Explanation): string {
+  const shown = verdict.cause === 'none' ? undefined : logs
+  const parts = [
+    timelineLines(timeline),
+    logLines('its console', shown?.console),
+    logLines("the installer's log", shown?.installer),
+    verdictLines(verdict),
+  ]
+  return parts.flatMap((lines) => (lines.length > 0 ? lines.join('\n') : [])).join('\n\n')
 }
