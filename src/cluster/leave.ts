@@ -25,6 +25,8 @@ export interface Departure extends Leaving {
   machine: Machine
   /** Of the install that it leaves for. Without one it is being deleted. */
   operationUid?: string
+  /** Its name, if it is no install: the lock then lasts as long as it does. */
+  operation?: string
   startedAt: number
   /** The server's, for when the request names none. */
   skipEvictionAfterMs: number | undefined
@@ -78,11 +80,11 @@ export async function removeEtcdMember(kube: Kube, seat: Seat): Promise<void> {
  * Fails with `would-break-cluster`.
  */
 export async function vacate(departure: Departure, drain: Drain): Promise<string | undefined> {
-  const { store, machine, operationUid, force } = departure
+  const { store, machine, operationUid, operation, force } = departure
   if (!force) await assertClusterKnown(store, [machine])
   return inCluster(departure, 'draining it or removing its etcd member', async (kube, cluster) => {
     const isControlPlane = machine.status?.node?.role === 'control-plane'
-    const request = { operationUid, kube: force ? undefined : kube }
+    const request = { operationUid, operation, kube: force ? undefined : kube }
     const holder = isControlPlane ? await takeLock(store, cluster.metadata.name, machine, request) : undefined
     if (holder) return `waiting for ${holder}`
     const check = async (): Promise<unknown> =>
@@ -95,6 +97,14 @@ export async function vacate(departure: Departure, drain: Drain): Promise<string
     await check()
     if (isControlPlane) await removeEtcdMember(kube, seatOf(machine))
     return undefined
+  })
+}
+
+/** For a node that is to come back. Resolves as `vacate` does. */
+export function drainForAbsence(departure: Departure, drain: Drain): Promise<string | undefined> {
+  return inCluster(departure, 'draining it', async (kube) => {
+    const node = await findOwnNode(kube, departure.machine)
+    return node && drainNode(departure, drain, kube, node)
   })
 }
 

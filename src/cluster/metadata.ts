@@ -4,6 +4,7 @@ import type { Cluster } from '../api/cluster-schema.ts'
 import { isOpen } from '../api/install.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { specOf } from '../api/machine.ts'
+import { maintenanceOf } from '../api/maintenance.ts'
 import { parseObject } from '../common/json.ts'
 import type { KubeNode } from '../kube/objects.ts'
 import { CORDON_ANNOTATION } from './drain.ts'
@@ -28,7 +29,7 @@ export function syncedNode(node: KubeNode, machine: Machine, cluster: Cluster): 
   annotations[AUTOSCALER_ANNOTATION] = machine.metadata.name
   if (!cluster.spec.node?.externalCloudProvider) spec.providerID ||= `metalman://${machine.metadata.uid}`
 
-  const isLeaving = machine.metadata.deletionTimestamp !== undefined || isOpen(machine.status?.install)
+  const isLeaving = machine.metadata.deletionTimestamp ?? maintenanceOf(machine) ?? isOpen(machine.status?.install)
   if (annotations[CORDON_ANNOTATION] === 'leaving' && !isLeaving) {
     delete annotations[CORDON_ANNOTATION]
     delete spec.unschedulable

@@ -1,22 +1,23 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
 import { normalizeMac } from '../api/names.ts'
-import type { OperationTarget } from '../api/operation-schema.ts'
+import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
 import { isSuperseded, targetIn, traitsOf } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
-import type { TimelineEntry } from '../api/timeline.ts'
+import type { MachineLogs, TimelineEntry } from '../api/timeline.ts'
 import { requireMachine } from '../inventory/select.ts'
 import { isRunning } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
 import { unknownTimelineName, timelineName } from '../store/timelines.ts'
 import { judge } from './judge.ts'
-import { type Evidence, isNeighbour, type Verdict } from './verdict.ts'
+import { type Evidence, isNeighbour, isSignOfBoot, type Verdict } from './verdict.ts'
 
 export interface Explanation {
   /** Absent for a MAC that no machine has. */
   machine?: string
   phase?: string
   timeline: TimelineEntry[]
+  logs?: MachineLogs
   verdict: Verdict
 }
 
@@ -32,9 +33,19 @@ async function unknownMachinesOf(store: Store, sites: string[]): Promise<Timelin
   return timelines.flatMap((one) => one?.spec.entries ?? []).sort((one, other) => one.at.localeCompare(other.at))
 }
 
-async function latestTarget(store: Store, machine: Machine): Promise<Pick<Evidence, 'target' | 'halted'>> {
+/** It has changed nothing, so what was wrong before it still is. */
+function isPastRescue(operation: MachineOperation): boolean {
+  return !traitsOf(operation).isDestructive && operation.status?.phase === 'Complete'
+}
+
+async function latestTarget(
+  store: Store,
+  machine: Machine,
+): Promise<Pick<Evidence, 'target' | 'halted' | 'isMaintenance'>> {
   const { uid } = machine.metadata
-  const operations = (await store.list('MachineOperation')).filter((one) => traitsOf(one).needsNetboot)
+  const operations = (await store.list('MachineOperation')).filter(
+    (one) => traitsOf(one).needsNetboot && !isPastRescue(one),
+  )
   const queuedAt = ({ status, metadata }: (typeof operations)[0]): number =>
     Date.parse(status?.queuedAt ?? metadata.creationTimestamp ?? '')
   operations.sort((one, other) => queuedAt(one) - queuedAt(other))
@@ -43,7 +54,8 @@ async function latestTarget(store: Store, machine: Machine): Promise<Pick<Eviden
   )
   const target = operation && targetIn(operation, machine)
   if (!target || isSuperseded(target, machine)) return {}
-  return { target, halted: target.phase === 'Pending' && operation.status?.halt ? operation : undefined }
+  const halted = target.phase === 'Pending' && operation.status?.halt ? operation : undefined
+  return { target, halted, isMaintenance: !traitsOf(operation).installs }
 }
 
 /** A retry that has yet to be heard from says less than the attempt before it. */
@@ -60,18 +72,19 @@ function latestBoot(all: TimelineEntry[], target: OperationTarget | undefined): 
   }
   const since = (time = '9'): TimelineEntry[] => all.filter(({ at }) => at >= time)
   const lastAttempt = since(target.lastAttemptAt)
-  return lastAttempt.some(({ service }) => service === 'dhcp') ? lastAttempt : since(target.startedAt)
+  return lastAttempt.some(isSignOfBoot) ? lastAttempt : since(target.startedAt)
 }
 
 export async function explainMachine(store: Store, machine: Machine): Promise<Explanation> {
-  const [servers, { target, halted }] = [await store.list('Server'), await latestTarget(store, machine)]
-  const own = (await store.get('Timeline', timelineName(machine)))?.spec.entries ?? []
+  const [servers, { target, halted, isMaintenance }] = [await store.list('Server'), await latestTarget(store, machine)]
+  const { entries: own = [], logs } = (await store.get('Timeline', timelineName(machine)))?.spec ?? {}
   const heard = await unknownMachinesOf(store, servers.map(siteOf))
   const startedAt = Date.parse(target?.startedAt ?? machine.metadata.creationTimestamp ?? '')
   const verdict = judge({
     machine,
     target,
     halted,
+    isMaintenance,
     isServed: servers.some((server) => siteOf(server) === siteOf(machine) && isRunning(server)),
     entries: latestBoot(own, target),
     ofUnknown: heard.filter(({ at }) => Date.parse(at) >= startedAt - UNKNOWN_SLACK_MS),
@@ -79,7 +92,7 @@ export async function explainMachine(store: Store, machine: Machine): Promise<Ex
   })
   const timeline = [...own, ...heard.filter(({ mac = '' }) => macsOf(machine).includes(mac))]
   timeline.sort((one, other) => one.at.localeCompare(other.at))
-  return { machine: machine.metadata.name, phase: machine.status?.phase, timeline, verdict }
+  return { machine: machine.metadata.name, phase: machine.status?.phase, timeline, logs, verdict }
 }
 
 async function explainUnknownMac(store: Store, mac: string, machines: Machine[]): Promise<Explanation> {

@@ -2,13 +2,14 @@
 import type { InstallStatus } from '../api/install-status.ts'
 import { isInstalled } from '../api/install.ts'
 import { diskImageOf, recordedRefusal } from '../api/machine.ts'
+import { isErasing } from '../api/maintenance.ts'
 import { isFinished, type OperationStage, runOf } from '../api/operation.ts'
 import { siteOf } from '../api/resource.ts'
 import type { TimelineEntry } from '../api/timeline.ts'
 import { type ErrorCode, originOf } from '../common/error-codes.ts'
 import { complaintIn, factsOf } from './facts.ts'
 import { netbootVerdict } from './netboot-verdict.ts'
-import { type Evidence, lastOf, type Verdict } from './verdict.ts'
+import { type Evidence, isSignOfBoot, lastOf, type Verdict } from './verdict.ts'
 
 const DISK_CODES: ErrorCode[] = ['no-disk-matched', 'several-disks-matched', 'disk-too-small', 'disk-changed']
 // prettier-ignore
@@ -24,7 +25,10 @@ const WAITING_STAGES: (OperationStage | undefined)[] = [
   'WaitingInitializers', 'WaitingOff', 'WaitingOn', 'WaitingInstaller', 'WaitingRepave', 'WaitingFirstBoot',
   'WaitingJoin',
 ]
-const GUARD_CODES: string[] = ['wrong-bmc', 'machine-locked', 'powered-on', 'machine-changed'] satisfies ErrorCode[]
+// prettier-ignore
+const GUARD_CODES: string[] = [
+  'wrong-bmc', 'machine-locked', 'powered-on', 'machine-changed', 'no-media', 'no-server-address',
+] satisfies ErrorCode[]
 const CLOCK_ADVICE = "set its clock in the firmware or by NTP, and check this host's too"
 
 function byComplaint(observed: string): Verdict | undefined {
@@ -49,6 +53,7 @@ function byCode(code: string, observed: string, name: string): Verdict | undefin
     [['machine-locked'], 'locked', `if you mean to install it, run "metalman machine unlock ${name}"`],
     [['already-installed'], 'already-installed', `if it is in service, run "metalman machine mark-installed ${name}"`],
     [['unfit', 'invalid-network'], 'would-not-come-up', 'change its image, its disk or its network, and ask again'],
+    [['no-media'], 'media-not-inserted', 'check the licence of its BMC, and its way to this server'],
     [['halted'], 'halted', 'check that nothing on it is needed, and ask again'],
     [['cache-lost'], 'cache-lost', "see the server's log for why the image could not be fetched again"],
     [['powered-on'], 'powered-on', 'find out what runs on it'],
@@ -167,8 +172,25 @@ function atRest(evidence: Evidence): Verdict {
   return { cause: 'no-install-requested', observed: 'no install was asked for, so it is sent to its disk', advice }
 }
 
+function ofMaintenance(evidence: Evidence): Verdict {
+  const { machine, target, entries } = evidence
+  const { phase, stage, code, message = '' } = target ?? {}
+  if (stage === 'WaitingInstaller' && !lastOf(entries, 'ticket')) return netbootVerdict(evidence)
+  if (phase === 'Complete') return atRest(evidence)
+  if (phase !== 'Failed') return { cause: 'none', observed: `its operation is ${stage ?? 'waiting for its turn'}` }
+  if (isErasing(machine)) {
+    const { name } = machine.metadata
+    const advice = `look at its console; if it has hung, run "metalman machine erase ${name} --abandon"`
+    return { cause: 'erase-unfinished', observed: message, advice }
+  }
+  const cause = stage === 'Erasing' ? 'erase-failed' : code === 'no-disk-matched' ? code : 'maintenance-failed'
+  return { cause, observed: message }
+}
+
 /** For a machine that an operator or a brake has stopped. What it was last heard to say is then no cause. */
-function stoppedVerdict({ machine: { metadata, status }, target, halted }: Evidence): Verdict | undefined {
+function stoppedVerdict(evidence: Evidence): Verdict | undefined {
+  const { machine, target, halted } = evidence
+  const { metadata, status } = machine
   if (halted) {
     const observed = `its run has halted, because ${halted.status?.halt?.message}`
     return {
@@ -176,6 +198,11 @@ function stoppedVerdict({ machine: { metadata, status }, target, halted }: Evide
       observed,
       advice: `once that is mended, run "metalman operation resume ${runOf(halted)}"`,
     }
+  }
+  if (evidence.isMaintenance) {
+    return target?.reason === 'Cancelled'
+      ? { cause: 'cancelled', observed: `its operation was cancelled ${target.message}` }
+      : undefined
   }
   const { stage, fault, writtenAt } = status?.install ?? {}
   if (target?.code === 'cache-lost' && target.phase === 'Failed')
@@ -208,7 +235,8 @@ export function judge(evidence: Evidence): Verdict {
       : code !== ''
     if (isBeforeBoot && isOfStage) return byCode(code, message, name) ?? { cause: 'not-prepared', observed: message }
     if (POWER_STAGES.includes(stage) && target?.phase === 'Failed') return bmcVerdict(message, name)
-    const hasBooted = entries.some(({ service }) => service === 'dhcp')
+    if (evidence.isMaintenance) return ofMaintenance(evidence)
+    const hasBooted = entries.some(isSignOfBoot)
     if (isUnderWay && !WAITING_STAGES.includes(stage) && (!install || install.stage === 'Done' || !hasBooted)) {
       return {
         cause: 'none',

@@ -17,6 +17,8 @@ export interface Evidence {
   machine: Machine
   /** Its part in its latest operation. */
   target?: OperationTarget
+  /** That operation is a rescue or an erasure. */
+  isMaintenance?: boolean
   /** That operation, if the machine waits in it for a resume. */
   halted?: MachineOperation
   isServed: boolean
@@ -35,4 +37,8 @@ export function lastOf(entries: TimelineEntry[], ...types: string[]): TimelineEn
 export function isNeighbour(one: string, other: string): boolean {
   const [first = 0, second = 0] = [one, other].map((mac) => Number.parseInt(mac.replaceAll(':', ''), 16))
   return Math.abs(first - second) <= 3
+}
+
+export function isSignOfBoot({ service }: TimelineEntry): boolean {
+  return service === 'dhcp' || service === 'media'
 }

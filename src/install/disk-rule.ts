@@ -8,7 +8,7 @@ import { matchesTerm } from './disk-match.ts'
 const VIRTUAL_MEDIA =
   /^(?:idrac|ilo|aten|avocent|openbmc|ami)\b|virtual[ _]?(?:cd|dvd|floppy|media|hdisk)|file-(?:stor|cd) gadget|vkvm/i
 
-function mediaKind({ vendor = '', model = '', transport, removable }: ReportedDisk): string | undefined {
+export function mediaKind({ vendor = '', model = '', transport, removable }: ReportedDisk): string | undefined {
   if (VIRTUAL_MEDIA.test(`${vendor} ${model}`.trim())) return 'virtual media'
   if (transport === 'usb') return 'USB'
   return removable ? 'removable' : undefined
@@ -57,7 +57,7 @@ function asArgument(rule: string): string {
 }
 
 /** In the decimal units of a disk's label. */
-function labelSize(bytes: number): string {
+export function labelSize(bytes: number): string {
   const power = Math.min(5, Math.floor(Math.log10(Math.max(bytes, 1)) / 3))
   return `${Number((bytes / 1000 ** power).toPrecision(4))} ${['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}`
 }

@@ -1,10 +1,12 @@
-// The end of a netboot session. Every way out of an install comes through here.
+// The end of a netboot session. Every way out of an install, a rescue or an erasure comes through here.
 import { sessionOf } from '../api/install.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { maintenanceOf } from '../api/maintenance.ts'
 import type { Bmc } from '../bmc/bmc.ts'
 import { hasCode, OperatorError } from '../common/errors.ts'
 import type { BootDeliveries } from '../netboot/delivery.ts'
 import { isStoreFailure, type Store } from '../store/store.ts'
+import { advanceMaintenance } from './maintenance/state.ts'
 import { advance } from './state.ts'
 import { revokeToken } from './tokens.ts'
 
@@ -23,7 +25,8 @@ async function clearOverride({ deliveries, machine, bmc, warn }: Disarming): Pro
     if (delivery && bmc) (await deliveries[delivery].disarm(await bmc())).notes.forEach((note) => warn(note))
   } catch (error) {
     if (!(error instanceof OperatorError) || hasCode(error, 'cancelled') || isStoreFailure(error)) throw error
-    warn(`could not clear the boot override: ${error.message}`)
+    const what = delivery === 'VirtualMedia' ? 'eject the virtual media' : 'clear the boot override'
+    warn(`could not ${what}: ${error.message}`)
   }
 }
 
@@ -32,7 +35,16 @@ export async function disarm(disarming: Disarming, operationUid: string): Promis
   const { store, machine } = disarming
   if (sessionOf(machine.status)?.operationUid !== operationUid) return
   await clearOverride(disarming)
-  await advance(store, machine, operationUid, { type: 'disarmed' })
+  await (maintenanceOf(machine) ? advanceMaintenance : advance)(store, machine, operationUid, { type: 'disarmed' })
+}
+
+/** Safe to repeat. An erasure that has begun keeps its session and its token until the machine has finished. */
+export async function endMaintenance(disarming: Disarming, operationUid: string): Promise<void> {
+  const { store, machine } = disarming
+  const isOver = await advanceMaintenance(store, machine, operationUid, { type: 'stopped' })
+  if (isOver) await revokeToken(store, machine, operationUid)
+  await disarm(disarming, operationUid)
+  if (isOver) await advanceMaintenance(store, machine, operationUid, { type: 'closed' })
 }
 
 /** Safe to repeat. The session goes last, so that after a kill it shows that something is left to do. */

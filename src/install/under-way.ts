@@ -9,10 +9,25 @@ export async function installsUnderWay(store: Store, machines: Machine[]): Promi
 }
 
 export function installsAmong(operations: MachineOperation[], machines: Machine[]): Map<string, MachineOperation> {
+  return unfinishedAmong(
+    operations.filter((one) => traitsOf(one).installs),
+    machines,
+  )
+}
+
+/** Rescues and erasures, in the same way. */
+export function maintenanceAmong(operations: MachineOperation[], machines: Machine[]): Map<string, MachineOperation> {
+  return unfinishedAmong(
+    operations.filter((one) => traitsOf(one).needsNetboot && !traitsOf(one).installs),
+    machines,
+  )
+}
+
+function unfinishedAmong(operations: MachineOperation[], machines: Machine[]): Map<string, MachineOperation> {
   const found = new Map<string, MachineOperation>()
   const uids = new Map(machines.map(({ metadata }) => [metadata.name, metadata.uid]))
   for (const operation of operations) {
-    if (!traitsOf(operation).isDestructive || isFinished(operation)) continue
+    if (isFinished(operation)) continue
     const covered =
       operation.status?.targets ?? machines.filter((machine) => selectsMachine(operation, machine)).map(pendingTarget)
     for (const { machineRef, machineUid, phase } of covered) {

@@ -96,10 +96,12 @@ export function parseHardware(body: string): ReportedHardware | undefined {
   }
 }
 
+/** The fields of each line of that kind. */
+export function linesOfKind(body: string, kind: string): Fields[] {
+  return body.split('\n').flatMap((line) => (line.startsWith(`${kind}\t`) ? parseFields(line.split('\t')) : []))
+}
+
 /** The `install` lines of a hardware report. */
 export function parseInstalls(body: string): FoundInstall[] {
-  const rows = body.split('\n').filter((line) => line.startsWith('install\t'))
-  return rows
-    .map((row) => parseFields(row.split('\t')))
-    .map((one) => ({ disk: one.get('disk') ?? '?', mark: one.get('mark') }))
+  return linesOfKind(body, 'install').map((one) => ({ disk: one.get('disk') ?? '?', mark: one.get('mark') }))
 }

@@ -1,6 +1,7 @@
 import { withCondition } from '../api/conditions.ts'
 import { requireUnlocked } from '../api/identity.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { requireNotErasing } from '../api/maintenance.ts'
 import type { Leaving } from '../api/operation-schema.ts'
 import { OperatorError } from '../common/errors.ts'
 import { setPhase } from '../api/install.ts'
@@ -15,6 +16,16 @@ type Options = { dryRun?: boolean }
 /** Whether serve-pxe has to take it out of a cluster before it can go. */
 export function mustLeaveFirst({ metadata }: Machine): boolean {
   return Boolean(metadata.finalizers?.length)
+}
+
+/** Once it is gone, so is the way to its BMC, and to the results of its erasure. */
+function requireNothingLeftOn(machine: Machine): void {
+  requireNotErasing(machine)
+  const { media, maintenance, operation } = machine.status?.netboot ?? {}
+  if (!media && !maintenance) return
+  throw new OperatorError('machine-busy', `operation "${operation}" is netbooting machine "${machine.metadata.name}"`, {
+    hint: `run "metalman operation cancel ${operation}" first, or add --forget`,
+  })
 }
 
 function deletionOf(machine: Machine, leaving: Leaving | undefined): Change[] {
@@ -63,6 +74,7 @@ export async function deleteMachines(
         )
       }
       if (current) requireUnlocked(current)
+      if (current && leaving) requireNothingLeftOn(current)
       if (current) present.push(current)
     }
     const going = leaving ? present.filter(mustLeaveFirst) : []
@@ -72,7 +84,7 @@ export async function deleteMachines(
     return { gone, going }
   })
   for (const machine of options.dryRun ? [] : gone) {
-    if (machine.status?.install) await revokeToken(store, machine)
+    if (machine.status?.install ?? machine.status?.netboot) await revokeToken(store, machine)
     await deleteTimeline(store, machine)
   }
   return going

@@ -24,7 +24,7 @@ function editUnfinished(
   store: Store,
   operations: MachineOperation[],
   options: Options,
-  edit: (status: OperationStatus, at: string) => void,
+  edit: (status: OperationStatus, at: string, operation: MachineOperation) => void,
 ): Promise<MachineOperation[]> {
   return retryOnConflict(async () => {
     const [latest, changes, at] = [[] as MachineOperation[], [] as Change[], new Date().toISOString()]
@@ -37,7 +37,7 @@ function editUnfinished(
       // Only its site's server deletes it when its time to live is over.
       const site = operationSite(current, machineRef ? await store.get('Machine', machineRef) : undefined)
       current.status = { phase: 'Pending', site, ...current.status }
-      edit(current.status, at)
+      edit(current.status, at, current)
       changes.push({ action: 'update-status', resource: current })
     }
     await store.commit(changes, options)
@@ -77,9 +77,9 @@ export async function withdrawFromHalted(store: Store, machines: Machine[]): Pro
     halt ? targets.filter(({ machineRef, phase }) => phase === 'Pending' && names.has(machineRef)) : []
   const holding = (await store.list('MachineOperation')).filter(({ status }) => status && waiting(status).length > 0)
   if (holding.length === 0) return
-  await editUnfinished(store, holding, {}, (status, at) => {
+  await editUnfinished(store, holding, {}, (status, at, operation) => {
     for (const target of waiting(status)) cancelTarget(target, at)
-    summarize(status)
+    summarize(operation, status)
   })
 }
 
@@ -92,8 +92,8 @@ export async function resumeRun(store: Store, name: string, options: Options): P
       hint: open.length > 0 ? 'it goes on by itself' : 'ask for the install again',
     })
   }
-  return editUnfinished(store, open, options, (status, resumedAt) => {
+  return editUnfinished(store, open, options, (status, resumedAt, operation) => {
     Object.assign(status, { halt: undefined, resumedAt })
-    summarize(status)
+    summarize(operation, status)
   })
 }

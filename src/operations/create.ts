@@ -39,6 +39,7 @@ export interface OperationPlan {
 const FLAG_OF_FIELD: Record<string, string> = {
   'metadata.name': '--name',
   'spec.parameters.gracePeriod': '--grace',
+  'spec.parameters.disks': '--disk',
   'spec.ttlSecondsAfterFinished': '--ttl',
 }
 

@@ -1,8 +1,11 @@
 import { requireUnlocked } from '../api/identity.ts'
 import { diskImageOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
+import { requireNotErasing } from '../api/maintenance.ts'
+import type { MachineOperation } from '../api/operation-schema.ts'
+import { traitsOf } from '../api/operation.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
-import { installsUnderWay } from '../install/under-way.ts'
+import { installsAmong, maintenanceAmong } from '../install/under-way.ts'
 import type { Store } from '../store/store.ts'
 import { isHeldBy } from './control.ts'
 
@@ -19,11 +22,27 @@ export function refuseIfDeleted({ metadata }: Machine): void {
   })
 }
 
+/** What was asked for now would wait, and come as a surprise when the rescue or the erasure ends. */
+export function refuseIfMaintained(machine: Machine, operation: MachineOperation | undefined): void {
+  const { name } = machine.metadata
+  requireNotErasing(machine)
+  if (!operation || isHeldBy(operation, name)) return
+  const [what, way] = traitsOf(operation).isDestructive
+    ? ['erasing', `operation cancel ${operation.metadata.name}`]
+    : ['rescuing', `machine rescue ${name} --exit`]
+  throw new OperatorError('machine-busy', `operation "${operation.metadata.name}" is ${what} machine "${name}"`, {
+    hint: `wait for it, or end it with "metalman ${way}"`,
+  })
+}
+
 /** Two installs in a row would wipe the first one's work. A halted one does not count; see `withdrawFromHalted`. */
 export async function refuseSecondInstall(store: Store, machines: Machine[]): Promise<void> {
   machines.forEach(refuseIfDeleted)
   machines.forEach(requireUnlocked)
-  for (const [name, operation] of await installsUnderWay(store, machines)) {
+  const operations = await store.list('MachineOperation')
+  const maintained = maintenanceAmong(operations, machines)
+  for (const machine of machines) refuseIfMaintained(machine, maintained.get(machine.metadata.name))
+  for (const [name, operation] of installsAmong(operations, machines)) {
     if (isHeldBy(operation, name)) continue
     const { metadata } = operation
     throw new OperatorError(

@@ -33,10 +33,10 @@ async function warningsOfDrains(store: Store, machines: Machine[], refuses = fal
 export async function checkLeaving(
   store: Store,
   machines: Machine[],
-  how: 'together' | 'in turn',
+  how: 'together' | 'in turn' | 'for a while',
   { force, refuseDataLoss }: Leaving,
 ): Promise<string[]> {
-  if (!force && machines.some(({ status }) => status?.node?.role === 'control-plane')) {
+  if (!force && how !== 'for a while' && machines.some(({ status }) => status?.node?.role === 'control-plane')) {
     await (await import('../cluster/quorum.ts')).assertMayLeave(store, machines, how)
   }
   const nodes = machines.filter(({ status }) => status?.node?.uid)

@@ -162,7 +162,7 @@ export function judge(
   const involvements = new Map<string | undefined, ReturnType<typeof involvementIn>[]>()
   for (const operation of present.operations) {
     const { machineRef } = operation.spec
-    if (goal.kind !== 'idle' && !traitsOf(operation).isDestructive) continue
+    if (goal.kind !== 'idle' && !traitsOf(operation).installs) continue
     const known = involvements.get(machineRef) ?? []
     known.push(involvementIn(operation))
     involvements.set(machineRef, known)

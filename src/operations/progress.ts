@@ -1,6 +1,6 @@
 import { milestone, withCondition } from '../api/conditions.ts'
 import type { MachineOperation, OperationStatus, OperationTarget } from '../api/operation-schema.ts'
-import { finish } from '../api/operation.ts'
+import { finish, traitsOf } from '../api/operation.ts'
 import { someOf } from '../common/some-of.ts'
 
 const MAX_NAMED_FAILURES = 10
@@ -39,9 +39,9 @@ function noteMilestones(status: OperationStatus): void {
 }
 
 /** Brings the operation's own phase and message in line with its targets. */
-export function summarize(status: OperationStatus, waitingFor?: string): void {
+export function summarize(operation: MachineOperation, status: OperationStatus, waitingFor?: string): void {
   const { targets = [] } = status
-  noteMilestones(status)
+  if (traitsOf(operation).installs) noteMilestones(status)
   const failed = targets.filter(({ phase }) => phase === 'Failed').map(({ machineRef }) => machineRef)
   const complete = targets.filter(({ phase }) => phase === 'Complete').length
   const failures = failed.length > 0 ? `, ${failed.length} failed (${someOf(failed, MAX_NAMED_FAILURES)})` : ''

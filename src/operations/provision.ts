@@ -9,10 +9,10 @@ import type { MachineOperation, OperationTarget, Pace } from '../api/operation-s
 import { API_VERSION, siteOf } from '../api/resource.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
 import { keepOrWipe } from '../install/marks.ts'
-import { installsAmong } from '../install/under-way.ts'
+import { installsAmong, maintenanceAmong } from '../install/under-way.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
-import { refuseIfDeleted } from './install.ts'
+import { refuseIfDeleted, refuseIfMaintained } from './install.ts'
 
 /** What `--provision` does with a machine. */
 export type Prospect =
@@ -29,13 +29,27 @@ function doubtAbout({ status = {} }: Machine, last: OperationTarget | undefined)
   return isCutShort ? 'was being installed when the backup that was restored was made' : undefined
 }
 
-function prospectOf(machine: Machine, operation: MachineOperation | undefined, last?: OperationTarget): Prospect {
+/** It may be on its way out of the building, while a pipeline still lists it. */
+function refuseIfErased({ metadata: { name }, status }: Machine): void {
+  if (!status?.erasure || status.install) return
+  throw new OperatorError('install-failed', `machine "${name}" was erased at ${status.erasure.at}`, {
+    hint: `to use it again, run "metalman machine repave ${name}"; otherwise take it out of your files`,
+  })
+}
+
+function prospectOf(
+  machine: Machine,
+  { operation, maintenance }: Record<'operation' | 'maintenance', MachineOperation | undefined>,
+  last?: OperationTarget,
+): Prospect {
   const { name } = machine.metadata
   try {
     refuseIfDeleted(machine)
     if (operation) return { kind: 'under-way', operation }
     if (isInstalled(machine.status)) return { kind: 'installed' }
     requireUnlocked(machine)
+    refuseIfMaintained(machine, maintenance)
+    refuseIfErased(machine)
   } catch (error) {
     return { kind: 'refused', error: error as OperatorError }
   }
@@ -47,14 +61,17 @@ function prospectOf(machine: Machine, operation: MachineOperation | undefined, l
 
 /** By name. Read `operations` before `machines`, or an install that ends in between would be seen in neither. */
 export function prospectsOf(operations: MachineOperation[], machines: Machine[]): Map<string, Prospect> {
-  const underWay = installsAmong(operations, machines)
-  const targets = operations.flatMap((one) => (traitsOf(one).isDestructive && one.status?.targets) || [])
+  const [underWay, maintained] = [installsAmong(operations, machines), maintenanceAmong(operations, machines)]
+  const targets = operations.flatMap((one) => (traitsOf(one).installs && one.status?.targets) || [])
   targets.sort((one, other) => Date.parse(one.completedAt ?? '') - Date.parse(other.completedAt ?? '') || 0)
   const last = new Map(targets.map((target) => [target.machineUid, target]))
   return new Map(
     machines.map((machine) => {
       const { name, uid = '' } = machine.metadata
-      return [name, prospectOf(machine, underWay.get(name), last.get(uid))]
+      return [
+        name,
+        prospectOf(machine, { operation: underWay.get(name), maintenance: maintained.get(name) }, last.get(uid)),
+      ]
     }),
   )
 }

@@ -13,6 +13,8 @@ const SERVER_CHECK_MS = 2000
 
 export interface OperationWaitOptions extends WatchOptions {
   onProgress?: (operation: MachineOperation, machines: ReadonlyMap<string, Machine>) => void
+  /** Ends the wait before the operation has. */
+  isEnough?: (machines: ReadonlyMap<string, Machine>) => boolean
 }
 
 export function unsuccessfulTargets({ status }: MachineOperation): string[] {
@@ -62,7 +64,7 @@ export async function waitForOperation(
     }
     latest = current
     options.onProgress?.(current, snapshot.Machine)
-    return isFinished(current) || isAtHalt(current) ? current : undefined
+    return isFinished(current) || isAtHalt(current) || options.isEnough?.(snapshot.Machine) ? current : undefined
   }
   try {
     return await watchUntil(store, ['MachineOperation', 'Machine'], decide, options)

@@ -4,7 +4,7 @@ import { formatDuration } from '../common/duration.ts'
 import { hasCode, TimeoutError } from '../common/errors.ts'
 import { timeLimit } from '../common/wait.ts'
 import { waitForOperations } from '../operations/wait-all.ts'
-import { waitForOperation } from '../operations/wait.ts'
+import { type OperationWaitOptions, waitForOperation } from '../operations/wait.ts'
 import type { Store } from '../store/store.ts'
 import type { WatchOptions } from '../store/watch-until.ts'
 import { timeLimitFlag } from './flags/common.ts'
@@ -68,9 +68,14 @@ export function followOperation(
   store: Store,
   operation: MachineOperation,
   timeoutMs: number,
+  isEnough?: OperationWaitOptions['isEnough'],
 ): Promise<MachineOperation> {
   return withStages(store, [operation], timeoutMs, (waiting, show) =>
-    waitForOperation(store, operation, { ...waiting, onProgress: (latest, machines) => show([latest], machines) }),
+    waitForOperation(store, operation, {
+      ...waiting,
+      isEnough,
+      onProgress: (latest, machines) => show([latest], machines),
+    }),
   )
 }
 

@@ -18,7 +18,7 @@ export async function startJoinRack({ args = [] as string[], env = {} } = {}) {
   const resources = new OpenResources()
   const dir = resources.add(
     await tempDir({
-      'boot/metadata.yaml': 'dhcpBootImageName: shim.efi\ninstaller: metalman\n',
+      'boot/metadata.yaml': 'dhcpBootImageName: shim.efi\ninstaller: metalman\nfeatures: [maintenance]\n',
       'boot/shim.efi': 'loader',
       'boot/api.tmpl': '{{ .ApiserverURL }}',
       'disk.raw': smallDisk(),

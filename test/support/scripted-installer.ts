@@ -58,3 +58,22 @@ export async function takeTicket(serveUrl: string, localAddress?: string) {
 }
 
 export const finishEvent = (name: string, result = 'SUCCESS') => JSON.stringify({ event_type: 'finish', name, result })
+
+/** Waits for the ticket of a rescue or an erasure, and then speaks for the machine. */
+export async function enterMaintenance(serveUrl: string, localAddress?: string) {
+  const answer = await until('a ticket', async () => {
+    const reply = await call(`${serveUrl}/maintenance/ticket`, { localAddress })
+    return reply.status === 200 ? reply : undefined
+  })
+  const { url, ca, token } = fieldsOf(answer.text)
+  const ask = (path: string, body: string) =>
+    call(`${url}/maintenance/${path}`, { body, ca: atob(ca), headers: { Authorization: `Bearer ${token}` } })
+  /** Each disk is `NAME STATE METHOD`. */
+  const report = (stage: string, ...disks: string[]) => {
+    const lines = disks.map((disk) =>
+      disk.replace(/(.*) (.*) (.*)/, 'disk\tname=$1\tstate=$2\tmethod=$3\tverification=v'),
+    )
+    return ask('report', [`stage=${stage}`, ...lines].join('\n'))
+  }
+  return { ask, report }
+}

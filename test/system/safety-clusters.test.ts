@@ -6,7 +6,7 @@ import { modify } from '../../src/store/modify.ts'
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts'
 import { ended } from '../support/fleet.ts'
 import { cluster, type JoinRack, startJoinRack } from '../support/join-rack.ts'
-import { smallDisk } from '../support/scripted-installer.ts'
+import { diskLine, enterMaintenance, smallDisk } from '../support/scripted-installer.ts'
 
 const VERSION = 'v1.34.3'
 const SYSTEM = '/api/v1/namespaces/kube-system'
@@ -126,6 +126,40 @@ describe('in a running cluster', () => {
     await rack.metalman('machine', 'mark-installed', 'lost')
     await rack.phase('lost', 'Ready')
     expect((await rack.status('lost')).node.uid).toBe(metadata.uid)
+  })
+
+  test('a node stays cordoned for as long as its rescue, in which nothing else is done to it', async () => {
+    const { bmc } = await addWorker('sick')
+    const isCordoned = async () => (await api.node('sick')).spec.unschedulable === true
+    await rack.metalman('machine', 'rescue', 'sick', '--yes')
+    const machine = await enterMaintenance(rack.server().summary.serveUrl, rack.addresses.get('sick'))
+    await machine.ask('plan', diskLine('sda', 'S1'))
+    await rack.phase('sick', 'Rescue')
+
+    expect(await isCordoned()).toBe(true)
+    expect(await rack.metalman('machine', 'repave', 'sick', '--yes')).toMatchObject(ended(1, /rescue sick --exit/))
+    const leaving = rack.metalman('machine', 'rescue', 'sick', '--exit', '--wait')
+    await rack.until('the word to leave', async () => (await machine.report('working')).text === 'stop=1\n')
+    await machine.report('ended')
+    expect(await leaving).toMatchObject({ status: 0 })
+    await rack.until('the cordon to be lifted', async () => !(await isCordoned()))
+    expect(bmc.state.powerLog).toEqual(['GracefulShutdown', 'On Pxe'])
+  })
+
+  test('an erasure takes a node out of its cluster, but not the last control planes', async () => {
+    await addWorker('sold')
+    const refused = await rack.metalman('machine', 'erase', '-l', 'plane=yes', '--yes')
+    expect(refused).toMatchObject(ended(1, /refusing to remove control plane/))
+
+    const deletion = rack.metalman('machine', 'delete', 'sold', '--erase', '--yes', '--wait')
+    const machine = await enterMaintenance(rack.server().summary.serveUrl, rack.addresses.get('sold'))
+    expect((await api.node('sold')).spec.unschedulable).toBe(true)
+    await machine.ask('plan', diskLine('sda', 'S1'))
+    await machine.report('ended', 'sda erased overwrite')
+
+    expect(await deletion).toMatchObject({ status: 0 })
+    expect((await api.request('GET', '/api/v1/nodes/sold')).status).toBe(404)
+    expect(await rack.store.get('Machine', 'sold')).toBeUndefined()
   })
 
   test('a plan fails on a bootstrap token that has expired', async () => {

@@ -6,10 +6,11 @@ import { selectMachines } from '../../inventory/select.ts'
 import { checkLeaving } from '../../operations/leaving.ts'
 import type { Standing } from '../../operations/machine-goal.ts'
 import { assertAllMet, waitInStore } from '../../operations/machine-wait.ts'
+import { assertSucceeded } from '../../operations/wait.ts'
 import { serverWarnings } from '../../operations/warnings.ts'
 import type { Store } from '../../store/store.ts'
-import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
+import { EraseCommand, levelFlag, LEVELS } from '../../ui/erase-command.ts'
 import { dryRunFlag, stateFlags, timeLimitFlag, yesFlag } from '../../ui/flags/common.ts'
 import { leavingFlags, leavingOf } from '../../ui/flags/leaving.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
@@ -18,10 +19,10 @@ import { formatOutcomes } from '../../ui/views/outcomes.ts'
 import { printable } from '../../ui/views/table.ts'
 import { startWaiting } from '../../ui/waiting.ts'
 
-export default class MachineDelete extends BaseCommand {
+export default class MachineDelete extends EraseCommand {
   static override summary = 'Forget machines and their BMC passwords, taking nodes out of their cluster first'
   static override description =
-    'serve-pxe drains a node, powers it off and deletes its Node. No other server is touched, and no disk is wiped.'
+    'serve-pxe drains a node, powers it off and deletes its Node. No other server is touched, and only --erase wipes.'
   static override examples = [
     '<%= config.bin %> machine delete n1 --wait',
     '<%= config.bin %> machine delete -l rack=a --skip-eviction-after 2h --yes',
@@ -35,6 +36,11 @@ export default class MachineDelete extends BaseCommand {
       description: 'Only drop the record, and leave a node running in its cluster',
       exclusive: ['force', 'skip-eviction-after', 'refuse-data-loss'],
     }),
+    erase: Flags.boolean({
+      description: "Erase all its disks first, and so a control plane's keys; it stays if that fails",
+      exclusive: ['forget'],
+    }),
+    level: levelFlag({ description: 'As for "machine erase"', dependsOn: ['erase'] }),
     wait: Flags.boolean({ description: 'Wait until the nodes have left' }),
     timeout: timeLimitFlag('How long --wait waits', '2h'),
     ...yesFlag,
@@ -47,6 +53,13 @@ export default class MachineDelete extends BaseCommand {
     const target = targetOf(argv, flags)
     const options = { dryRun: flags['dry-run'] }
     await using store = await openStoreOf(flags)
+    if (flags.erase) {
+      const parameters = { ...leavingOf(flags), level: LEVELS[flags.level ?? 'clear'], deleteMachine: true }
+      const { operation, machines } = await this.erase(store, { target, parameters }, flags)
+      if (flags.wait && !options.dryRun) assertSucceeded(operation)
+      const results = machines.map((resource) => ({ outcome: flags.wait ? 'deleted' : 'deleting', resource }))
+      return this.result(flags, oneOrMany(target, machines), () => formatOutcomes(results, flags))
+    }
     const machines = await selectMachines(store, target)
     const nodes = flags.forget ? [] : machines.filter(mustLeaveFirst)
     const leaving = leavingOf(flags)

@@ -27,6 +27,9 @@ export default class MachineRepave extends InstallCommand {
     site: Flags.string({ description: 'The site, if the selector matches in several; "" for none', helpValue: 'SITE' }),
     ...systemFlags,
     grace: Flags.string({ description: 'Ask for a shutdown, and force it only after this', helpValue: 'DURATION' }),
+    'hold-on-failure': Flags.boolean({
+      description: "If the installer fails, keep it running with a shell for the machine's SSH keys",
+    }),
     ...leavingFlags,
     ...runFlags,
     ...yesFlag,
@@ -36,10 +39,10 @@ export default class MachineRepave extends InstallCommand {
 
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(MachineRepave)
-    const { site, grace, 'dry-run': dryRun, ...changes } = flags
+    const { site, grace, 'hold-on-failure': holdOnFailure, 'dry-run': dryRun, ...changes } = flags
     const settings = await settingsOf(changes, this.warning)
     await using store = await openStoreOf(flags)
-    const parameters = grace === undefined ? undefined : { gracePeriod: grace }
+    const parameters = (grace ?? holdOnFailure) === undefined ? undefined : { gracePeriod: grace, holdOnFailure }
     const request = { target: targetOf(argv, flags), site, parameters, pace: paceOf(flags) }
     const waits = flags.wait && !dryRun
     let plan: PlanEntry[] | undefined

@@ -4,6 +4,7 @@ import { withCondition } from '../../api/conditions.ts'
 import { isOpen, setPhase } from '../../api/install.ts'
 import { bmcOf } from '../../api/machine.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { maintenanceOf } from '../../api/maintenance.ts'
 import { openMachineBmc } from '../../bmc/open.ts'
 import { powerOff } from '../../bmc/power.ts'
 import { Drain } from '../../cluster/drain.ts'
@@ -81,7 +82,8 @@ async function leave(
   }
   const initializers = initializersOf(machine)
   if (initializers.length > 0) return wait('Initializers', `held by ${initializers.join(', ')}`)
-  if (isOpen(machine.status?.install)) return wait('Installing', 'waiting for its install to stop')
+  if (isOpen(machine.status?.install) || maintenanceOf(machine))
+    return wait('Installing', 'waiting for its install to stop')
 
   if (finalizers.includes(HOST_FINALIZER)) {
     const obstacle = await vacate(departure, drain)

@@ -18,7 +18,7 @@ function concerns({ metadata, spec, status = {} }: Machine): Record<'nodes' | 'd
   const { stage, join } = status.install ?? {}
   const common = [metadata.uid, metadata.annotations, metadata.deletionTimestamp, spec, stage]
   return {
-    nodes: JSON.stringify([...common, status.node?.since, join?.hasToken, join?.joinedAt]),
+    nodes: JSON.stringify([...common, status.node?.since, join?.hasToken, join?.joinedAt, status.netboot?.purpose]),
     deletions: JSON.stringify([...common, status.deletion, status.redfish]),
   }
 }

@@ -139,7 +139,7 @@ export class OperationController implements AsyncDisposable {
     const { name } = operation.metadata
     const before = operation.status as OperationStatus
     const summary = { ...before }
-    summarize(summary, waitingFor)
+    summarize(operation, summary, waitingFor)
     const isHalting = halt !== undefined && !before.halt
     const isNews = summary.message !== before.message || !isDeepStrictEqual(summary.conditions, before.conditions)
     if (start.length > 0 || isHalting || isNews || isFinished({ status: summary })) {
@@ -154,7 +154,7 @@ export class OperationController implements AsyncDisposable {
             Object.assign(target, { phase: 'Pending', attempts: 0, stage: undefined, message: undefined })
           }
         }
-        summarize(status, waitingFor)
+        summarize(operation, status, waitingFor)
       })
       if (isHalting && stored?.halt) {
         const message = `operation "${name}" has halted: ${halt.message}`

@@ -2,7 +2,15 @@
 import { bmcKey } from '../../api/bmc-address.ts'
 import { controlPlaneOf, roleOf } from '../../api/cluster.ts'
 import type { Machine } from '../../api/machine-schema.ts'
-import { isFinished, pendingTarget, runOf, selectsMachine, traitsOf, wipeTarget } from '../../api/operation.ts'
+import {
+  isFinished,
+  type OperationStage,
+  pendingTarget,
+  runOf,
+  selectsMachine,
+  traitsOf,
+  wipeTarget,
+} from '../../api/operation.ts'
 import type { MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
 import { type Brakes, brakesOf } from './brakes.ts'
 
@@ -39,6 +47,9 @@ interface Item {
   target: OperationTarget
   machine: Machine | undefined
 }
+
+/** These may last for hours, and hold no place under --max-installs. */
+const NEED_NO_SERVER: (OperationStage | undefined)[] = ['WaitingJoin', 'Rescuing', 'Erasing']
 
 const isRunning = ({ target }: Item): boolean => target.phase === 'InProgress'
 
@@ -102,7 +113,9 @@ export function scheduleSite(site: Site): Schedule[] {
   )
   const free = unblocked(items)
   const isInstall = ({ schedule }: Item): boolean => traitsOf(schedule.operation).needsNetboot
-  let installs = items.filter((one) => isRunning(one) && isInstall(one) && one.target.stage !== 'WaitingJoin').length
+  let installs = items.filter(
+    (one) => isRunning(one) && isInstall(one) && !NEED_NO_SERVER.includes(one.target.stage),
+  ).length
   for (const [run, own] of byRun(items, ({ schedule }) => schedule.operation)) {
     const running = own.filter(isRunning)
     const waiting = own

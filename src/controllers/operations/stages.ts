@@ -1,5 +1,5 @@
 import type { Machine } from '../../api/machine-schema.ts'
-import type { OperationKind, OperationStage } from '../../api/operation.ts'
+import type { OperationStage } from '../../api/operation.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
 import type { Bmc, BootOverride } from '../../bmc/bmc.ts'
 import { powerOff, powerOn } from '../../bmc/power.ts'
@@ -83,7 +83,7 @@ export const on: Stage = {
 /** `on` is reached only once Off was seen and that was stored, so no restart can bring a second power cycle. */
 export function powerProcedures(
   controlPlane: Record<'before' | 'after', Stage>,
-): Record<Exclude<OperationKind, 'HostReplace'>, Procedure> {
+): Record<'HostPowerOff' | 'HostPowerOn' | 'HostReboot', Procedure> {
   return {
     HostPowerOff: { stages: [off] },
     HostPowerOn: { stages: [clearOverride, on] },

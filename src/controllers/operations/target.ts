@@ -200,7 +200,8 @@ export class TargetRun {
     await this.#closeSession()
     const reason = FINAL_REASONS[error.code] ?? (error instanceof TimeoutError ? 'TimedOut' : 'ExecutionFailed')
     const { install } = (await this.#context.store.get('Machine', this.#target.machineRef))?.status ?? {}
-    const wiped = (install?.operationUid === this.#operation.metadata.uid && hasBegunWriting(install)) || undefined
+    const hasWritten = install?.operationUid === this.#operation.metadata.uid && hasBegunWriting(install)
+    const wiped = hasWritten || stage.name === 'Erasing' || undefined
     await this.#record({ phase: 'Failed', reason, code: error.code, wiped, message, completedAt: now() })
     this.#report('failed', 'error', `failed: ${message}`)
   }

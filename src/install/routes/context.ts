@@ -7,6 +7,7 @@ import { sendText } from '../../net/http/send.ts'
 import type { HttpExchange, HttpHandler } from '../../net/http/server.ts'
 import type { Fleet } from '../../netboot/fleet.ts'
 import { isStoreFailure, type Store } from '../../store/store.ts'
+import { callerOf } from '../media.ts'
 import { advance, type Note } from '../state.ts'
 import { findInstalling, type Installing, redeem, reportKeyOf } from '../tokens.ts'
 import type { MachineEvent } from '../transition.ts'
@@ -55,12 +56,13 @@ export async function refuse({ response, tell, log }: InstallExchange, error: un
 async function identify(
   { store, fleet }: InstallRoutesOptions,
   { caller }: InstallRoute,
-  { request, query, clientAddress }: HttpExchange,
+  exchange: HttpExchange,
 ): Promise<Installing | undefined> {
+  const { request, query } = exchange
   if (caller === 'token') return redeem(store, request.headers.authorization?.replace(/^Bearer /, '') ?? '')
   if (caller === 'report-key') return redeem(store, query.get('key') ?? '', reportKeyOf)
-  const nic = fleet.findByAddress(clientAddress)
-  return nic && findInstalling(store, nic.machine.metadata.name)
+  const machine = callerOf(fleet, exchange)
+  return machine && findInstalling(store, machine.metadata.name)
 }
 
 export function installHandler(options: InstallRoutesOptions, route: InstallRoute): HttpHandler {

@@ -3,8 +3,9 @@ import { attest } from './attest.ts'
 import { installHandler, type InstallRoute, type InstallRoutesOptions } from './context.ts'
 import { firstBoot } from './first-boot.ts'
 import { agentLog, cloudInitLog, diskImage, pxeDisable, userData } from './foreign.ts'
-import { config, files, layout, liveConfig, plan, progress, ticket } from './installer.ts'
+import { config, files, hold, installerLog, layout, liveConfig, plan, progress, ticket } from './installer.ts'
 import { binary, joinReport, turn } from './join.ts'
+import { maintenanceRoutes } from './maintenance.ts'
 
 type Table = [path: Route[0], route: InstallRoute][]
 
@@ -26,6 +27,8 @@ const SECURE: Table = [
   ['install/layout', layout],
   [/^install\/config\//, config],
   ['install/report', progress],
+  ['install/log', installerLog],
+  ['install/hold', hold],
   [/^install\/binaries\//, binary],
   ['install/join', turn],
   ['install/join-report', joinReport],
@@ -33,5 +36,6 @@ const SECURE: Table = [
 
 export function installRoutes(options: InstallRoutesOptions): { http: Route[]; https: Route[] } {
   const bind = (table: Table): Route[] => table.map(([path, route]) => [path, installHandler(options, route)])
-  return { http: bind(PLAIN), https: bind(SECURE) }
+  const { http, https } = maintenanceRoutes(options)
+  return { http: [...bind(PLAIN), ...http], https: [...bind(SECURE), ...https] }
 }

@@ -1,9 +1,8 @@
 // What our installer asks and tells; see docs/installer-protocol.md.
 import { posix } from 'node:path'
 import { armedInstall } from '../../api/install.ts'
-import type { ReportedDisk, ReportedHardware } from '../../api/install-status.ts'
-import { bmcOf, kernelArgumentsOf, macsOf } from '../../api/machine.ts'
-import { isFiller } from '../../bmc/filler.ts'
+import type { ReportedDisk } from '../../api/install-status.ts'
+import { kernelArgumentsOf } from '../../api/machine.ts'
 import { OperatorError } from '../../common/errors.ts'
 import { firstBootFiles } from '../../first-boot/first-boot.ts'
 import { nodeConfiguration } from '../../first-boot/node/index.ts'
@@ -12,17 +11,25 @@ import { liveIgnition } from '../../images/systems/live.ts'
 import { hasSystem, systemFile } from '../../images/systems/system-file.ts'
 import { sendFile, sendText } from '../../net/http/send.ts'
 import { ensureServerAuthority } from '../../store/server-authority.ts'
+import { saveLog } from '../../store/timelines.ts'
 import { chooseDisk } from '../disk-rule.ts'
 import { checkFitness } from '../fitness.ts'
 import { markOf, requireUninstalled } from '../marks.ts'
+import { requireSameServer } from '../same-server.ts'
 import type { Note } from '../state.ts'
 import { type Installing, reportKeyOf } from '../tokens.ts'
 import { pinnedKey, policyOf } from '../tpm/policy.ts'
 import { formatFields, numberIn, parseFields, parseHardware, parseInstalls } from '../wire.ts'
+import { shellFields, ticketFields } from './answers.ts'
 import { type InstallExchange, type InstallRoute, refuse } from './context.ts'
 
 function awaitsInstaller({ machine }: Installing): boolean {
   return armedInstall(machine) !== undefined && !machine.status?.install?.foreignInstaller
+}
+
+/** Only our own netboot image has a shell to open. */
+function isHeld({ operation, install }: Installing): boolean {
+  return operation.spec.parameters?.holdOnFailure === true && install.system.method === 'image'
 }
 
 async function configFiles(exchange: InstallExchange): Promise<Record<string, string>> {
@@ -36,32 +43,6 @@ async function configFiles(exchange: InstallExchange): Promise<Record<string, st
   }
   const node = join && (await nodeConfiguration(store, machine, { join, install: operationUid, server, apiServerUrl }))
   return firstBootFiles(store, machine, { ...install, ...node, instanceId: operationUid, reportUrl })
-}
-
-/** The ticket went to an address, and an address can pass to another server. */
-function requireOwnNic({ machine }: Installing, { nics }: ReportedHardware): void {
-  const own = new Set(macsOf(machine))
-  if (nics.length === 0 || nics.some(({ mac }) => own.has(mac))) return
-  throw new OperatorError(
-    'wrong-machine',
-    `the installer runs on another server, whose first card is ${nics[0]?.mac}`,
-    {
-      hint: "find out why that server has this machine's address",
-    },
-  )
-}
-
-/** A NIC can be moved to another server. One of the two may change with a firmware update, but not both. */
-function requireSameBoard({ machine, target }: Installing, found: ReportedHardware): void {
-  const known = (['serial', 'uuid'] as const).filter((field) =>
-    [target.hardware?.[field], found[field]].every((value) => value && !isFiller(value)),
-  )
-  const [field] = known
-  if (!field || known.some((one) => target.hardware?.[one] === found[one])) return
-  const { name } = machine.metadata
-  const message = `the installer runs on a server whose ${field} is ${found[field]}, not ${target.hardware?.[field]}`
-  const way = bmcOf(machine) ? `run "metalman machine vouch ${name}"` : 'delete the machine, register it again'
-  throw new OperatorError('wrong-machine', message, { hint: `if you changed its board, ${way}, and ask again` })
 }
 
 /** Names such as sda change between boots, and a second attempt must not cost a second disk. */
@@ -107,19 +88,17 @@ export const ticket: InstallRoute = {
   caller: 'address',
   isOpen: awaitsTicket,
   async handle(exchange) {
-    const { store, response, query, machine, install, operation, token, httpsUrl, serverAddress, log } = exchange
+    const { response, query, machine, install, operation, log } = exchange
     const policy = policyOf(machine, install.tpmPolicy)
     const isSealed = policy !== 'off' && query.has('tpm') && install.system.method === 'image'
     if (policy === 'required' && !isSealed) {
       log('tpm-missing', 'error', 'an installer without a usable TPM 2.0 asked, and the machine must use one')
       return sendText(response, 403, 'this machine must use its TPM 2.0, and none was found\n')
     }
-    const { certificate } = await ensureServerAuthority(store)
     if (!isSealed) await noteInstallerStarted(exchange)
-    const access = isSealed ? { tpm: 1, 'tpm-key': pinnedKey(machine) ?? machine.spec.tpm?.key } : { token }
-    const time = Math.round(Date.now() / 1000)
-    const fields = { time, url: httpsUrl(serverAddress), ...access, ca: btoa(certificate) }
-    sendText(response, 200, formatFields({ ...fields, first: operation.spec.firstInstall ? 1 : undefined }))
+    const sealed = isSealed && { token: undefined, tpm: 1, 'tpm-key': pinnedKey(machine) ?? machine.spec.tpm?.key }
+    const asked = { first: operation.spec.firstInstall ? 1 : undefined, hold: isHeld(exchange) ? 1 : undefined }
+    sendText(response, 200, formatFields({ ...(await ticketFields(exchange)), ...sealed, ...asked }))
   },
 }
 
@@ -134,9 +113,7 @@ export const plan: InstallRoute = {
     const noteHardware: Note = (_install, status) => (status.hardware = hardware)
     let disk: string
     try {
-      if (!hardware) throw new OperatorError('bad-hardware-report', "the installer's list of disks cannot be read")
-      requireOwnNic(exchange, hardware)
-      requireSameBoard(exchange, hardware)
+      requireSameServer(exchange, hardware)
       // `install.disk` is a name in the stored list, so once it is set the two change only together.
       if (!install.disk) await tell({ type: 'heard' }, noteHardware)
       requireUninstalled(exchange, parseInstalls(body))
@@ -201,7 +178,8 @@ export const progress: InstallRoute = {
   caller: 'token',
   // The answer to `written` may be lost, and the installer then says it again.
   isOpen: (installing) => awaitsInstaller(installing) || installing.install.writtenAt !== undefined,
-  async handle({ response, body, install, tell, log }) {
+  async handle(exchange) {
+    const { response, body, install, tell, log } = exchange
     const fields = parseFields(body.split('\n'))
     const [stage, message] = [fields.get('stage'), fields.get('message')]
     const [done, total] = [numberIn(fields, 'done'), numberIn(fields, 'total')]
@@ -214,9 +192,26 @@ export const progress: InstallRoute = {
     }
     if (stage === 'failed') {
       const cause = `the installer failed: ${message ?? 'no cause given'}`
-      await tell({ type: 'faulted', fault: { code: 'installer-failed', message: cause, final: false } })
+      await tell({ type: 'faulted', fault: { code: 'installer-failed', message: cause, final: isHeld(exchange) } })
     }
     log(stage, stage === 'failed' ? 'error' : stage === 'written' ? 'info' : 'debug', message ?? stage)
+    sendText(response, 200, 'ok\n')
+  },
+}
+
+export const hold: InstallRoute = {
+  methods: ['GET'],
+  caller: 'token',
+  isOpen: (installing) => awaitsInstaller(installing) && isHeld(installing),
+  handle: async ({ response, machine }) => sendText(response, 200, shellFields(machine)),
+}
+
+export const installerLog: InstallRoute = {
+  methods: ['POST'],
+  caller: 'token',
+  isOpen: () => true,
+  async handle({ store, response, machine, body }) {
+    await saveLog(store, machine, 'installer', body)
     sendText(response, 200, 'ok\n')
   },
 }

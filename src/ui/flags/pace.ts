@@ -7,7 +7,7 @@ import { InputError } from '../../common/errors.ts'
 const count = { max: 1_000_000, helpValue: 'N' }
 
 export const paceFlags = {
-  canary: Flags.integer({ description: 'Install so many first, and the rest only if all succeed', min: 1, ...count }),
+  canary: Flags.integer({ description: 'Do so many first, and the rest only if all succeed', min: 1, ...count }),
   'max-unavailable': Flags.string({
     description: 'How many may be under way or have failed at once',
     helpValue: 'N|N%',

@@ -1,4 +1,6 @@
+import type { ErasedDisk } from '../../api/install-status.ts'
 import type { Machine } from '../../api/machine-schema.ts'
+import { maintenanceOf } from '../../api/maintenance.ts'
 import type { MachineOperation, OperationTarget } from '../../api/operation-schema.ts'
 import { formatBytes } from '../../images/wording.ts'
 
@@ -32,10 +34,21 @@ const STAGE_WORDS: Record<string, string> = {
   ClearingOverride: 'rebooting',
   WaitingFirstBoot: 'first boot',
   WaitingJoin: 'joining',
+  Rescuing: 'in the rescue system',
+  LeavingRescue: 'leaving the rescue system',
+  Restarting: 'booting its disk',
+  Erasing: 'erasing',
+  Closing: 'finishing',
   Complete: 'done',
   Failed: 'failed',
   Cancelled: 'cancelled',
   Halted: 'not begun: its run has halted',
+}
+
+function erasureDetail(machine: Machine | undefined): string | undefined {
+  const words = ({ name, outcome, method, percent }: ErasedDisk): string =>
+    outcome === 'Erasing' ? [name, method, percent && `${percent}%`].filter(Boolean).join(' ') : `${name} ${outcome}`
+  return machine && maintenanceOf(machine)?.disks?.map(words).join(', ')
 }
 
 export function stageRows(operation: MachineOperation, machines: ReadonlyMap<string, Machine>): StageRow[] {
@@ -51,7 +64,11 @@ export function stageRows(operation: MachineOperation, machines: ReadonlyMap<str
         machine: machineRef,
         state: phase,
         stage: `${STAGE_WORDS[word] ?? word}${phase === 'InProgress' && attempts > 1 ? ` (attempt ${attempts})` : ''}`,
-        detail: amount ?? install?.message ?? message ?? '',
+        detail:
+          amount ??
+          install?.message ??
+          (stage === 'Erasing' && phase === 'InProgress' ? erasureDetail(machines.get(machineRef)) : message) ??
+          '',
         fraction: total > 0 ? Math.min(done / total, 1) : undefined,
         startedAt: startedAt === undefined ? undefined : Date.parse(startedAt),
         endedAt: completedAt === undefined ? undefined : Date.parse(completedAt),
