@@ -19,6 +19,7 @@ type Options = {
   disks?: number
   diskSize: string
   labFlags?: string[]
+  serverFlags?: string[]
   discovers?: boolean
 }
 
@@ -51,7 +52,11 @@ async function buildRack(options: Options, resources: OpenResources) {
 
   const servers: Started[] = []
   const range = ['200', '210'].map((last) => machine.address.replace(/\d+$/, last)).join('-')
-  const args = [...lab.serverArguments, ...(options.discovers ? ['--discover', range] : [])]
+  const args = [
+    ...lab.serverArguments,
+    ...(options.serverFlags ?? []),
+    ...(options.discovers ? ['--discover', range] : []),
+  ]
   async function startServer() {
     const server = await startServePxe({ stateDir, namespace, env: settings, args })
     servers.push(resources.add(server))
