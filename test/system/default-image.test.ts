@@ -115,8 +115,9 @@ test("each of the installer's programs starts with only the initrd's libraries",
   await using image = await unpackImage('amd64')
   const list = await readFile(packagePath('templates/installer/programs.txt'), 'utf8')
   for (const program of ['/bin/sh', '/sbin/modprobe', ...list.match(/(?<=^\w\S* )\/\S*bin\/\S+/gm)!]) {
-    // The plain flag has tpm2 start man.
-    const [flag, answer] = program.endsWith('/tpm2') ? ['--help=no-man', /activatecredential/] : ['--help', /usage/i]
+    // The plain flag has tpm2 start man, and hdparm does not know it.
+    const flag = { tpm2: '--help=no-man', hdparm: '-h' }[program.replace(/.*\//, '')] ?? '--help'
+    const answer = program.endsWith('/tpm2') ? /activatecredential/ : /usage/i
     const { stdout, stderr } = await run('chroot', [image.path, program, flag])
     expect(stdout + stderr).toMatch(answer)
   }
