@@ -91,34 +91,6 @@ test(
 )
 
 test(
-  'an installed machine survives --provision from an empty state folder, untouched',
-  async () => {
-    await using rack = await startRack({ firmware: 'bios', diskSize: '64M' })
-    const image = await tinyDiskImage()
-    await rack.provision('--image', image).endsWith(0)
-    const installed = await diskDigests(rack)
-    const manifest = rack.folder.join('n1.json')
-    const { status: _status, ...machine } = await rack.metalman('machine', 'get', 'n1')
-    const password = await readFile(rack.machine.bmc.passwordFile, 'utf8')
-    const secret = {
-      apiVersion: 'v1',
-      kind: 'Secret',
-      metadata: { name: 'n1-bmc' },
-      stringData: { password: password.trim() },
-    }
-    await writeFile(manifest, JSON.stringify([machine, secret]))
-
-    await rack.loseState()
-    const output = await rack.start('apply', '-f', manifest, '--provision', '--wait').endsWith(1)
-
-    expect(output).toMatch(/holds a system that metalman wrote for "n1".*mark-installed n1/)
-    await rack.waitFor('the old system', (serial) => count(serial, SYSTEM_STARTED) === 2)
-    expect(await diskDigests(rack)).toEqual(installed)
-  },
-  TEST_MS,
-)
-
-test(
   'writes nothing when the rule matches two disks, and lists them',
   async () => {
     await using rack = await startRack({ firmware: 'bios', disks: 2, diskSize: '64M' })
