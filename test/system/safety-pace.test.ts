@@ -131,7 +131,7 @@ describe('a cancel', () => {
     await fleet.idle()
 
     expect((await fleet.json(`operation get ${metadata.name}`)).status).toMatchObject({
-      conditions: [{ reason: 'Cancelled' }],
+      conditions: expect.arrayContaining([expect.objectContaining({ type: 'Completed', reason: 'Cancelled' })]),
       targets: [{ reason: 'Cancelled', stage: 'WaitingRepave' }, { reason: 'Cancelled' }],
     })
     expect({ wipes: fleet.wipes(), phases: await fleet.phases() }).toEqual({
