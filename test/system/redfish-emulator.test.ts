@@ -65,3 +65,18 @@ test('sushy netboots the emulated server, fills its CD drive and reads its hardw
   expect(bmc.state.powerLog).toEqual(['ForceOff', 'On Pxe'])
   expect(bmc.state.sessions.size).toBe(0)
 })
+
+test.each([
+  ['Immediate', ['raid']],
+  ['OnReset', ['raid', 'raid-on-reset', 'bios-http-dev']],
+])('sushy sets BIOS attributes and Secure Boot, and makes a volume: %s', async (time, behaviours) => {
+  const drives = ['A', 'B'].map((serial) => ({ serial, bytes: 480e9 }))
+  await using bmc = await startBmc({ behaviours, description: { drives } })
+  await using files = await tempDir({ 'ca.pem': bmc.ca })
+  const script = SUSHY_SCRIPT.replace('drive-with', 'configure-with')
+  const result = await run('/usr/bin/python3', [script, bmc.url, files.join('ca.pem'), time], {
+    env: { ...env, BMC_USERNAME: BMC_LOGIN.username, BMC_PASSWORD: BMC_LOGIN.password },
+  })
+  expect(result).toMatchObject({ status: 0, stderr: '' })
+  expect(JSON.parse(result.stdout)).toEqual({ quietBoot: true, secureBoot: 'Enabled', volumes: ['boot'] })
+})

@@ -39,6 +39,9 @@ type SessionBehaviour =
   | 'locks-out'
   | 'licence-missing'
   | 'password-change-required'
+  | 'short-passwords'
+  | 'password-refused'
+  | 'password-answer-lost'
 
 type PowerBehaviour =
   | 'reset-types-in-action-info'
@@ -60,6 +63,7 @@ type BootBehaviour =
   | 'settings-without-boot'
   | 'mode-resets-when-omitted'
   | 'needs-whole-override'
+  | 'mode-flips-with-target'
   | 'mode-refused'
   | 'mode-null'
   | 'enabled-resets-when-omitted'
@@ -91,6 +95,8 @@ type InventoryBehaviour =
   | 'link-to-manager'
   | 'repeated-macs'
   | 'simple-storage-too'
+  | 'raid'
+  | 'raid-on-reset'
 
 type MediaBehaviour =
   | 'no-media'

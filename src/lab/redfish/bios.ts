@@ -14,6 +14,7 @@ import {
 import type { EmulatorState } from './state.ts'
 
 export const BIOS: string = `${SYSTEM}/Bios`
+export const SECURE_BOOT: string = `${SYSTEM}/SecureBoot`
 const PENDING = `${BIOS}/Settings`
 const JOBS = `${ROOT}/Managers/1/Jobs`
 const JOB = `${JOBS}/1`
@@ -78,7 +79,15 @@ export function jobQueueFields({ behaviours }: EmulatorState): Body {
   return behaviours.has('bios-job-queue') ? { Links: { Oem: { Emulator: { Jobs: link(JOBS) } } } } : {}
 }
 
+function setSecureBoot(state: EmulatorState, { body }: Request): Reply {
+  refuseWhileScheduled(state)
+  state.secureBoot.SecureBootEnable = body?.SecureBootEnable === true
+  return DONE
+}
+
 export function applyBios(state: EmulatorState): void {
+  for (const job of state.atNextBoot.splice(0)) job()
+  state.secureBoot.SecureBootCurrentBoot = state.secureBoot.SecureBootEnable ? 'Enabled' : 'Disabled'
   if (state.behaviours.has('bios-http-dev') && !state.biosScheduled) return
   Object.assign(state.bios, state.pendingBios)
   state.pendingBios = {}
@@ -90,6 +99,10 @@ export function biosEndpoints(state: EmulatorState): Endpoints {
   const settings = { SettingsObject: link(PENDING), ...times }
   return {
     [BIOS]: document('Bios.v1_1_0', () => ({ Attributes: state.bios, '@Redfish.Settings': settings })),
+    [SECURE_BOOT]: {
+      ...document('SecureBoot.v1_1_0', () => state.secureBoot),
+      PATCH: (request) => setSecureBoot(state, request),
+    },
     [JOBS]: { POST: (request) => createJob(state, request) },
     // The job runs at the next boot, so a client that waits for it waits in vain.
     [JOB]: {

@@ -79,6 +79,8 @@ function accepted(state: EmulatorState, current: BootSettings, { body }: Request
   }
   for (const [key, value] of Object.entries(wanted)) checkProperty(state, current, key, value)
   if (state.behaviours.has('mode-resets-when-omitted')) wanted.BootSourceOverrideMode ??= 'Legacy'
+  if (state.behaviours.has('mode-flips-with-target') && wanted.BootSourceOverrideTarget)
+    wanted.BootSourceOverrideMode = 'Legacy'
   if (state.behaviours.has('enabled-resets-when-omitted')) wanted.BootSourceOverrideEnabled ??= 'Once'
   if (state.behaviours.has('continuous-becomes-once') && wanted.BootSourceOverrideEnabled === 'Continuous') {
     wanted.BootSourceOverrideEnabled = 'Once'

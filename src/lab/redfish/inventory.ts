@@ -2,8 +2,10 @@ import { jobQueueFields } from './bios.ts'
 import { MEDIA } from './media.ts'
 import { type Body, document, DONE, type Endpoints, family, link, ROOT, SYSTEM } from './messages.ts'
 import type { EmulatorState } from './state.ts'
+import { raidFields } from './volumes.ts'
 
 const MANAGERS = `${ROOT}/Managers`
+const UPDATES = `${ROOT}/UpdateService`
 const NICS = `${SYSTEM}/EthernetInterfaces`
 const STORAGE = `${SYSTEM}/Storage`
 const SIMPLE_STORAGE = `${SYSTEM}/SimpleStorage`
@@ -64,7 +66,11 @@ export function inventoryEndpoints(state: EmulatorState): Endpoints {
       },
     }),
     ...nicEndpoints(state),
-    ...family(STORAGE, 'Storage.v1_9_0', { 1: { Drives: drives.map(({ path }) => link(path)) } }),
+    ...family(STORAGE, 'Storage.v1_9_0', { 1: { Drives: drives.map(({ path }) => link(path)), ...raidFields(state) } }),
+    [UPDATES]: document('UpdateService.v1_8_0', () => ({ FirmwareInventory: link(`${UPDATES}/FirmwareInventory`) })),
+    ...family(`${UPDATES}/FirmwareInventory`, 'SoftwareInventory.v1_2_0', {
+      NIC: { Version: state.description.nicFirmware ?? '1.0' },
+    }),
     ...Object.fromEntries(drives.map(({ path, body }) => [path, document('Drive.v1_9_0', () => body)])),
     ...family(SIMPLE_STORAGE, 'SimpleStorage.v1_3_0', { 1: { Devices: devices } }),
   }

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto'
+import { OWN_ACCOUNT } from './accounts.ts'
 import {
   collection,
   document,
@@ -40,8 +41,9 @@ export function authenticate(state: EmulatorState, { method, path, headers }: Re
   if (state.behaviours.has('licence-missing') && method !== 'DELETE') {
     throw new Refusal(403, 'OemLicenseNotPassed', 'Not licensed to perform this request.')
   }
-  if (state.behaviours.has('password-change-required') && method !== 'DELETE') {
-    throw new Refusal(403, 'PasswordChangeRequired', 'The password provided for this account must be changed.')
+  if (state.behaviours.has('password-change-required') && method !== 'DELETE' && path !== OWN_ACCOUNT) {
+    const words = `The password provided for this account must be changed. PATCH it at the URI '${OWN_ACCOUNT}'.`
+    throw new Refusal(403, 'PasswordChangeRequired', words)
   }
 }
 

@@ -27,6 +27,7 @@ export interface HostDescription {
   bootMode: 'UEFI' | 'Legacy'
   /** The system's property of that name. The emulator itself has no console. */
   serialConsole?: Body
+  nicFirmware?: string
 }
 
 export interface EmulatorState {
@@ -46,6 +47,11 @@ export interface EmulatorState {
   pendingBios: Body
   /** Dell applies pending BIOS attributes only when asked for a time. */
   biosScheduled: boolean
+  secureBoot: { SecureBootEnable: boolean; SecureBootCurrentBoot: string }
+  /** By path. */
+  volumes: Map<string, Body>
+  /** The jobs of the RAID controller. */
+  atNextBoot: (() => unknown)[]
   /** Changes to the NICs, by path. */
   nics: Map<string, Body>
   /** Session paths, by token. */

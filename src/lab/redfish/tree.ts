@@ -1,4 +1,5 @@
-import { BIOS, biosEndpoints } from './bios.ts'
+import { ACCOUNT_SERVICE, accountEndpoints } from './accounts.ts'
+import { BIOS, biosEndpoints, SECURE_BOOT } from './bios.ts'
 import { bootEndpoints, bootFields, patchSystem } from './boot.ts'
 import { inventoryEndpoints, inventoryFields } from './inventory.ts'
 import { mediaEndpoints } from './media.ts'
@@ -6,6 +7,7 @@ import { type Body, collection, document, type Endpoint, type Endpoints, link, R
 import { powerEndpoints, powerFields } from './power.ts'
 import { sessionEndpoints, sessionsPath } from './sessions.ts'
 import type { EmulatorState } from './state.ts'
+import { volumeEndpoints } from './volumes.ts'
 
 const SYSTEMS = `${ROOT}/Systems`
 
@@ -17,6 +19,10 @@ function serviceRoot(state: EmulatorState): Body {
     RedfishVersion: '1.11.0',
     Systems: link(SYSTEMS),
     Managers: link(`${ROOT}/Managers`),
+    AccountService: link(ACCOUNT_SERVICE),
+    UpdateService: link(`${ROOT}/UpdateService`),
+    // As a Dell tells it, before any login.
+    Oem: { Emulator: { ServiceTag: state.description.serial } },
     ...(!state.behaviours.has('no-sessions') && sessions),
   }
 }
@@ -28,6 +34,7 @@ function systemEndpoints(state: EmulatorState): Endpoints {
     ...powerFields(state),
     ...bootFields(state),
     Bios: link(BIOS),
+    SecureBoot: link(SECURE_BOOT),
   })
   const baseboard = document(type, () => ({ PowerState: 'On', Bios: link(BIOS) }))
   const neighbour = document(type, () => ({ ...fields(), SerialNumber: 'NEIGHBOUR' }))
@@ -52,6 +59,8 @@ const PARTS = [
   biosEndpoints,
   inventoryEndpoints,
   mediaEndpoints,
+  accountEndpoints,
+  volumeEndpoints,
 ]
 
 /** Built afresh for each request, so that behaviours can be switched while the emulator runs. */
