@@ -3,7 +3,7 @@ import { suggest } from '../common/suggest.ts'
 import { quoted } from './names.ts'
 
 const MAX_RULE_LENGTH = 1024
-const KEYS = ['serial', 'wwn', 'model', 'vendor', 'size', 'rotational', 'transport', 'path'] as const
+const KEYS = ['serial', 'wwn', 'model', 'vendor', 'size', 'rotational', 'transport', 'path', 'volume'] as const
 const TRANSPORTS = 'nvme sata sas scsi virtio usb mmc fc iscsi nvme-of'.split(' ')
 const UNITS = new Map([
   ['b', 1],
@@ -36,7 +36,7 @@ export interface SizeTerm {
 
 /** A `wwn` is bare lower-case hex, a `transport` lower case, and a `path` starts with /dev/. */
 export type DiskTerm =
-  | { key: 'serial' | 'wwn' | 'model' | 'vendor' | 'transport' | 'path'; value: string }
+  | { key: 'serial' | 'wwn' | 'model' | 'vendor' | 'transport' | 'path' | 'volume'; value: string }
   | { key: 'rotational'; value: boolean }
   | SizeTerm
 

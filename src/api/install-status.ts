@@ -84,6 +84,8 @@ export const installStatus = z.object({
   /** Of each part of the spec that goes onto the disk, to tell later what has changed since. */
   digests: z.record(z.string(), z.string()).optional(),
   disk: z.string().optional(),
+  /** It has made or deleted a RAID volume, and so the earlier system may be gone. */
+  hasChangedVolumes: z.boolean().optional(),
   /** What the BMC gave as its serial. It counts as the machine's once the right server has come up. */
   bmcSerial: z.string().optional(),
   progress: z.object({ done: z.number(), total: z.number() }).optional(),

@@ -44,14 +44,14 @@ export function isArmed(machine: Machine): boolean {
 
 /** Undefined once an attempt has begun to write over it. */
 export function installedSystemOf({ installed, install }: MachineStatus = {}): InstalledSystem | undefined {
-  if (!install?.writtenAt) return install?.disk ? undefined : installed
+  if (!install?.writtenAt) return hasBegunWriting(install) ? undefined : installed
   const { image, system, disk, digests, operationUid, writtenAt, stage } = install
   const markedAt = installed?.operationUid === operationUid ? installed.markedAt : undefined
   return { image, system, disk, digests, operationUid, writtenAt, markedAt, isFinished: stage === 'Done' }
 }
 
 export function hasBegunWriting(install: InstallStatus | undefined): boolean {
-  return (install?.disk ?? install?.writtenAt) !== undefined
+  return (install?.disk ?? install?.writtenAt ?? install?.hasChangedVolumes) !== undefined
 }
 
 type OpenInstall = InstallStatus & { stage: Exclude<InstallStage, 'Done' | 'Failed'> }

@@ -5,6 +5,7 @@ import { ipv4ToNumber, maskToPrefix, sameSubnet } from '../common/ipv4.ts'
 import { isObject } from '../common/json.ts'
 import { parseBmcAddress } from './bmc-address.ts'
 import { parseDiskRule } from './disk-rule.ts'
+import { hardwareSettings } from './hardware-schema.ts'
 import {
   bootProtocol,
   installedSystem,
@@ -136,6 +137,8 @@ const bmc = z.strictObject({
     .regex(/^\P{Cc}*$/u, 'holds a control character')
     .optional(),
   deviceID: line(256).optional(),
+  /** With it, DHCP gives the BMC the address in its `url`. */
+  mac: mac.optional(),
   passwordRef: keyReference.optional(),
   /** With it, the BMC's certificate chain and name are checked, and nothing is pinned. */
   caBundle: caBundle.optional(),
@@ -243,6 +246,7 @@ export const machineSpec = z
     os: os.optional(),
     kubernetes: kubernetes.optional(),
     tpm: tpm.optional(),
+    hardware: hardwareSettings.optional(),
   })
   .superRefine(
     (
@@ -266,12 +270,13 @@ export const profileSpec = z.strictObject({
   vars: vars.optional(),
   host: z
     .strictObject({
-      netboot: netboot.omit({ dhcpLeases: true }).extend({ redfish: bmc.omit({ url: true }).optional() }),
+      netboot: netboot.omit({ dhcpLeases: true }).extend({ redfish: bmc.omit({ url: true, mac: true }).optional() }),
     })
     .optional(),
   os: os.optional(),
   kubernetes: kubernetes.omit({ nodeRef: true }).optional(),
   tpm: tpm.omit({ key: true }).optional(),
+  hardware: hardwareSettings.optional(),
 })
 
 export const profileManifest = z.strictObject({

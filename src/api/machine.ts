@@ -1,5 +1,6 @@
 // Facts about a Machine. Callers ask here, so that few files know where the spec keeps them.
 import { ACCEPTED } from './conditions.ts'
+import type { BootMode } from './hardware-schema.ts'
 import type { Architecture, BmcSpec, BootNic, EffectiveSpec, Machine, NetbootSpec } from './machine-schema.ts'
 import type { Network } from './network-schema.ts'
 import { primaryAddresses, staticAddressesOf } from './network.ts'
@@ -88,4 +89,11 @@ export function recordedRefusal({ status }: Machine): string | undefined {
 
 export function bootsFromMedia(machine: HasSpec): boolean {
   return netbootOf(machine).bootProtocol === 'VirtualMedia'
+}
+
+/** An idle BMC shows a mode that means nothing, so what is known of the machine comes first. */
+export function bootModeOf(machine: Machine): BootMode | undefined {
+  const isUefi = architectureOf(machine) === 'arm64' || machine.status?.hardware?.firmware === 'uefi'
+  const { bootMode, secureBoot } = specOf(machine).hardware ?? {}
+  return bootMode ?? (isUefi || secureBoot ? 'UEFI' : undefined)
 }

@@ -82,6 +82,8 @@ const parameters = leaving.extend({
   level: eraseLevel.optional(),
   /** Once all its disks are erased. */
   deleteMachine: boolean.optional(),
+  /** Without it no volume is deleted, whatever the machine's settings allow. */
+  deleteVolumes: boolean.optional(),
 })
 
 const KIND_OF_PARAMETER: [keyof z.infer<typeof parameters>, OperationKind][] = [
@@ -90,6 +92,7 @@ const KIND_OF_PARAMETER: [keyof z.infer<typeof parameters>, OperationKind][] = [
   ['disks', 'HostErase'],
   ['level', 'HostErase'],
   ['deleteMachine', 'HostErase'],
+  ['deleteVolumes', 'HostConfigure'],
 ]
 
 const TTL_RULE = `must be a whole number of seconds from 0 to ${LONGEST_TTL_SECONDS}`

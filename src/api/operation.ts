@@ -7,7 +7,7 @@ import { formatLabelSelector, matchesLabelSelector } from './selector.ts'
 
 // prettier-ignore
 export const OPERATION_KINDS = [
-  'HostPowerOn', 'HostPowerOff', 'HostReboot', 'HostReplace', 'HostRescue', 'HostErase',
+  'HostPowerOn', 'HostPowerOff', 'HostReboot', 'HostReplace', 'HostRescue', 'HostErase', 'HostConfigure',
 ] as const
 export type OperationKind = (typeof OPERATION_KINDS)[number]
 
@@ -27,6 +27,8 @@ export const KIND_TRAITS: Record<OperationKind, KindTraits> = {
   HostReplace: { isDestructive: true, installs: true, needsNetboot: true, disruptsNode: true },
   HostRescue: { isDestructive: false, installs: false, needsNetboot: true, disruptsNode: true },
   HostErase: { isDestructive: true, installs: false, needsNetboot: true, disruptsNode: true },
+  // It makes and deletes volumes only where no system is installed, and is held to the hardware that was shown.
+  HostConfigure: { isDestructive: true, installs: false, needsNetboot: false, disruptsNode: true },
 }
 
 export function traitsOf({ spec }: Pick<MachineOperation, 'spec'>): KindTraits {
@@ -39,7 +41,7 @@ export type OperationStage =
   | 'WaitingInitializers' | 'Preparing' | 'CheckingBmc' | 'Draining' | 'WaitingControlPlane' | 'WaitingOff'
   | 'PoweringOn' | 'WaitingOn' | 'WaitingInstaller' | 'RemovingNode' | 'WaitingRepave' | 'ClearingOverride'
   | 'WaitingFirstBoot' | 'WaitingJoin' | 'WaitingNode' | 'Rescuing' | 'LeavingRescue' | 'Restarting' | 'Erasing'
-  | 'Closing'
+  | 'Closing' | 'Configuring'
 
 // prettier-ignore
 const BEFORE_POWER_CUT: (OperationStage | undefined)[] = [

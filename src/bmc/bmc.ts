@@ -1,5 +1,7 @@
 // The one power interface, behind which Redfish and IPMI stand.
+import type { BootMode } from '../api/hardware-schema.ts'
 import type { BootNic } from '../api/machine-schema.ts'
+import type { RedfishSystem } from './redfish/refusals.ts'
 
 export type SettledPower = 'On' | 'Off'
 export type PowerRequest = 'on' | 'force-off' | 'shutdown'
@@ -9,6 +11,8 @@ export interface BootRequest {
   device: BootDevice
   /** `if-possible` settles for the next boot only, with a note; `true` fails where the BMC cannot persist. */
   persistent: boolean | 'if-possible'
+  /** Where it is known. Otherwise the BMC's own is kept. */
+  mode?: BootMode
   /** For `http`. Without it the firmware takes the URL from DHCP. */
   httpUri?: string
   /** For `http`: the NIC and its static address, so that the firmware needs no DHCP. */
@@ -53,6 +57,8 @@ export interface Hardware {
   sku?: string
   uuid?: string
   power?: string
+  /** `OK`, `Warning` or `Critical`, of the system and all its parts. */
+  health?: string
   /** The Redfish reset types that the system advertises. */
   resetTypes: string[]
   firmware: { bios?: string; bmc?: string }
@@ -86,6 +92,8 @@ export interface Bmc extends AsyncDisposable {
   /** Whatever has the name `MEDIA_NAME`. Safe to repeat. */
   ejectMedia(): Promise<void>
   describeConsole(): Promise<ConsoleWays>
+  /** For what only Redfish has: accounts, BIOS settings and volumes. Undefined over IPMI. */
+  redfish?: () => Promise<RedfishSystem>
   inspect(): Promise<Hardware>
   /** Reads no further than the first list that has one of the `expected` MACs. */
   identify(expected: string[]): Promise<BmcReport>

@@ -5,16 +5,21 @@ import type { Machine } from '../api/machine-schema.ts'
 import { formatDuration } from '../common/duration.ts'
 import { hasCode, OperatorError, TimeoutError } from '../common/errors.ts'
 import { timeLimit } from '../common/wait.ts'
+import { readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
 import type { Bmc } from './bmc.ts'
-import { bmcPasswordOf, bmcSpecOf, openMachineBmc } from './open.ts'
+import { bmcSpecOf, openMachineBmc } from './open.ts'
 
 export type BmcResult<T> = { name: string; value: T } | { name: string; error: unknown }
 
-export type BmcAction<T> = (
-  bmc: Bmc,
-  context: { machine: Machine; signal: AbortSignal; warn: (message: string) => void },
-) => Promise<T>
+export interface ActionContext {
+  machine: Machine
+  signal: AbortSignal
+  warn: (message: string) => void
+}
+
+export type BmcAction<T> = (bmc: Bmc, context: ActionContext) => Promise<T>
+export type MachineAction<T> = (context: ActionContext) => Promise<T>
 
 export interface EachBmcOptions<T> {
   /** How many BMCs are worked on at once. */
@@ -28,18 +33,16 @@ export interface EachBmcOptions<T> {
 }
 
 async function actWithinTimeout<T>(
-  store: Store,
   machine: Machine,
   { timeoutMs, ...options }: EachBmcOptions<T>,
-  action: BmcAction<T>,
+  action: MachineAction<T>,
 ): Promise<T> {
   const { name } = machine.metadata
   const late = `BMC of ${name} timed out after ${formatDuration(timeoutMs)}`
   using limit = timeLimit(timeoutMs, () => new TimeoutError('bmc-timeout', late), options.signal)
   const { signal } = limit
   const warn = (message: string): void => options.warn(message, name)
-  await using bmc = await openMachineBmc(store, machine, { signal, warn })
-  return await action(bmc, { machine, signal, warn })
+  return await action({ machine, signal, warn })
 }
 
 function groupByBmc(machines: Machine[]): Machine[][] {
@@ -51,12 +54,29 @@ function groupByBmc(machines: Machine[]): Machine[][] {
   return [...groups.values()]
 }
 
-/** Gives one result for each machine, in their order, once every session is closed. A BMC gets one action at a time. */
-export async function onEachBmc<T>(
+/** The action, with the machine's BMC open for it. */
+export function withBmc<T>(store: Store, action: BmcAction<T>): MachineAction<T> {
+  return async (context) => {
+    await using bmc = await openMachineBmc(store, context.machine, { signal: context.signal, warn: context.warn })
+    return await action(bmc, context)
+  }
+}
+
+export function onEachBmc<T>(
   store: Store,
   machines: Machine[],
   options: EachBmcOptions<T>,
   action: BmcAction<T>,
+): Promise<BmcResult<T>[]> {
+  return onEachMachine(store, machines, options, withBmc(store, action))
+}
+
+/** Gives one result for each machine, in their order, once every session is closed. A BMC gets one action at a time. */
+export async function onEachMachine<T>(
+  store: Store,
+  machines: Machine[],
+  options: EachBmcOptions<T>,
+  action: MachineAction<T>,
 ): Promise<BmcResult<T>[]> {
   const results = new Map<Machine, BmcResult<T>>()
 
@@ -64,13 +84,14 @@ export async function onEachBmc<T>(
   async function attempt(machine: Machine, refused: Map<string, string>): Promise<T> {
     const { name } = machine.metadata
     if (options.signal.aborted) throw new OperatorError('interrupted', 'interrupted before its turn; nothing was sent')
-    const login = JSON.stringify([bmcSpecOf(machine).username, await bmcPasswordOf(store, machine)])
+    const { username, passwordRef } = bmcSpecOf(machine)
+    const login = JSON.stringify([username, (await readSecretValue(store, passwordRef)).trimEnd()])
     if (refused.has(login)) {
       throw new OperatorError('bmc-unauthorized', `BMC of ${name} refused the same login for ${refused.get(login)}`, {
         hint: 'it was not tried again, since that could lock the account',
       })
     }
-    return actWithinTimeout(store, machine, options, action).catch((error: unknown) => {
+    return actWithinTimeout(machine, options, action).catch((error: unknown) => {
       if (hasCode(error, 'bmc-unauthorized')) refused.set(login, name)
       throw error
     })

@@ -1,13 +1,14 @@
 import { parseBmcAddress, redfishOrigin } from '../api/bmc-address.ts'
 import { requireUnlocked } from '../api/identity.ts'
 import type { BmcSpec, Machine } from '../api/machine-schema.ts'
-import { bmcOf } from '../api/machine.ts'
+import { bmcOf, bootModeOf } from '../api/machine.ts'
 import { requireNotErasing } from '../api/maintenance.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
-import { readSecretValue } from '../store/secrets.ts'
+import { getReferenced, readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
 import type { Bmc, BmcConnection } from './bmc.ts'
 import { pinChecker } from './pin.ts'
+import type { RedfishSystem } from './redfish/refusals.ts'
 import type { RedfishConnection } from './redfish/service.ts'
 
 export type OpenOptions = Omit<BmcConnection, 'username'> & Pick<RedfishConnection, 'checkFingerprint'>
@@ -39,7 +40,29 @@ export function bmcSpecOf(machine: Machine): BmcSpec {
   })
 }
 
+/** Fails with `bmc-unsupported`. */
+export function redfishOf(bmc: Bmc, what: string): Promise<RedfishSystem> {
+  if (bmc.redfish) return bmc.redfish()
+  throw new InputError('bmc-unsupported', `${what} cannot be reached by IPMI`, {
+    hint: "use the BMC's Redfish address",
+  })
+}
+
+/** The key under which a machine's own Secret has the password that its BMC may have been given. */
+export const NEXT_PASSWORD = 'next-password'
+
 export async function bmcPasswordOf(store: Store, machine: Machine): Promise<string> {
+  // A guess could be wrong, and a few of those lock the account.
+  if ((await getReferenced(store, 'Secret', bmcSpecOf(machine).passwordRef))?.data[NEXT_PASSWORD]) {
+    const { name } = machine.metadata
+    throw new OperatorError(
+      'rotation-unfinished',
+      `the change of the BMC password of machine "${name}" has not ended`,
+      {
+        hint: `if none is running, finish it with "metalman machine rotate-password ${name}"`,
+      },
+    )
+  }
   // `echo | base64` leaves a line break in a Secret, and trying that password would count towards a lock-out.
   return (await readSecretValue(store, bmcSpecOf(machine).passwordRef)).replace(/\r?\n$/, '')
 }
@@ -70,7 +93,7 @@ export async function openMachineBmc(
     },
     async setBootDevice(request) {
       if (request.device !== 'none') requireUnlocked(await current())
-      return bmc.setBootDevice(request)
+      return bmc.setBootDevice(request.device === 'none' ? request : { mode: bootModeOf(machine), ...request })
     },
   }
 }

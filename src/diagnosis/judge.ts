@@ -28,6 +28,7 @@ const WAITING_STAGES: (OperationStage | undefined)[] = [
 // prettier-ignore
 const GUARD_CODES: string[] = [
   'wrong-bmc', 'machine-locked', 'powered-on', 'machine-changed', 'no-media', 'no-server-address',
+  'cannot-configure',
 ] satisfies ErrorCode[]
 const CLOCK_ADVICE = "set its clock in the firmware or by NTP, and check this host's too"
 
@@ -54,6 +55,7 @@ function byCode(code: string, observed: string, name: string): Verdict | undefin
     [['already-installed'], 'already-installed', `if it is in service, run "metalman machine mark-installed ${name}"`],
     [['unfit', 'invalid-network'], 'would-not-come-up', 'change its image, its disk or its network, and ask again'],
     [['no-media'], 'media-not-inserted', 'check the licence of its BMC, and its way to this server'],
+    [['cannot-configure', 'not-configured'], 'not-configured', `see "metalman machine configure ${name} --dry-run"`],
     [['halted'], 'halted', 'check that nothing on it is needed, and ask again'],
     [['cache-lost'], 'cache-lost', "see the server's log for why the image could not be fetched again"],
     [['powered-on'], 'powered-on', 'find out what runs on it'],
@@ -228,7 +230,11 @@ export function judge(evidence: Evidence): Verdict {
   const verdict = (): Verdict => {
     const { stage, code = '', message = 'it has not finished' } = target ?? {}
     const isBeforeBoot =
-      stage === 'Preparing' || stage === 'CheckingBmc' || stage === 'Draining' || POWER_STAGES.includes(stage)
+      stage === 'Preparing' ||
+      stage === 'CheckingBmc' ||
+      stage === 'Draining' ||
+      stage === 'Configuring' ||
+      POWER_STAGES.includes(stage)
     // A retry passes through the power stages with the code of a later one.
     const isOfStage = POWER_STAGES.includes(stage)
       ? originOf(code) === 'bmc' || GUARD_CODES.includes(code)

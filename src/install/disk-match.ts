@@ -39,7 +39,9 @@ function matchesSize({ comparison, bytes, precision }: SizeTerm, size: number): 
 function matchesWwn(wwn: string, disk: ReportedDisk): boolean {
   // NVMe disks pad an EUI-64 to the length of an NGUID in some places and not in others.
   const unpadded = (text: string): string => normalizeWwn(text).replace(/^0{16}(?=.{16}$)/, '')
-  return disk.wwn !== undefined && unpadded(disk.wwn) === unpadded(wwn)
+  const [own, given] = [unpadded(disk.wwn ?? ''), unpadded(wwn)]
+  // Of a RAID volume's 32 digits, lsblk and udev's short link show 16, which its siblings may share.
+  return disk.wwn !== undefined && (own === given || (/^6.{15}$/.test(given) && own.startsWith(given)))
 }
 
 /** The installer runs no udev, so a link is recognised by the WWN or serial that udev would have put in it. */
@@ -84,6 +86,9 @@ export function matchesTerm(term: DiskTerm, disk: ReportedDisk): boolean {
       return matchesSize(term, disk.bytes)
     case 'rotational':
       return disk.rotational === term.value
+    // The install has put the volume's WWN in its place, if there is such a volume.
+    case 'volume':
+      return false
     case 'path':
       return matchesPath(term.value, disk)
   }

@@ -30,6 +30,9 @@ export type InstallEvent =
   | { type: 'prepared'; plan: InstallPlan }
   /** Stored before the BMC is asked, so that no kill leaves a boot override that nobody knows to clear. */
   | ({ type: 'armed' } & Delivered)
+  | { type: 'changing-volumes' }
+  /** The rule's `volume=` is replaced by what the installer can see. */
+  | { type: 'volume-found'; diskRule: string }
   | { type: 'identified'; bmcSerial: string | undefined }
   | { type: 'retried' | 'disarmed' | 'configured' | 'joined' }
   | { type: 'failed'; cause: string; isCancelled?: boolean }
@@ -39,8 +42,13 @@ type Changes = Partial<InstallStatus> | undefined
 const CLEARED = { progress: undefined, message: undefined }
 
 /** The operator's first question. */
-function fateOfDisk({ writtenAt, disk, stage }: InstallStatus): string {
-  return writtenAt ? 'is written' : disk || stage === 'Writing' ? 'may be partly written' : 'was not touched'
+function fateOfDisk(install: InstallStatus): string {
+  const { writtenAt, stage } = install
+  return writtenAt
+    ? 'is written'
+    : hasBegunWriting(install) || stage === 'Writing'
+      ? 'may be partly written'
+      : 'was not touched'
 }
 
 function onMachineEvent(install: InstallStatus, event: MachineEvent, at: string): Changes {
@@ -73,6 +81,10 @@ function onMachineEvent(install: InstallStatus, event: MachineEvent, at: string)
 function onEvent(install: InstallStatus, event: Exclude<InstallEvent, { type: 'prepared' }>, at: string): Changes {
   const { stage, writtenAt, join } = install
   switch (event.type) {
+    case 'changing-volumes':
+      return { hasChangedVolumes: true }
+    case 'volume-found':
+      return { diskRule: event.diskRule }
     case 'identified':
       return { bmcSerial: event.bmcSerial }
     case 'armed':

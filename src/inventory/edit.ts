@@ -35,6 +35,7 @@ function flagFor(path: Path): string {
   if (path[1] === 'annotations') return '--annotation'
   if (path[1] === 'labels') return path[2] === SITE_LABEL ? '--site' : '--label'
   if (path[1] === 'vars') return '--var'
+  if (path.at(-2) === 'redfish' && path.at(-1) === 'mac') return '--bmc-mac'
   const flag = path.map((step) => FLAG_OF_FIELD.get(step)).findLast(Boolean)
   return flag ? `--${flag}` : formatPath(path)
 }

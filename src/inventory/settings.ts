@@ -26,6 +26,7 @@ export const NETBOOT_FIELDS = {
   bmc: 'redfish',
 } as const
 
+const BOOT_MODES = { uefi: 'UEFI', legacy: 'Legacy' } as const
 const ADDRESS_FIELDS = ['ipv4', 'subnetMask', 'gateway', 'dns'] as const
 
 const OTHER_REMOVABLE = [
@@ -38,6 +39,8 @@ const OTHER_REMOVABLE = [
   'provisioner',
   'bmc-ca',
   'bmc-weak-tls',
+  'bmc-mac',
+  'boot-mode',
   'cluster',
   'node-label',
   'taint',
@@ -83,6 +86,8 @@ export interface MachineSettings {
   /** PEM */
   bmcCa?: string
   'bmc-weak-tls'?: boolean
+  'bmc-mac'?: string
+  'boot-mode'?: 'uefi' | 'legacy'
   cluster?: string
   role?: Role
   /** `KEY=VALUE`, added to those that it has. */
@@ -195,9 +200,10 @@ function editBmc(
   const passwordRef = givenRef ? repointed(before?.passwordRef, givenRef) : before?.passwordRef
   const caBundle = settings.bmcCa ?? before?.caBundle
   const weakTLS = settings['bmc-weak-tls'] || before?.weakTLS
-  if ([url, username, passwordRef, caBundle, weakTLS].every((value) => value === undefined)) return undefined
+  const mac = settings['bmc-mac'] ?? before?.mac
+  if ([url, username, passwordRef, caBundle, weakTLS, mac].every((value) => value === undefined)) return undefined
   if (url !== undefined && (hasProfile || (username !== undefined && passwordRef))) {
-    return { ...before, url, username, passwordRef, caBundle, weakTLS }
+    return { ...before, url, username, passwordRef, caBundle, weakTLS, mac }
   }
   throw refuse(`the BMC of machine "${name}" needs all of --bmc, --bmc-username and --bmc-password-stdin`)
 }
@@ -212,6 +218,7 @@ function without(before: NetbootSpec, unset: Removable[]): NetbootSpec {
     if (setting === 'ip') for (const nic of netboot.dhcpLeases) for (const field of ADDRESS_FIELDS) delete nic[field]
     else if (setting === 'gateway' || setting === 'dns') for (const nic of netboot.dhcpLeases) delete nic[setting]
     else if (setting === 'bmc-ca') delete netboot.redfish?.caBundle
+    else if (setting === 'bmc-mac') delete netboot.redfish?.mac
     else if (setting === 'bmc-weak-tls') delete netboot.redfish?.weakTLS
     else if (setting in NETBOOT_FIELDS) delete netboot[NETBOOT_FIELDS[setting as keyof typeof NETBOOT_FIELDS]]
   }
@@ -309,6 +316,7 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
     dhcpLeases: editNics(kept.dhcpLeases, settings),
     redfish: editBmc(metadata.name, kept.redfish, settings, profileRef !== undefined),
   })
+  const mode = settings['boot-mode']
   const labels = editLabels(metadata.labels ?? {}, settings)
   const annotations = editAnnotations(metadata.annotations ?? {}, settings)
   const os = editOs(metadata.name, spec.os, settings)
@@ -324,6 +332,10 @@ export function withSettings(machine: Machine, settings: MachineSettings): Machi
       os,
       kubernetes,
       tpm: editTpm(machine, settings),
+      hardware: unlessBlank({
+        ...spec.hardware,
+        bootMode: mode ? BOOT_MODES[mode] : keeps('boot-mode', spec.hardware?.bootMode),
+      }),
     },
   }
 }

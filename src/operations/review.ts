@@ -100,6 +100,7 @@ export class Review {
     const written = new Map(machines.map((machine) => [machine.metadata.name, machine]))
     for (const operation of puts.map(({ wanted, current }) => current ?? wanted)) {
       if (operation.kind !== 'MachineOperation' || !traitsOf(operation).isDestructive) continue
+      if (!traitsOf(operation).needsNetboot && !operation.spec.parameters?.deleteVolumes) continue
       for (const { machineRef } of operation.status?.targets ?? []) {
         const machine = written.get(machineRef) ?? (await this.#store.get('Machine', machineRef))
         if (machine && unwrittenBy(operation, machine)) wiped.set(machineRef, machine)

@@ -6,6 +6,7 @@ import { startAcceptanceController } from '../controllers/acceptance.ts'
 import { startClusterController } from '../controllers/clusters/watches.ts'
 import { startConsoleRecorder } from '../controllers/consoles.ts'
 import type { ControllerContext } from '../controllers/context.ts'
+import { configureProcedure } from '../controllers/install/configure.ts'
 import { Preparer } from '../controllers/install/preparer.ts'
 import { type ReplaceOptions, replaceProcedure } from '../controllers/install/replace.ts'
 import { startCopies, startInstallCloser } from '../controllers/install/watches.ts'
@@ -133,6 +134,7 @@ export async function startControllers(
     HostReplace: replaceProcedure(options),
     HostRescue: rescueProcedure(options, controlPlane),
     HostErase: eraseProcedure(options),
+    HostConfigure: configureProcedure(options, controlPlane),
   }
   await startOperationController(shared, { settings: operations, procedures }, checkInstall)
 }

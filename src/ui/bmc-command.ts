@@ -1,7 +1,7 @@
 import { Flags } from '@oclif/core'
 import type { Machine } from '../api/machine-schema.ts'
 import { quoted } from '../api/names.ts'
-import { type BmcAction, type BmcResult, onEachBmc } from '../bmc/each.ts'
+import { type BmcAction, type BmcResult, type MachineAction, onEachMachine, withBmc } from '../bmc/each.ts'
 import { bmcPasswordOf } from '../bmc/open.ts'
 import { describeError, errorCode, EXIT, hasCode, InputError, TimeoutError } from '../common/errors.ts'
 import type { Target } from '../inventory/select.ts'
@@ -13,6 +13,8 @@ import { interruptSignal } from './signals.ts'
 import { printable } from './views/table.ts'
 
 export const DEFAULT_BMC_TIMEOUT_MS: number = 5 * 60_000
+/** For commands that have no flags for them. */
+export const BMC_BOUNDS = { concurrency: 32, timeoutMs: DEFAULT_BMC_TIMEOUT_MS }
 const LONGEST_TIMEOUT_MS = 24 * 3_600_000
 
 export const bmcFlags = {
@@ -52,9 +54,18 @@ function isTimeout(error: unknown): boolean {
 /** A command with one result for each machine: `{name, ...value}` or `{name, error, code}` under `--json`. */
 export abstract class BmcCommand extends BaseCommand {
   /** Shows each result as it comes. `forPeople` gives the whole text for one machine. */
-  protected async onEachBmc<T extends object>(
+  protected onEachBmc<T extends object>(
     run: BmcRun,
     action: BmcAction<T>,
+    forPeople: (value: T, name: string) => string,
+  ): Promise<void> {
+    return this.onEachMachine(run, withBmc(run.store, action), forPeople)
+  }
+
+  /** For an action that logs in by itself. */
+  protected async onEachMachine<T extends object>(
+    run: BmcRun,
+    action: MachineAction<T>,
     forPeople: (value: T, name: string) => string,
   ): Promise<void> {
     const { concurrency, timeout: timeoutMs = DEFAULT_BMC_TIMEOUT_MS } = run.flags
@@ -64,7 +75,7 @@ export abstract class BmcCommand extends BaseCommand {
     const warn = (message: string, name: string): void => this.warning(`${name}: ${message}`)
     const onResult = (result: BmcResult<T>): void => this.#show(run, result, forPeople)
     const options = { concurrency, timeoutMs, signal: interruptSignal(), warn, onResult }
-    this.#finish(run, await onEachBmc(run.store, run.machines, options, action))
+    this.#finish(run, await onEachMachine(run.store, run.machines, options, action))
   }
 
   /** A dry run. It contacts no BMC, since a first contact would pin a certificate. */

@@ -33,9 +33,9 @@ export async function setBootDevice(tool: Ipmitool, label: string, request: Boot
   const notes: string[] = []
   const valid = device !== 'none'
   const before = await unlessDeclined(readFlags(tool, label), () => undefined)
-  const efi = before?.efi ?? false
-  if (valid && !efi && !before?.valid) {
-    notes.push('the BMC does not tell whether the firmware boots by EFI, so the EFI flag was left off')
+  const efi = request.mode ? request.mode === 'UEFI' : (before?.efi ?? false)
+  if (valid && !efi && !before?.valid && !request.mode) {
+    notes.push('the BMC does not tell whether the firmware boots by EFI, so the EFI flag was left off; see --boot-mode')
   }
   if (valid) {
     await unlessDeclined(raw(tool, DISABLE_TIME_OUT), (reason) => {
@@ -51,7 +51,7 @@ export async function setBootDevice(tool: Ipmitool, label: string, request: Boot
 
   const after = await readFlags(tool, label)
   // Some BMCs, OpenIPMI's among them, report the device and always zero for the flags beside it.
-  const flagsUntold = !after.valid && !after.persistent && !after.efi && !efi && !before?.valid
+  const flagsUntold = !after.valid && !after.persistent && !after.efi && !before?.efi && !before?.valid
   const reported = after.valid || (valid && flagsUntold) ? after.device : 'none'
   if (reported !== device) {
     throw new OperatorError('bmc-refused', `${label} accepted boot device ${device} but reports ${reported}`, {

@@ -1,5 +1,5 @@
 // ipmitool exits with 1 whatever went wrong, so its words are all there is to tell failures apart.
-import { hasCode, OperatorError, TimeoutError } from '../../common/errors.ts'
+import { errorMessage, hasCode, OperatorError, TimeoutError } from '../../common/errors.ts'
 import type { BmcConnection } from '../bmc.ts'
 
 const MAX_QUOTE_LENGTH = 400
@@ -17,6 +17,13 @@ const NO_CIPHER = /no matching cipher suite|invalid \w+ algorithm/i
 export function quoteOutput(output: string): string {
   const lines = output.split('\n').map((line) => line.replace(/[\p{C}\s]+/gu, ' ').replace(/^[> ]+| $/g, ''))
   return [...new Set(lines.filter((line) => line && !CHATTER.test(line)))].join('; ').slice(0, MAX_QUOTE_LENGTH)
+}
+
+/** Refusals that pass, and before which the BMC has done nothing. */
+export function isBusy(complaint: unknown): boolean {
+  return /insufficient resources for session|Node busy|initialization in progress|Out of space/i.test(
+    errorMessage(complaint),
+  )
 }
 
 /** BMCs word an unwanted cipher suite in many ways, but always at this step, which comes before the password. */

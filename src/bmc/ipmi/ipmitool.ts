@@ -2,9 +2,9 @@
 import { spawn } from 'node:child_process'
 import pLimit from 'p-limit'
 import { errorCode, errorMessage, InputError, OperatorError, TimeoutError } from '../../common/errors.ts'
-import { timeLimit } from '../../common/wait.ts'
+import { retry, timeLimit } from '../../common/wait.ts'
 import type { BmcConnection } from '../bmc.ts'
-import { describeFailure, refusedSessionProposal } from './failure.ts'
+import { describeFailure, isBusy, refusedSessionProposal } from './failure.ts'
 
 export interface IpmiAddress {
   host: string
@@ -29,6 +29,7 @@ const CIPHER_SUITES = [17, 3]
 /** The sizes of these fields in IPMI 2.0. */
 const MAX_CREDENTIAL_BYTES = { username: 16, password: 20 }
 const RUN_LIMIT_SECONDS = 60
+const WHILE_BUSY = { backoff: { firstMs: 1000, longestMs: 8000 }, attempts: 5 }
 const CLOSE_SESSION_MS = 3000
 const MAX_OUTPUT_LENGTH = 64 * 1024
 
@@ -135,7 +136,7 @@ export function openIpmitool(address: IpmiAddress, connection: BmcConnection): I
         return stdout
       }
       complaint = `${stderr}\n${stdout}`
-      if (!refusedSessionProposal(stderr)) break
+      if (!refusedSessionProposal(stderr) || isBusy(stderr)) break
     }
     const failure = describeFailure(complaint, connection)
     if (failure.code === 'bmc-unauthorized') refusedLogin = failure
@@ -143,7 +144,7 @@ export function openIpmitool(address: IpmiAddress, connection: BmcConnection): I
   }
 
   return {
-    run: (...command) => lock(runNow, command),
+    run: (...command) => lock(() => retry({ ...WHILE_BUSY, when: isBusy, signal }, () => runNow(command))),
     invocation: (...command) => ({
       args: [...sessionArguments(address, connection.username, cipherSuites[0] ?? 0), ...command],
       env: environmentWith(connection.password),

@@ -89,13 +89,26 @@ export async function stageHttpBootInBios(
   const wanted = Object.fromEntries(
     Object.entries(family.values(settings)).filter(([name, value]) => value !== undefined && name in current),
   )
+  const result = await stageAttributes(system, systemBody, bios, wanted, family.uriName)
+  return result.outcome === 'set' ? { ...result, hasAddress: family.addressName in wanted } : result
+}
+
+/** For the next boot, with the job that some BMCs need. `uriName` is the attribute that `keepsOldUri` tells of. */
+export async function stageAttributes(
+  system: RedfishSystem,
+  systemBody: RedfishBody,
+  bios: Resource,
+  wanted: RedfishBody,
+  uriName = '',
+): Promise<BiosResult> {
+  const current = attributesOf(bios.body)
   const staging = (await getIfThere(system, linkAt(bios.body, '@Redfish.Settings', 'SettingsObject'))) ?? bios
   // A Settings object holds either every attribute or only the pending ones.
   const atNextBoot = (body: RedfishBody): RedfishBody => ({ ...current, ...attributesOf(body) })
   const shows = (body: RedfishBody): boolean => isEmpty(differing(wanted, atNextBoot(body)))
   const changes = differing(wanted, atNextBoot(staging.body))
   const onReset = listAt(bios.body, '@Redfish.Settings', 'SupportedApplyTimes').includes('OnReset')
-  const refused: BiosResult = { outcome: 'refused', keepsOldUri: Boolean(atNextBoot(staging.body)[family.uriName]) }
+  const refused: BiosResult = { outcome: 'refused', keepsOldUri: Boolean(atNextBoot(staging.body)[uriName]) }
 
   if (!isEmpty(changes)) {
     // Naming the time is what makes a BMC with a job queue create the job.
@@ -109,7 +122,7 @@ export async function stageHttpBootInBios(
     // With nothing newly staged, the refusal is about the job of an earlier run.
     if (refusal && !isEmpty(changes)) return { ...refused, refusal }
   }
-  return { outcome: 'set', pending, hasAddress: family.addressName in wanted }
+  return { outcome: 'set', pending }
 }
 
 /** Older firmware applies staged attributes only through a job in the queue that its manager links to. */

@@ -29,6 +29,7 @@ export function redfishBmc(service: RedfishService, choice: SystemChoice, timeou
     powerState: async () => readPowerState(await system()),
     requestPower: async (request) => requestPower(await system(), request),
     setBootDevice: async (request) => setBootDevice(await system(), request),
+    redfish: system,
     checkMedia: async () => checkMedia(await system()),
     insertMedia: async (urls) => insertMedia(await system(), urls),
     ejectMedia: async () => ejectMedia(await system()),

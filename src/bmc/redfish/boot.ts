@@ -1,5 +1,6 @@
 import { OperatorError } from '../../common/errors.ts'
 import type { BootOverride, BootRequest } from '../bmc.ts'
+import { textAt } from './body.ts'
 import {
   allowedValues,
   allows,
@@ -18,7 +19,7 @@ import {
 } from './boot-override.ts'
 import { clearHttpUri, prepareHttpBoot } from './http-boot.ts'
 import { bootCdByProfile, cdTarget } from './media-boot.ts'
-import { unsupported, type RedfishSystem, type Resource } from './refusals.ts'
+import { patchFirstAccepted, type RedfishSystem, type Resource, unsupported } from './refusals.ts'
 import type { RedfishRefusal } from './service.ts'
 
 const TARGETS = { pxe: 'Pxe', http: 'UefiHttp', cd: 'Cd', disk: 'Hdd' } as const
@@ -58,6 +59,8 @@ async function setOverride(
 
   const notes: string[] = []
   const override: Override = { target, enabled: keep ? 'Continuous' : 'Once', mode: bootValue(resources, MODE) }
+  const hasMode = override.mode !== undefined || allowedValues(resources, MODE).length > 0
+  if (request.mode && hasMode) override.mode = request.mode
   if (device === 'http') {
     if (override.mode === 'Legacy') notes.push("the override's mode changes from Legacy to UEFI, which HTTP boot needs")
     if (override.mode || allowedValues(resources, MODE).includes('UEFI')) override.mode = 'UEFI'
@@ -73,10 +76,23 @@ async function setOverride(
   if (refusal) throw unsupported(system, `does not take the boot target ${target}`, USE_BOOT_ORDER, refusal)
 
   const kept = await confirmOverride(system, holder, override)
+  notes.push(...(await confirmMode(system, holder, override)))
   if (persistent === true && !kept) throw cannotPersist(system)
   if (persistent && !kept) notes.push(ONCE_ONLY)
   if (!persistent && kept) notes.push('the BMC keeps the override for every boot, although one was asked for')
   return { device, persistent: kept, notes }
+}
+
+/** Some BMCs flip the mode whenever the target is written, and keep one that is written by itself. */
+async function confirmMode(system: RedfishSystem, { path }: Resource, { mode }: Override): Promise<string[]> {
+  const other = async (): Promise<string | undefined> => {
+    const shown = mode && textAt(await system.service.get(path), 'Boot', MODE)
+    return shown === mode ? undefined : shown
+  }
+  if (!(await other())) return []
+  await patchFirstAccepted(system, path, [{ Boot: { [MODE]: mode } }])
+  const shown = await other()
+  return shown ? [`the BMC keeps the boot mode ${shown}, although ${mode} was asked for`] : []
 }
 
 /** Returns whether the override is persistent. */

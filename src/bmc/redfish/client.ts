@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events'
 import { isIP } from 'node:net'
 import { OperatorError } from '../../common/errors.ts'
 import { hostOf } from '../../net/http/proxy.ts'
-import { linkAt } from './body.ts'
+import { fieldAt, linkAt, textAt } from './body.ts'
 import { patchWithEtag } from './etags.ts'
 import { LIMITS, type Limits } from './limits.ts'
 import { listMembers } from './paging.ts'
@@ -88,6 +88,26 @@ export function openRedfishService(connection: RedfishConnection, limits: Partia
     members: (path) => listMembers(context, read, path),
     patch: (path, body) => finish(patchWithEtag({ send, read }, path, body)),
     post: (path, body) => finish(send({ method: 'POST', path, body })),
+    delete: (path) => finish(send({ method: 'DELETE', path })),
+    hide: (secret) => wording.hide(secret),
     [Symbol.asyncDispose]: () => (disposal ??= dispose()),
+  }
+}
+
+/** The service root, asked for once and with no login. Undefined if what answers does not speak Redfish. */
+export async function probeRedfish(
+  peer: Omit<RedfishConnection, 'username' | 'password'>,
+  requestMs: number,
+): Promise<RedfishBody | undefined> {
+  const { signal, label } = peer
+  const connection = { ...peer, username: '', password: '' }
+  const transport = new Transport({ connection, limits: { ...LIMITS, requestMs }, wording: new Wording(label), signal })
+  try {
+    const reply = await transport.send(READ_ROOT, signal)
+    const isRoot = succeeded(reply) && textAt(reply.body, 'RedfishVersion') !== undefined
+    const isLocked = reply.status === 401 && fieldAt(reply.body, 'error', '@Message.ExtendedInfo') !== undefined
+    return isRoot || isLocked ? reply.body : undefined
+  } finally {
+    transport.close()
   }
 }

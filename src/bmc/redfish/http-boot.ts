@@ -52,7 +52,8 @@ async function writeUri(
 ): Promise<{ shown: boolean; refusal?: RedfishRefusal }> {
   const holder = holderOf(resources, URI)
   if (!holder) return { shown: !uri }
-  const shows = (body: RedfishBody): boolean => textAt(body, 'Boot', URI) === uri
+  // sushy-tools prints Python's None.
+  const shows = (body: RedfishBody): boolean => (textAt(body, 'Boot', URI)?.replace(/^None$/, '') || undefined) === uri
   if (shows(holder.body)) return { shown: true }
 
   // Some BMCs need the whole override in every write, or reset what is left out; others refuse it unchanged.

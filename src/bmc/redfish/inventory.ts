@@ -211,6 +211,7 @@ export async function inspectSystem(service: RedfishService, systemPath: string)
     sku: factAt(system, 'SKU'),
     uuid: factAt(system, 'UUID')?.toLowerCase(),
     power: textAt(system, 'PowerState'),
+    health: textAt(system, 'Status', 'HealthRollup') ?? textAt(system, 'Status', 'Health'),
     resetTypes: resetTypes.filter((type) => typeof type === 'string'),
     firmware: { bios: factAt(system, 'BiosVersion'), bmc },
     cpu: { count: amountAt(system, 'ProcessorSummary', 'Count'), model: factAt(system, 'ProcessorSummary', 'Model') },

@@ -11,8 +11,15 @@ const BUSY_MESSAGES = new Set(['ServiceTemporarilyUnavailable', 'SYS518'])
 const PASSING_FAULTS = new Set([500, 502, 504])
 const MOST_FAULTS = 3
 
+const NO_SESSION_LEFT = new Set(['RAC0218', 'SessionLimitExceeded', 'CreateLimitReachedForResource'])
+
+/** Sessions that others left open last for half an hour, so waiting would not help. */
+export function isOutOfSessions(reply: Reply): boolean {
+  return reply.request.method === 'POST' && messageIdsOf(reply).some((id) => NO_SESSION_LEFT.has(id))
+}
+
 function isBusy(reply: Reply): boolean {
-  if (reply.status < 400 || reply.status === 401) return false
+  if (reply.status < 400 || reply.status === 401 || isOutOfSessions(reply)) return false
   return BUSY_STATUSES.has(reply.status) || messageIdsOf(reply).some((id) => BUSY_MESSAGES.has(id))
 }
 

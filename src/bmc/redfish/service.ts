@@ -48,4 +48,7 @@ export interface RedfishService extends AsyncDisposable {
   /** With whichever form of ETag the BMC wants. */
   patch(path: string, body: RedfishBody): Promise<void>
   post(path: string, body: RedfishBody): Promise<void>
+  delete(path: string): Promise<void>
+  /** Keeps a secret out of every later message. */
+  hide(secret: string): void
 }

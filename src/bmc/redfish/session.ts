@@ -5,7 +5,7 @@ import { errorMessage, TimeoutError } from '../../common/errors.ts'
 import { unlessAborted } from '../../common/wait.ts'
 import { linkAt } from './body.ts'
 import { messageIdsOf, type RedfishRequest, type Reply, type Send, succeeded } from './reply.ts'
-import { sendWithRetries } from './retries.ts'
+import { isOutOfSessions, sendWithRetries } from './retries.ts'
 import { ownPath, type ServiceContext, type Transport } from './transport.ts'
 
 type Headers = Record<string, string>
@@ -111,6 +111,10 @@ export class Session {
     const token = reply.header('x-auth-token')
     if (token) wording.hide(token)
     if (NO_SESSIONS.has(reply.status)) return this.#basic
+    if (isOutOfSessions(reply)) {
+      connection.warn(`${wording.label} has no session left (${wording.answer(reply)}); trying Basic authentication`)
+      return this.#basic
+    }
     if (refusesPassword(reply)) throw this.#reject(reply)
     if (!succeeded(reply)) {
       throw wording.refusal(reply, { what: `refused the login of user ${JSON.stringify(connection.username)}` })

@@ -1,3 +1,4 @@
+import { surveyServer } from '../../bmc/settings/survey.ts'
 import { selectMachines } from '../../inventory/select.ts'
 import { BmcCommand, bmcFlags } from '../../ui/bmc-command.ts'
 import { targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
@@ -7,7 +8,7 @@ import { formatHardware } from '../../ui/views/hardware.ts'
 export default class MachineInspect extends BmcCommand {
   static override summary = "Read machines' hardware from their BMCs"
   static override description =
-    'Shows model, serial number, firmware, processors, memory, network cards and drives, as far as the BMC tells ' +
+    'Shows model, serial, health, firmware, processors, memory, cards, drives and volumes, as far as the BMC tells ' +
     'them. A part that cannot be read becomes a note.'
   static override examples = [
     '<%= config.bin %> machine inspect n1',
@@ -24,7 +25,7 @@ export default class MachineInspect extends BmcCommand {
     let shown = 0
     await this.onEachBmc(
       { store, target, machines: await selectMachines(store, target), flags },
-      (bmc) => bmc.inspect(),
+      surveyServer,
       (hardware, name) => (shown++ > 0 ? '\n' : '') + formatHardware(name, hardware),
     )
   }

@@ -28,7 +28,7 @@ function changed(change: string, when: string, what = 'install'): InputError {
 export function requireAsShown({ operation }: StageContext, machine: Machine): void {
   const { hardware } = targetIn(operation, machine) ?? {}
   const change = hardware && changeSince(hardware, machine)
-  if (change) throw changed(change, 'was asked for', traitsOf(operation).installs ? 'install' : 'erasure')
+  if (change) throw changed(change, 'was asked for', traitsOf(operation).installs ? 'install' : 'operation')
   const { install } = machine.status ?? {}
   // To stop in mid-write would protect nothing.
   if (install?.operationUid !== operation.metadata.uid || install?.stage !== 'Writing') requireUnlocked(machine)

@@ -10,6 +10,7 @@ import type { InstallEvent } from '../../install/transition.ts'
 import type { BootDeliveries } from '../../netboot/delivery.ts'
 import { isStoreFailure } from '../../store/store.ts'
 import { off, on, type Procedure, type Stage, type StageContext, uidOf } from '../operations/stages.ts'
+import { checkSettings, configureStage } from './configure.ts'
 import { checkBmc, requireSameInstall } from './guards.ts'
 import { deliver, disarmingOf, hasBmc, netbootLimitMs, PREPARE_LIMIT_MS } from './netbooting.ts'
 import { type JoinSettings, nodeStages, type NodeStageOptions } from './node-stages.ts'
@@ -45,6 +46,8 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       if (hasBmc(await requireSameInstall(store, context))) await stage.run(context)
     },
   })
+
+  const check = (context: StageContext): Promise<void> => checkBmc(options, context).then(() => checkSettings(context))
 
   async function arm(context: StageContext): Promise<void> {
     const machine = await requireSameInstall(store, context)
@@ -119,10 +122,11 @@ export function replaceProcedure(options: ReplaceOptions): Procedure {
       withBmcOnly({
         name: 'CheckingBmc',
         appliesTo: node.drain.appliesTo,
-        run: (context) => checkBmc(options, context),
+        run: check,
       }),
       node.drain,
-      withBmcOnly({ ...off, run: (context) => checkBmc(options, context).then(() => off.run(context)) }),
+      withBmcOnly({ ...off, run: (context) => check(context).then(() => off.run(context)) }),
+      configureStage(options),
       { name: 'PoweringOn', run: arm },
       withBmcOnly(on),
       { name: 'WaitingInstaller', limitMs: 'own', retryFrom: off.name, run: awaitNetboot },

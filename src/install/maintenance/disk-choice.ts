@@ -35,7 +35,9 @@ export function chooseDisksToErase(
   shared = new Map<string, string>(),
 ): DiskChoice {
   const terms = rule === undefined ? [] : parseDiskRule(rule)
-  const verdicts = disks.map((disk) => ({ disk, why: whySpared(disk, terms, shared.get(disk.name)) ?? '' }))
+  const isVague = terms.some((term) => term.key === 'wwn' && disks.filter((one) => matchesTerm(term, one)).length > 1)
+  const vague = isVague ? 'several disks match that wwn; give all its digits, or a serial' : ''
+  const verdicts = disks.map((disk) => ({ disk, why: whySpared(disk, terms, shared.get(disk.name)) ?? vague }))
   return { chosen: verdicts.flatMap(({ disk, why }) => (why ? [] : disk)), spared: verdicts.filter(({ why }) => why) }
 }
 

@@ -77,7 +77,9 @@ export const machineFlags = {
     description: 'How the firmware fetches its loader',
     helpValue: 'PXE|HTTP|VirtualMedia',
   }),
+  'boot-mode': Flags.option({ options: ['uefi', 'legacy'] as const })({ description: 'How its firmware is to boot' }),
   bmc: Flags.string({ description: 'Address of the BMC', helpValue: 'URL' }),
+  'bmc-mac': Flags.string({ description: 'MAC of the BMC, to give it that address by DHCP', helpValue: 'MAC' }),
   'bmc-username': Flags.string({ description: 'User name at the BMC', helpValue: 'USER' }),
   'bmc-password-stdin': Flags.boolean({ description: 'Read the BMC password from standard input' }),
   'bmc-ca': Flags.string({

@@ -1,5 +1,7 @@
 import type { BootNic } from '../../api/machine-schema.ts'
 import type { Hardware } from '../../bmc/bmc.ts'
+import type { Disparity, Survey } from '../../bmc/settings/survey.ts'
+import { someOf } from '../../common/some-of.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { formatTable, printable } from './table.ts'
 
@@ -23,6 +25,7 @@ function formatFacts(name: string, hardware: Hardware): string {
     SKU: hardware.sku,
     UUID: hardware.uuid,
     Power: hardware.power,
+    Health: hardware.health,
     'Reset types': hardware.resetTypes.join(', '),
     BIOS: firmware.bios,
     'BMC firmware': firmware.bmc,
@@ -33,7 +36,9 @@ function formatFacts(name: string, hardware: Hardware): string {
 }
 
 /** What the BMC does not tell is left out. */
-export function formatHardware(name: string, hardware: Hardware): string {
+export function formatHardware(name: string, hardware: Survey): string {
+  const volumes = hardware.volumes.map((one) => [one.name, one.level, sizeOf(one.bytes), one.controller])
+  const parts = Object.entries(hardware.firmwareParts)
   const nics = hardware.nics.map((nic) => [nic.mac, linkOf(nic), nic.speedMbps?.toString(), nic.name])
   const drives = hardware.drives.map((drive) => {
     return [drive.name, sizeOf(drive.bytes), drive.media, drive.protocol, drive.serial, drive.model]
@@ -42,6 +47,8 @@ export function formatHardware(name: string, hardware: Hardware): string {
     formatFacts(name, hardware),
     nics.length > 0 && formatTable(['MAC', 'LINK', 'MBPS', 'CARD'], nics),
     drives.length > 0 && formatTable(['DRIVE', 'SIZE', 'MEDIA', 'PROTOCOL', 'SERIAL', 'MODEL'], drives),
+    volumes.length > 0 && formatTable(['VOLUME', 'LEVEL', 'SIZE', 'CONTROLLER'], volumes),
+    parts.length > 0 && formatTable(['FIRMWARE', 'VERSION'], parts),
     hardware.notes.map((note) => `note: ${printable(note)}`).join('\n'),
   ]
     .filter(Boolean)
@@ -52,4 +59,11 @@ export function formatHardware(name: string, hardware: Hardware): string {
 export function formatChosenCards(nics: Hardware['nics'], bootNics: BootNic[]): string {
   const rows = nics.map((nic, index) => [nic.mac, linkOf(nic), bootNics[index]?.ipv4, nic.name])
   return formatTable(['MAC', 'LINK', 'ADDRESS', 'CARD'], rows)
+}
+
+export function formatDisparities(disparities: Disparity[]): string {
+  const rows = disparities.flatMap(({ field, groups }) =>
+    groups.map(({ value, machines }, index) => [index === 0 ? field : ' ', value, someOf(machines)]),
+  )
+  return rows.length > 0 ? formatTable(['FIELD', 'VALUE', 'MACHINES'], rows) : 'they do not differ'
 }

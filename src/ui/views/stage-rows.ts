@@ -39,6 +39,7 @@ const STAGE_WORDS: Record<string, string> = {
   Restarting: 'booting its disk',
   Erasing: 'erasing',
   Closing: 'finishing',
+  Configuring: 'setting BIOS and volumes',
   Complete: 'done',
   Failed: 'failed',
   Cancelled: 'cancelled',

@@ -44,7 +44,7 @@ describe('failures', () => {
   test.each([{ password: 'é'.repeat(11) }, { password: 'a\0b' }, { username: 'u'.repeat(17) }])(
     '%j is refused without being shown',
     async (login) => {
-      const connection = { ...who, password: 'p', signal: AbortSignal.abort(), warn: () => {}, ...login }
+      const connection = { ...who, password: 'p', signal: new AbortController().signal, warn: () => {}, ...login }
       await using bmc = ipmiBmc({ host: '127.0.0.1', port: 0 }, connection)
       await expect(bmc.powerState()).rejects.toMatchObject({
         exitCode: 2,
@@ -116,7 +116,7 @@ describe('boot device', () => {
       if (data[0] === 5) flags = store(data.slice(1))
       return '\n'
     }
-    const set = (device, persistent) => setBootDevice({ run } as any, who.label, { device, persistent })
+    const set = (device, persistent, mode?) => setBootDevice({ run } as any, who.label, { device, persistent, mode })
     return { writes, set }
   }
   const LEGACY = [0x80, 0, 0, 0, 0]
@@ -132,6 +132,15 @@ describe('boot device', () => {
       [3, 0x08],
       [5, ...now, 0, 0, 0],
     ])
+  })
+
+  test.each([
+    ['UEFI', 0x00, 0xa0],
+    ['Legacy', 0xa0, 0x80],
+  ])('the mode %s is asked for, whatever the BMC showed', async (mode, was, now) => {
+    const bmc = chassis([was, 0, 0, 0, 0])
+    expect((await bmc.set('pxe', false, mode)).notes).toEqual([])
+    expect(bmc.writes.at(-1)).toEqual([5, now, 0x04, 0, 0, 0])
   })
 
   test('none withdraws the override and keeps the mode', async () => {

@@ -35,6 +35,7 @@ describe('machine inspect', () => {
       'Model:         Emulated server',
       'Serial:        EMU\\x1b[2J',
       'Power:         Off',
+      'Health:        OK',
       expect.stringMatching(/^Reset types: {3}.*ForceOff/),
       'BIOS:          1.0',
       'BMC firmware:  1.00',
@@ -47,6 +48,9 @@ describe('machine inspect', () => {
       '',
       'DRIVE   SIZE       MEDIA  PROTOCOL  SERIAL    MODEL',
       'Disk 0  447.0 GiB  -      -         DISK0001  Emulated disk',
+      '',
+      'FIRMWARE  VERSION',
+      'NIC       1.0',
       '',
     ])
     expect(bmc.state.sessions.size).toBe(0)

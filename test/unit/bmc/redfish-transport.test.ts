@@ -274,20 +274,13 @@ describe('authentication', () => {
     expect(bmc.state.sessions.size).toBe(0)
   })
 
-  test('when every session slot is taken the login waits for one, up to the limit', async () => {
+  test('when every session slot is taken, Basic authentication is used', async () => {
     await using bmc = await startBmc()
     for (let slot = 0; slot < 8; slot++) bmc.state.sessions.set(`token-${slot}`, `/taken/${slot}`)
-    await using hasty = open(bmc, {}, { busyMs: 50 })
-    await expect(hasty.get(SYSTEM)).rejects.toMatchObject({
-      ...saying('bmc-refused', 'maximum number of user sessions'),
-      hint: expect.stringContaining('close idle sessions'),
-    })
-    await using patient = open(bmc, {}, { silentMs: 0 })
-    const reading = patient.get(SYSTEM)
-    await until('the warning', () => patient.warnings.length)
-    bmc.state.sessions.clear()
-    expect(await reading).toMatchObject({ Id: '1' })
-    expect(patient.warnings).toEqual([expect.stringContaining('RAC0218')])
+    await using service = open(bmc)
+    expect(await service.get(SYSTEM)).toMatchObject({ Id: '1' })
+    expect(service.warnings).toEqual([expect.stringContaining('RAC0218')])
+    expect(sent(bmc, 'POST')).toHaveLength(1)
   })
 
   test.each([0, 1, 2, 3])('an abort that lands during request %i leaves no session', async (index) => {

@@ -10,8 +10,8 @@ const readJson = (name) => JSON.parse(readFileSync(new URL(`../../../${name}`, i
 const { oclif, version } = readJson('package.json')
 const COMMANDS = Object.values(readJson('oclif.manifest.json').commands).filter(({ hidden }) => !hidden)
 /** These store nothing, or run until they are stopped. */
-const NO_DRY_RUN =
-  /^(serve-pxe|doctor|top|completion)$|^deploy:|:(list|explain|backup|get|wait|inspect|status|console|render|check)$/
+const READING = 'list|explain|backup|get|wait|inspect|compare|status|console|render|check'
+const NO_DRY_RUN = new RegExp(`^(serve-pxe|doctor|top|completion)$|^deploy:|:(${READING})$`)
 
 let dir, metalman
 beforeEach(async () => {

@@ -185,3 +185,13 @@ test('any text is a rule or is refused as a bad one', () => {
   const property = fc.property(fc.array(piece), (pieces) => known.test(outcome(ALL, pieces.join(''))))
   fc.assert(property, { seed: 5, numRuns: 1000 })
 })
+
+test("the first 16 of a RAID volume's 32 digits match it, unless a sibling shares them", () => {
+  const [boot, data] = ['1', '2'].map((last) => ({
+    name: `sd${last}`,
+    bytes: 480e9,
+    wwn: `naa.6d094660123456002b0000000000000${last}`,
+  }))
+  expect(outcome([SSD, boot], 'wwn=0x6d09466012345600')).toBe('sd1')
+  expect(outcome([boot, data], 'wwn=0x6d09466012345600')).toBe('several-disks-matched')
+})

@@ -1,0 +1,73 @@
+import { Flags } from '@oclif/core'
+import { OperatorError } from '../../common/errors.ts'
+import { planConfiguration } from '../../operations/configure.ts'
+import { createOperation } from '../../operations/create.ts'
+import { assertSucceeded } from '../../operations/wait.ts'
+import { operationWarnings } from '../../operations/warnings.ts'
+import { BaseCommand } from '../../ui/base-command.ts'
+import { BMC_BOUNDS } from '../../ui/bmc-command.ts'
+import { confirm, machinesInWords } from '../../ui/confirm.ts'
+import { dryRunFlag, stateFlags, timeLimitFlag, yesFlag } from '../../ui/flags/common.ts'
+import { selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
+import { paceFlags, paceOf } from '../../ui/flags/pace.ts'
+import { interruptSignal } from '../../ui/signals.ts'
+import { openStoreOf } from '../../ui/store.ts'
+import { printable } from '../../ui/views/table.ts'
+import { followOperation } from '../../ui/waiting.ts'
+
+export default class MachineConfigure extends BaseCommand {
+  static override summary = 'Give machines the BIOS settings and volumes that spec.hardware declares'
+  static override description =
+    'What matches is left alone. A running serve-pxe does the work, with the reboots that it needs and no drain.'
+  static override examples = [
+    '<%= config.bin %> machine configure -l rack=a --dry-run',
+    '<%= config.bin %> machine configure -l rack=a --max-unavailable 1 --yes --wait',
+  ]
+  static override args = targetArgs
+  static override flags = {
+    ...selectorFlag,
+    site: Flags.string({ description: 'The site, if the selector matches in several; "" for none', helpValue: 'SITE' }),
+    'delete-volumes': Flags.boolean({ description: 'Allow the deletions that deleteOtherVolumes asks for' }),
+    grace: Flags.string({
+      description: 'Ask for a shutdown, and force it only after this',
+      helpValue: 'DURATION',
+      default: '2m',
+    }),
+    ...paceFlags,
+    wait: Flags.boolean({ description: 'Wait until the settings were read back, and fail if they were not' }),
+    timeout: timeLimitFlag('How long --wait waits', '4h'),
+    ...yesFlag,
+    ...dryRunFlag,
+    ...stateFlags,
+  }
+
+  async run(): Promise<void> {
+    const { argv, flags } = await this.parse(MachineConfigure)
+    await using store = await openStoreOf(flags)
+    const parameters = { gracePeriod: flags.grace, deleteVolumes: flags['delete-volumes'] }
+    const request = { target: targetOf(argv, flags), site: flags.site, parameters, pace: paceOf(flags) }
+    const warn = (message: string, name: string): void => this.warning(`${name}: ${message}`)
+    const { differences, machines, ...plan } = await planConfiguration(store, request, {
+      ...BMC_BOUNDS,
+      warn,
+      signal: interruptSignal(),
+    })
+    const lines = differences.flatMap(({ name, changes, error }) =>
+      (changes[0] || error ? changes : ['as declared']).map((line) => printable(`${name}: ${line}`)),
+    )
+    if (!flags.json && lines[0]) this.result(flags, undefined, () => lines.join('\n'))
+    const faults = differences.flatMap(({ name, error }) => (error ? `${name}: ${error}` : []))
+    if (faults[0] || flags['dry-run'] || machines.length === 0) {
+      this.result(flags, { machines: differences })
+      if (faults[0]) throw new OperatorError('cannot-configure', ['nothing was changed:', ...faults].join('\n  '))
+      return
+    }
+    await confirm(flags, `change, and if need be reboot, ${machinesInWords(machines)}`)
+    const created = await createOperation(store, plan.operation)
+    for (const warning of await operationWarnings(store, [created], { waits: flags.wait })) this.warning(warning)
+    const operation = flags.wait ? await followOperation(store, created, flags.timeout) : created
+    const outcome = flags.wait ? operation.status?.phase.toLowerCase() : 'created'
+    this.result(flags, { ...operation, machines: differences }, () => `operation/${operation.metadata.name} ${outcome}`)
+    if (flags.wait) assertSucceeded(operation)
+  }
+}
