@@ -71,6 +71,11 @@ export class BootService implements DhcpDirectory {
     if (!bootsFromNetwork(machine)) {
       return { kind: 'none', type: 'boot-disk', reason: 'no install is requested, so it boots its disk' }
     }
+    const { architecture } = netbootOf(machine)
+    if (architecture && (architecture === 'arm64') !== (client.firmware === 'uefi-arm64')) {
+      const reason = `it is registered as ${architecture}, but its firmware says ${client.firmware}; check its --arch`
+      return { kind: 'none', type: 'no-loader', reason }
+    }
     const image = this.#imageOf(machine)
     if (image.kind === 'ready') return chooseLoader(client, image.metadata, this.#options.serveUrl(serverAddress))
     return { kind: image.type === 'image-pulling' ? 'wait' : 'none', type: image.type, reason: image.reason }

@@ -28,6 +28,8 @@ export interface DhcpDirectory {
   findByMac(mac: string): RegisteredNic | { type: 'unknown-mac' | 'not-accepted' | 'other-site'; reason: string }
   /** A stand-in for an unknown NIC that is netbooting, or why it gets none. */
   discover?(mac: string, client: BootClient, relay: string | undefined): RegisteredNic | string
+  /** A stand-in for a BMC that is to get an address, or why it gets none. Undefined if it is not taken for one. */
+  findBmc?(mac: string, relay: string | undefined, isNetbooting: boolean): RegisteredNic | string | undefined
   bootOffer(nic: RegisteredNic, client: BootClient, serverAddress: string): BootOffer
   /** Notes an address that another DHCP server gave to this NIC, so that its file requests can be recognised. */
   learnAddress(nic: RegisteredNic, address: string): void
@@ -55,3 +57,8 @@ export type FileLookup = { machine?: string } & (
 
 /** The one resolver behind TFTP and HTTP. Never rejects. */
 export type ResolveFile = (request: FileRequest) => Promise<FileLookup>
+
+export interface Ipv4Subnet {
+  ipv4: string
+  subnetMask: string
+}

@@ -15,6 +15,7 @@ import { startDhcpServer } from '../netboot/dhcp/server.ts'
 import { startTftpServer } from '../netboot/tftp/server.ts'
 import { readServerAuthority } from '../store/server-authority.ts'
 import type { Store } from '../store/store.ts'
+import { bmcDirectory } from './bmc-addresses.ts'
 import { clusterEvents } from './cluster-events.ts'
 import { follow, type ServerContext } from './context.ts'
 import { type Front, openDiscovery } from './discovery.ts'
@@ -140,8 +141,14 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
   }
   if (dhcp.port !== 'off') {
     const options = { mode: dhcp.mode, port: dhcp.port, interfaceName, bindAddress, advertiseAddress, report }
+    const directory = Object.assign(front.directory, { findBmc: await bmcDirectory(context, netboot) })
     const server = resources.add(
-      await startDhcpServer({ ...options, directory: front.directory, isLeading: () => isLeading() }),
+      await startDhcpServer({
+        ...options,
+        directory,
+        sharedNetworks: dhcp.sharedNetworks,
+        isLeading: () => isLeading(),
+      }),
     )
     const reach = interfaceName ? `on ${interfaceName}` : 'relays only (--dhcp-interface serves a link)'
     services.dhcp = { address: bindAddress, port: server.port, detail: `${dhcp.mode}, ${reach}` }

@@ -2,6 +2,7 @@ import type { TpmPolicy } from '../api/install-status.ts'
 import type { InstallSettings } from '../controllers/install/replace.ts'
 import type { OperationSettings } from '../controllers/operations/target.ts'
 import type { ImageWant } from '../images/keeper.ts'
+import type { Ipv4Subnet } from '../netboot/contracts.ts'
 import type { AddressRange } from '../netboot/discovery/range.ts'
 import type { ElectionTiming } from './leadership/election.ts'
 
@@ -34,9 +35,12 @@ export interface ServerSettings {
     /** With neither this nor `autoInterface`, only relayed requests are answered. */
     interfaceName?: string
     autoInterface?: boolean
+    sharedNetworks?: Ipv4Subnet[][]
   }
   /** Addresses for unknown machines, which are otherwise ignored. */
   discover?: AddressRange
+  /** Addresses for unknown clients that do not netboot. */
+  bmcPool?: AddressRange
   tftp: { port: Port; maxBlockSize?: number; singlePort?: boolean }
   http: { port: Port; trustedProxies: string[] }
   /** `altNames` are for the certificate, beyond those that the server finds itself. */

@@ -27,7 +27,7 @@ async function createRack(address: string, ...createFlags: string[]) {
   const plugIn = () => server.connect({ name: 'rack0', address: '10.77.0.1/24' }, client, { name: 'eth0', mac: MAC })
   const udhcpc = ['-f', '-i', 'eth0', '-T', '1', '-s', dir.join('script')]
   const flags = ['--mac', MAC, '--ip', address, '--netboot-image', `dir:${dir.join('image')}`, ...createFlags]
-  const created = await metalmanIn(stateDir)(['machine', 'create', 'n1', ...flags])
+  const created = await metalmanIn(stateDir)(['machine', 'create', 'n1', ...flags], { input: 'secret' })
   await plugIn()
 
   return {
@@ -165,4 +165,38 @@ test('a dnsmasq that holds port 67 is named', async () => {
   const { status, stderr } = await rack.failToServe(...ON_LINK)
   expect(status).toBe(1)
   expect(stderr.replace(/\s+/g, ' ')).toContain(`in use by dnsmasq (pid ${dnsmasq.pid})`)
+})
+
+test('a BMC gets the address of its URL by its MAC, and an unknown one keeps its own from the pool', async () => {
+  const [known, unknown] = ['ac:1f:6b:00:00:01', 'ac:1f:6b:00:00:02']
+  await using rack = await createRack(
+    '10.77.0.10/24',
+    '--bmc',
+    '10.77.0.100',
+    '--bmc-username',
+    'root',
+    '--bmc-password-stdin',
+    '--bmc-mac',
+    known,
+  )
+  async function leaseOf(mac: string) {
+    await rack.client.mustRun('ip', ['link', 'set', 'eth0', 'address', mac])
+    return (await rack.lease(rack.client, '-t', '10'))?.split(' ')[0]
+  }
+  const flags = [...ON_LINK, '--bmc-pool', '10.77.0.100-10.77.0.102']
+  const first = await rack.serve(...flags)
+  expect([await leaseOf(unknown), await leaseOf(known)]).toEqual(['ip=10.77.0.101/24', 'ip=10.77.0.100/24'])
+  await first.stop()
+  await rack.serve(...flags)
+  expect([await leaseOf('ac:1f:6b:00:00:03'), await leaseOf(unknown)]).toEqual([
+    'ip=10.77.0.102/24',
+    'ip=10.77.0.101/24',
+  ])
+})
+
+test('a machine in a second subnet of the link gets its address once --shared-network says so', async () => {
+  await using rack = await createRack('10.78.0.10/24')
+  expect((await rack.failToServe('--shared-network', '10.77.0.0')).stderr).toContain('is not a subnet')
+  await rack.serve(...ON_LINK, '--shared-network', '10.77.0.0/24, 10.78.0.0/24')
+  expect(await rack.lease()).toContain('ip=10.78.0.10/24')
 })

@@ -19,9 +19,37 @@ const ARCHITECTURES = new Map<number, BootClient>([
   [11, { firmware: 'uefi-arm64', method: 'pxe' }],
   [15, { firmware: 'uefi-ia32', method: 'http' }],
   [16, { firmware: 'uefi-amd64', method: 'http' }],
+  [17, { firmware: 'uefi-amd64', method: 'http' }],
   [19, { firmware: 'uefi-arm64', method: 'http' }],
 ])
+/** The rest of the registry. None of these can start a loader of ours. */
+const WITHOUT_LOADER: Record<string, number[]> = {
+  'NEC PC98': [1],
+  Itanium: [2],
+  Alpha: [3],
+  'Arc x86': [4],
+  'Intel Lean Client': [5],
+  XScale: [8],
+  '32-bit Arm UEFI': [10, 18],
+  PowerPC: [12, 13, 14],
+  'BIOS HTTP boot': [20],
+  "U-Boot's own PXE": [21, 22, 23, 24],
+  'RISC-V': [25, 26, 27, 28, 29, 30],
+  s390: [31, 32],
+  MIPS: [33, 34],
+  Sunway: [35, 36],
+  LoongArch: [37, 38, 39, 40],
+  "a Raspberry Pi's own loader": [41],
+}
+const RASPBERRY_PI = 41
+/** From the Pi 4 on, the UUID begins with the model, in either byte order. Earlier ones are known by their MAC. */
+const PI = { uuid: /^\0(?:RPi\d|\diPR)/, mac: /^(?:b8:27:eb|dc:a6:32|e4:5f:01|d8:3a:dd|2c:cf:67|28:cd:c1|88:a2:9e)/ }
 const IPXE_FEATURE = { http: 0x13, bzImage: 0x18, efi: 0x24 } as const
+
+export function describeArchitecture(value: number): string {
+  const name = Object.entries(WITHOUT_LOADER).find(([, values]) => values.includes(value))?.[0]
+  return name ? `${value}, ${name}` : String(value)
+}
 
 function architecturesOf(options: Options, vendorClass: string): number[] {
   const list = options.get(OPTION.architecture)
@@ -52,7 +80,7 @@ function runsScripts(options: Options, firmware: Firmware): boolean {
 }
 
 /** Undefined for a client that is not netbooting, such as an operating system. */
-export function identifyClient(options: Options): Netbooter | { unknownArchitectures: number[] } | undefined {
+export function identifyClient(options: Options, mac = ''): Netbooter | { unknownArchitectures: number[] } | undefined {
   const vendor = options.get(OPTION.vendorClass)?.toString('latin1') ?? ''
   const saysHttp = vendor.startsWith('HTTPClient')
   const isIpxe = options.has(OPTION.ipxe) || hasUserClass(options, 'iPXE')
@@ -62,6 +90,9 @@ export function identifyClient(options: Options): Netbooter | { unknownArchitect
   const known = architectures.map((value) => ARCHITECTURES.get(value)).find((client) => client !== undefined)
   if (!known) return { unknownArchitectures: architectures }
   const { firmware } = known
+  // It says that it is an x86 BIOS. With UEFI firmware it tells the truth.
+  const isPi = PI.mac.test(mac) || PI.uuid.test(options.get(OPTION.uuid)?.toString('latin1') ?? '')
+  if (firmware === 'bios' && isPi) return { unknownArchitectures: [RASPBERRY_PI] }
   if (runsScripts(options, firmware)) {
     return { firmware, method: 'ipxe', vendorClass: saysHttp ? 'HTTPClient' : 'PXEClient', limitedIpxe: false }
   }

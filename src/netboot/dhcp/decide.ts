@@ -2,8 +2,8 @@
 import { sameSubnet } from '../../common/ipv4.ts'
 import type { Level, ServerEvent } from '../../common/report.ts'
 import { addressInSubnetOf } from '../../net/interfaces.ts'
-import type { DhcpDirectory, RegisteredNic } from '../contracts.ts'
-import { identifyClient } from './boot-client.ts'
+import type { DhcpDirectory, Ipv4Subnet, RegisteredNic } from '../contracts.ts'
+import { describeArchitecture, identifyClient } from './boot-client.ts'
 import type { Arrival } from './destination.ts'
 import { addressOption, MESSAGE, messageType, NO_ADDRESS, OPTION, type Packet, subOptions } from './packet.ts'
 import {
@@ -32,6 +32,8 @@ export interface Decision extends Note {
 export interface Policy {
   mode: 'authoritative' | 'proxy'
   bootOffer: DhcpDirectory['bootOffer']
+  /** Each has the subnets of one link, of which a relay names only one. */
+  sharedNetworks?: Ipv4Subnet[][]
   /** Our address as a client near `peer` should know it. `peer` is absent when nothing places the client. */
   serverAddressFor(peer: string | undefined): string | undefined
   /** Whether the loader keeps coming back as an iPXE that cannot run our script. */
@@ -74,10 +76,10 @@ function describeBoot({ client, file }: Boot): string {
 }
 
 function chooseBoot({ request, nic, serverAddress, policy }: Situation): BootChoice {
-  const client = identifyClient(request.options)
+  const client = identifyClient(request.options, request.mac)
   if (!client) return {}
   if ('unknownArchitectures' in client) {
-    const values = client.unknownArchitectures.slice(0, 8).join(', ')
+    const values = client.unknownArchitectures.slice(0, 8).map(describeArchitecture).join(', ')
     return { noBoot: note('unknown-architecture', 'warn', `no loader suits client architecture ${values} (option 93)`) }
   }
   const offer = policy.bootOffer(nic, { firmware: client.firmware, method: client.method }, serverAddress)
@@ -112,7 +114,13 @@ function refuse(situation: Situation, reason: string): Decision {
 }
 
 /** Why `address` would not work where the request came from, if so. */
-function wrongSubnet({ relaySubnet, arrival, nic }: Situation, address: string): Note | undefined {
+function wrongSubnet({ relaySubnet, arrival, nic, policy }: Situation, address: string): Note | undefined {
+  const origins = relaySubnet ? [relaySubnet] : (arrival.link ?? []).map((local) => local.address)
+  const holds = (subnets: Ipv4Subnet[], one: string): boolean =>
+    subnets.some(({ ipv4, subnetMask }) => sameSubnet(one, ipv4, subnetMask))
+  const isShared = (subnets: Ipv4Subnet[]): boolean =>
+    holds(subnets, address) && origins.some((one) => holds(subnets, one))
+  if (policy.sharedNetworks?.some(isShared)) return undefined
   let place: string
   if (relaySubnet) {
     if (sameSubnet(address, relaySubnet, nic.lease.subnetMask ?? NO_ADDRESS)) return undefined
@@ -122,7 +130,12 @@ function wrongSubnet({ relaySubnet, arrival, nic }: Situation, address: string):
     if (addressInSubnetOf(address, link)) return undefined
     place = `the subnets of ${link.map((local) => `${local.interfaceName} (${local.address})`).join(', ')}`
   }
-  return note('wrong-subnet', 'warn', `its address ${address} is outside ${place}; check its cabling and its --ip`)
+  const ifShared = 'or give serve-pxe a --shared-network if one link has both'
+  return note(
+    'wrong-subnet',
+    'warn',
+    `its address ${address} is outside ${place}; check its cabling and its --ip, ${ifShared}`,
+  )
 }
 
 /** The four states that send a REQUEST, told apart as in RFC 2131 section 4.3.2. */

@@ -8,7 +8,7 @@ import { decide, type Note, type Policy } from './decide.ts'
 import { type Arrival, destinationOf, type Endpoint } from './destination.ts'
 import { decodePacket, encodePacket, NO_ADDRESS, OP, type Packet } from './packet.ts'
 
-export interface ResponderOptions extends Pick<Policy, 'mode' | 'serverAddressFor'> {
+export interface ResponderOptions extends Pick<Policy, 'mode' | 'serverAddressFor' | 'sharedNetworks'> {
   directory: DhcpDirectory
   report: Report
   /** While it is not, the link is left to the server that is. */
@@ -37,6 +37,7 @@ export function createResponder(options: ResponderOptions): Responder {
   const policy: Policy = {
     mode,
     serverAddressFor,
+    sharedNetworks: options.sharedNetworks,
     bootOffer: (nic, client, serverAddress) => directory.bootOffer(nic, client, serverAddress),
     isLooping: (request) => watch.isLooping(request),
   }
@@ -46,11 +47,11 @@ export function createResponder(options: ResponderOptions): Responder {
 
   function findNic({ mac, giaddr, options }: Packet, { link }: Arrival): ReturnType<DhcpDirectory['findByMac']> {
     const found = directory.findByMac(mac)
-    if (!directory.discover || !('type' in found) || found.type !== 'unknown-mac' || isLeading?.() === false)
-      return found
-    const [client, relay] = [identifyClient(options), giaddr === NO_ADDRESS ? undefined : giaddr]
-    if (!client || !('firmware' in client) || !(link || relay)) return found
-    const guest = directory.discover(mac, client, relay)
+    if (!('type' in found) || found.type !== 'unknown-mac' || isLeading?.() === false) return found
+    const [client, relay] = [identifyClient(options, mac), giaddr === NO_ADDRESS ? undefined : giaddr]
+    const mayBeGuest = client && 'firmware' in client && (link || relay)
+    const bmc = mode === 'authoritative' ? directory.findBmc?.(mac, relay, client !== undefined) : undefined
+    const guest = bmc ?? (mayBeGuest ? directory.discover?.(mac, client, relay) : undefined) ?? found
     return typeof guest === 'string' ? { ...found, reason: `${found.reason}; ${guest}` } : guest
   }
 

@@ -26,6 +26,7 @@ export interface DhcpServerOptions {
   /** Told to every client in place of our address on its subnet. */
   advertiseAddress?: string
   directory: DhcpDirectory
+  sharedNetworks?: ResponderOptions['sharedNetworks']
   report: Report
   isLeading?: ResponderOptions['isLeading']
 }
@@ -57,6 +58,7 @@ class RunningServer implements DhcpServer {
     const { mode, interfaceName, bindAddress, port, proxyPort = PROXY_PORT, directory, report, isLeading } = options
     this.#options = options
     this.#respond = createResponder({
+      sharedNetworks: options.sharedNetworks,
       mode,
       directory,
       report,

@@ -1,11 +1,14 @@
+import { isIPv4 } from 'node:net'
 import { Flags, type Interfaces } from '@oclif/core'
 import { isLabelValue, LABEL_RULE, quoted } from '../../api/names.ts'
 import { parseKey } from '../../api/resource.ts'
 import { DEFAULT_HTTPS_PORT } from '../../api/server-record.ts'
 import { isAltName } from '../../common/certificates.ts'
 import { InputError } from '../../common/errors.ts'
+import { prefixToMask } from '../../common/ipv4.ts'
 import { absoluteImageReference, parseImageReference } from '../../images/reference.ts'
 import { parseImageMirrors } from '../../images/systems/reference.ts'
+import type { Ipv4Subnet } from '../../netboot/contracts.ts'
 import { parseRange } from '../../netboot/discovery/range.ts'
 import type { ServerSettings } from '../../server/settings.ts'
 import { LOG_LEVELS } from '../server-log.ts'
@@ -13,6 +16,7 @@ import { cacheDirOf, cacheFlags, durationFlag, stateFlags, timeLimitFlag } from 
 import { addressFlag, apiServerFlag, baseUrlFlag, portFlag } from './network.ts'
 
 const MAX_ALT_NAMES = 100
+const MAX_BMC_POOL = 8192
 
 /** Lets each flag also be set by a variable: `--http-port` by `METALMAN_HTTP_PORT`. */
 function withVariables<T extends Record<string, { env?: string }>>(flags: T): T {
@@ -35,6 +39,15 @@ export const serverFlags = withVariables({
   discover: Flags.string({
     description: 'Boot unknown machines from these spare addresses, to list their hardware',
     helpValue: 'FIRST-LAST',
+  }),
+  'bmc-pool': Flags.string({
+    description: 'Give these addresses to unknown clients that do not netboot, such as new BMCs',
+    helpValue: 'FIRST-LAST',
+  }),
+  'shared-network': Flags.string({
+    description: 'Subnets that are on one link; repeat, or separate with spaces, for other links',
+    helpValue: 'CIDR,CIDR',
+    multiple: true,
   }),
   'bind-address': addressFlag({ description: 'Listen on this address', default: '0.0.0.0' }),
   'advertise-ip': addressFlag({ description: 'The address to tell machines, where they reach this host through NAT' }),
@@ -149,8 +162,9 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
   if (flags['floating-ip'] && flags['bind-address'] !== '0.0.0.0') {
     throw new InputError('bad-flag', '--floating-ip cannot be served with --bind-address', { hint: 'leave that out' })
   }
-  if (flags.discover && mode !== 'authoritative') {
-    throw new InputError('bad-flag', `--discover gives out addresses, which --dhcp-mode ${mode} does not`)
+  const giver = (['discover', 'bmc-pool'] as const).find((name) => flags[name])
+  if (giver && mode !== 'authoritative') {
+    throw new InputError('bad-flag', `--${giver} gives out addresses, which --dhcp-mode ${mode} does not`)
   }
   const { 'power-on-interval': powerOnIntervalMs = 0 } = flags
   if (powerOnIntervalMs > 60_000) throw new InputError('bad-flag', '--power-on-interval takes at most 1m')
@@ -173,8 +187,10 @@ export function serverSettingsFrom(flags: Interfaces.InferredFlags<typeof server
       port: mode === 'off' ? 'off' : flags['dhcp-port'],
       interfaceName: flags['dhcp-interface'],
       autoInterface: flags['dhcp-auto-interface'],
+      sharedNetworks: sharedNetworksFrom(flags['shared-network']),
     },
     discover: flags.discover ? parseRange(flags.discover) : undefined,
+    bmcPool: flags['bmc-pool'] ? parseRange(flags['bmc-pool'], '--bmc-pool', MAX_BMC_POOL) : undefined,
     tftp: {
       port: flags['tftp-port'],
       maxBlockSize: flags['tftp-max-block-size'],
@@ -221,6 +237,18 @@ function electionFrom(flags: Interfaces.InferredFlags<typeof serverFlags>): Serv
 /** From a variable, oclif gives one string in place of a list. */
 function listFrom(values: string | string[] = []): string[] {
   return [values].flat().flatMap((list) => list.split(',').map((entry) => entry.trim()))
+}
+
+function sharedNetworksFrom(values: string | string[] = []): Ipv4Subnet[][] {
+  const subnetOf = (text: string): Ipv4Subnet => {
+    const [, ipv4 = '', prefix] = /^(.*)\/([1-9]|[12]\d|3[0-2])$/.exec(text) ?? []
+    if (isIPv4(ipv4)) return { ipv4, subnetMask: prefixToMask(Number(prefix)) }
+    throw new InputError('bad-flag', `--shared-network: ${quoted(text)} is not a subnet such as 10.0.1.0/24`)
+  }
+  return [values]
+    .flat()
+    .flatMap((text) => text.trim().split(/(?<!,\s*)\s+/))
+    .map((link) => listFrom(link).map(subnetOf))
 }
 
 function altNamesFrom(names: string[]): string[] {

@@ -112,8 +112,16 @@ test('while its image is pulled, a machine is made to ask again', async () => {
   expect(await get('kernel')).toMatchObject({ kind: 'pending' })
 })
 
-test('the platform of the image follows the firmware unless the machine declares one', () => {
-  const [undeclared, declared] = [{}, { architecture: 'amd64' }].map((spec) => serviceFor({ kind: 'pulling' }, spec))
-  for (const { offer } of [undeclared, declared]) offer({ firmware: 'uefi-arm64', method: 'pxe' })
-  expect([undeclared.wants[0].architecture, declared.wants[0].architecture]).toEqual(['arm64', 'amd64'])
+test('the platform of the image follows the firmware where the machine declares none', () => {
+  const { offer, wants } = serviceFor({ kind: 'pulling' })
+  offer({ firmware: 'uefi-arm64', method: 'pxe' })
+  offer()
+  expect(wants.map(({ architecture }) => architecture)).toEqual(['arm64', 'amd64'])
+})
+
+test('a machine that is registered as arm64 gets no loader while its firmware says x86', async () => {
+  await using image = await tempDir({ 'shimx64.efi': 'loader' })
+  const { offer } = serviceFor(ready(image.path), { architecture: 'arm64' })
+  expect(offer()).toMatchObject({ kind: 'none', reason: expect.stringContaining('--arch') })
+  expect(serviceFor(ready(image.path), { architecture: 'amd64' }).offer()).toMatchObject({ kind: 'boot' })
 })

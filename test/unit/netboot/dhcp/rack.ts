@@ -62,12 +62,20 @@ export function directoryOf(leases: any[], offer?: any, name = 'n1') {
   }
 }
 
-export function rack({ mode = 'authoritative', relayOnly, offer, name, leases }: Record<string, any> = {}) {
+export function rack({
+  mode = 'authoritative',
+  relayOnly,
+  offer,
+  name,
+  leases,
+  sharedNetworks,
+}: Record<string, any> = {}) {
   const events: any[] = []
   const directory = directoryOf(leases ?? [LOCAL, SECOND_NIC, REMOTE, GUEST], offer, name)
   const respond = createResponder({
     mode,
     directory,
+    sharedNetworks,
     report: (event) => events.push(event),
     serverAddressFor: () => SERVER,
   })
