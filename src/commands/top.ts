@@ -32,7 +32,7 @@ export default class Top extends BaseCommand {
     if (!flags.json && process.stdin.isTTY && isLiveTerminal(process.stdout)) {
       return await (await import('../ui/top/live.ts')).showLive(store, model, power, interruptSignal())
     }
-    await power?.refresh([...model.machines.values()])
+    await power?.glance([...model.machines.values()])
     const rows = model.rows(power?.states ?? new Map())
     const lines = fleetLines(rows, model.machines.size, { first: 0, count: rows.length })
     this.result(flags, rows, () => lines.map(({ text }) => text).join('\n'))
