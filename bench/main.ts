@@ -7,6 +7,7 @@ const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }
   ignition: () => import('./ignition.ts'),
   write: () => import('./write.ts'),
   power: () => import('./power.ts'),
+  scan: () => import('./scan.ts'),
   waiting: () => import('./waiting.ts'),
   fleet: () => import('./fleet.ts'),
   import: () => import('./import.ts'),

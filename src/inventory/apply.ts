@@ -15,6 +15,7 @@ import type { Manifest } from './manifest/read.ts'
 import { isOwnedBy } from './owned-secrets.ts'
 import { withEffectiveSpecs } from './profiles.ts'
 import { machinesAfter, type Put, putAll, type PutOptions, type Written } from './put.ts'
+import { keepRotatedPasswords } from './rotated.ts'
 
 /** The store stops at the first clash and knows nothing of files; this finds them all, each with its place. */
 export function findClashes(stored: Resource[], manifests: Manifest[]): string[] {
@@ -89,6 +90,7 @@ export async function applyManifests(store: Store, manifests: Manifest[], option
         [operationFault, clusterFault, secretFault].flatMap((check) => check(manifest, puts[index]?.current)),
       )
       if (faults.length > 0) throw new InputError('invalid-manifest', listProblems(faults))
+      await keepRotatedPasswords(store, puts)
       await fixWipes(store, puts)
       return (await putAll(store, [...puts, ...(await missingPki(store, puts))], options)).slice(0, puts.length)
     })

@@ -4,6 +4,7 @@ import { type Machine, MAX_LEASES } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
 import type { BmcConnection, Hardware } from '../bmc/bmc.ts'
 import { bmcPasswordOf, bmcSpecOf, openBmc } from '../bmc/open.ts'
+import type { Sighting } from '../bmc/pin.ts'
 import { InputError, OperatorError, TimeoutError } from '../common/errors.ts'
 import { asJson } from '../common/json.ts'
 import { timeLimit } from '../common/wait.ts'
@@ -24,7 +25,7 @@ export interface CreatedFromBmc extends Written<Machine> {
 }
 
 /** Cards with link, then those of which the BMC does not say, then the rest; otherwise in the BMC's order. */
-function likelyBootOrder(nics: Hardware['nics']): Hardware['nics'] {
+export function likelyBootOrder(nics: Hardware['nics']): Hardware['nics'] {
   return [true, undefined, false].flatMap((state) => nics.filter(({ linkUp }) => linkUp === state))
 }
 
@@ -64,27 +65,29 @@ async function inspectDraft(
   return { hardware, certFingerprint }
 }
 
-/** As `createMachine`, with the NICs that the BMC lists, and with the certificate that it showed as the pin. */
-export async function createMachineFromBmc(
+async function requireRedfish(
   store: Store,
   name: string,
   settings: MachineSettings,
-  { signal, warn, ...options }: EditOptions & Contact,
-): Promise<CreatedFromBmc> {
-  const draft = await withProfilesLogin(store, draftOf(name, settings, options.baseDir))
-  const origin = redfishOrigin(draft)
-  if (!origin) {
-    throw new InputError('invalid-machine', '--mac auto needs a Redfish BMC to read the cards from', {
-      hint: settings.bmc ? `IPMI lists none; ${GIVE_MAC}` : 'add --bmc, --bmc-username and --bmc-password-stdin',
-    })
-  }
+  baseDir: string,
+): Promise<Machine> {
+  const draft = await withProfilesLogin(store, draftOf(name, settings, baseDir))
+  if (redfishOrigin(draft)) return draft
+  throw new InputError('invalid-machine', '--mac auto needs a Redfish BMC to read the cards from', {
+    hint: settings.bmc ? `IPMI lists none; ${GIVE_MAC}` : 'add --bmc, --bmc-username and --bmc-password-stdin',
+  })
+}
 
-  // Links come and go, so asking again could move an address to another NIC.
-  const registered = await store.get('Machine', name)
-  if (registered) return createMachine(store, name, { ...settings, mac: macsOf(registered) }, options)
-
+/** The NICs that the BMC of a machine that is yet to be registered lists, and the certificate that it showed. */
+export async function nicsFromBmc(
+  store: Store,
+  name: string,
+  settings: MachineSettings,
+  { baseDir, signal, warn }: Contact & { baseDir: string },
+): Promise<{ nics: Hardware['nics']; pin: Sighting | undefined }> {
+  const draft = await requireRedfish(store, name, settings, baseDir)
   const password = settings.bmcPassword ?? (await bmcPasswordOf(store, draft))
-  const { hardware, certFingerprint } = await inspectDraft(draft, password, { signal, warn })
+  const { hardware, certFingerprint: fingerprint } = await inspectDraft(draft, password, { signal, warn })
   for (const note of hardware.notes) warn(note)
   const nics = likelyBootOrder(hardware.nics).slice(0, MAX_LEASES)
   if (nics.length === 0) {
@@ -93,7 +96,23 @@ export async function createMachineFromBmc(
   }
   if (nics.length < hardware.nics.length)
     warn(`only the first ${nics.length} of ${hardware.nics.length} cards are kept`)
-  const status = certFingerprint ? { redfish: { certFingerprint, origin } } : undefined
+  return { nics, pin: fingerprint ? { name, origin: redfishOrigin(draft) ?? '', fingerprint } : undefined }
+}
+
+/** As `createMachine`, with the NICs that the BMC lists, and with the certificate that it showed as the pin. */
+export async function createMachineFromBmc(
+  store: Store,
+  name: string,
+  settings: MachineSettings,
+  { signal, warn, ...options }: EditOptions & Contact,
+): Promise<CreatedFromBmc> {
+  await requireRedfish(store, name, settings, options.baseDir)
+  // Links come and go, so asking again could move an address to another NIC.
+  const registered = await store.get('Machine', name)
+  if (registered) return createMachine(store, name, { ...settings, mac: macsOf(registered) }, options)
+
+  const { nics, pin } = await nicsFromBmc(store, name, settings, { ...options, signal, warn })
+  const status = pin && { redfish: { certFingerprint: pin.fingerprint, origin: pin.origin } }
   const mac = nics.map((nic) => nic.mac)
   return { ...(await createMachine(store, name, { ...settings, mac }, { ...options, status })), nics }
 }

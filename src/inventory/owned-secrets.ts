@@ -17,6 +17,9 @@ export interface SecretSource {
 /** Marks a Secret that was made for a machine, and goes when no machine uses it any more. */
 const OWNER = 'metalman.dev/owner'
 
+/** In the Secret of a rotated BMC password: as JSON, the password and the reference that the operator had given. */
+export const REPLACED = 'replaced'
+
 function ownedName(machine: string, suffix: 'bmc' | 'config'): string {
   const name = `${machine}-${suffix}`
   // A machine's name may be too long to take the suffix.
@@ -79,7 +82,11 @@ export async function orphanedSecrets(store: Store, before: Machine[], after: Re
   const replaced = new Set(before.map(({ metadata }) => metadata.name))
   const others = (await store.list('Machine')).filter(({ metadata }) => !replaced.has(metadata.name))
   for (const key of usedSecrets(others)) released.delete(key)
-  return (await store.list('Secret'))
-    .filter(({ metadata }) => released.has(keyOf(metadata)) && metadata.annotations?.[OWNER] !== undefined)
-    .map((resource) => ({ action: 'delete', resource }))
+  return (
+    (await store.list('Secret'))
+      .filter(({ metadata }) => released.has(keyOf(metadata)) && metadata.annotations?.[OWNER] !== undefined)
+      // Nobody else knows a random password.
+      .filter(({ data }) => data[REPLACED] === undefined)
+      .map((resource) => ({ action: 'delete', resource }))
+  )
 }

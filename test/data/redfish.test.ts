@@ -1,5 +1,9 @@
 import { readdir } from 'node:fs/promises'
 import { join, resolve } from 'node:path'
+import { openBmc } from '../../src/bmc/open.ts'
+import { probeRedfish } from '../../src/bmc/redfish/client.ts'
+import { readSettings } from '../../src/bmc/settings/read.ts'
+import { loginFor } from '../../src/inventory/scan/passwords.ts'
 import { metalmanIn } from '../support/cli.ts'
 import { tempDir } from '../support/files.ts'
 import { serveMockup } from '../support/redfish-mockup.ts'
@@ -139,6 +143,26 @@ describe.each(RECORDINGS)('$folder', (expected) => {
     expect(found.nics.map(({ mac }) => mac)).toEqual(expected.macs)
     expect(found.notes).toEqual((expected.notes ?? []).map((note) => expect.stringMatching(note)))
     expect(bmc.writes).toEqual([])
+  })
+
+  test('a scan takes it for a BMC, and finds a factory password by what it tells before a login', async () => {
+    const peer = { origin: bmc.url, label: 'BMC', signal: new AbortController().signal, warn: () => {} }
+    const root = await probeRedfish(peer, 30_000)
+    expect(root).toHaveProperty('Systems')
+    const login = loginFor([{ marks: ['cllv0r3'], password: 'of the Dell' }], JSON.stringify(root))
+    expect(login !== undefined).toBe(expected.sku === 'CLLV0R3')
+  })
+
+  test('its health is read, and so are the drives and RAID levels of its controllers', async () => {
+    const { health } = await succeed(['machine', 'inspect', 'n1'])
+    expect(health).toBe(/^(dell|hpe)/.test(expected.folder) ? 'Critical' : 'OK')
+    const contact = { label: 'BMC', password: 'secret', signal: new AbortController().signal, warn: () => {} }
+    await using opened = await openBmc({ url: bmc.url, username: 'root' }, contact)
+    const { controllers } = await readSettings(await opened.redfish(), { withStorage: true })
+    // The DGX lists its drives only under SimpleStorage.
+    expect(controllers.flatMap(({ drives }) => drives)).toHaveLength(expected.system === 'DGX' ? 0 : expected.drives)
+    const able = controllers.flatMap(({ id, levels }) => levels.map((level) => `${id} ${level}`))
+    expect(able).toEqual(expected.folder.startsWith('lenovo') ? ['M.2 RAID1'] : [])
   })
 
   test('the power is on', async () => {

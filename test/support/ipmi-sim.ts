@@ -39,8 +39,14 @@ export async function freeUdpPort() {
   return holder.port
 }
 
-export async function startIpmiSim({ on = false, ignoresShutdown = false, hasFru = true, serialPort = 0 } = {}) {
-  const port = await freeUdpPort()
+export async function startIpmiSim({
+  on = false,
+  ignoresShutdown = false,
+  hasFru = true,
+  serialPort = 0,
+  fixedPort = 0,
+} = {}) {
+  const port = fixedPort || (await freeUdpPort())
   const dir = await tempDir({ chassis: CHASSIS, power: on ? '1' : '0', boot: 'none', actions: '' })
   await chmod(dir.join('chassis'), 0o755)
   const fru = productFru(['Acme', 'Rack 100: Gen2', 'To be filled by O.E.M.', '', 'SN-0042', '', ''])

@@ -79,10 +79,14 @@ async function buildRack(options: Options, resources: OpenResources) {
   }
 
   /** Starts a command that registers `n1`, with `--provision --wait`. */
-  function install(words: string[], flags: string[]) {
-    const { address, bmc } = machine
-    const login = ['--bmc', bmc.url, '--bmc-username', bmc.username, '--bmc-password-stdin']
-    const create = [process.execPath, BIN, ...words, '--ip', `${address}/24`, ...login, ...flags]
+  function install(
+    words: string[],
+    flags: string[],
+    place = ['--ip', `${machine.address}/24`, '--bmc', machine.bmc.url],
+  ) {
+    const { bmc } = machine
+    const login = ['--bmc-username', bmc.username, '--bmc-password-stdin']
+    const create = [process.execPath, BIN, ...words, ...place, ...login, ...flags]
     const withPassword = ['-c', 'exec "$@" <"$0"', bmc.passwordFile]
     return follow(namespace.start('sh', [...withPassword, ...create, '--provision', '--wait'], { env }))
   }
@@ -119,6 +123,10 @@ async function buildRack(options: Options, resources: OpenResources) {
     waitFor,
     provision: (...flags: string[]) =>
       install(['machine', 'create', 'n1', '--mac', machine.mac, '--site', lab.site, '--arch', arch], flags),
+    scan(...flags: string[]) {
+      const place = ['--ip', `${machine.address}-${machine.address}/24`, '--site', lab.site, '--yes']
+      return install(['machine', 'scan', `${new URL(machine.bmc.url).hostname}/28`], flags, place)
+    },
     adopt: (id: string, ...flags: string[]) => install(['discovery', 'adopt', id, 'n1'], flags),
     /** Through a store of its own, so that the server knows nothing of the machine. */
     async powerOnUnregistered() {

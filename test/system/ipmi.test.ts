@@ -4,6 +4,7 @@ import { once } from 'node:events'
 import { existsSync } from 'node:fs'
 import { readFile } from 'node:fs/promises'
 import { ipmiBmc } from '../../src/bmc/ipmi/bmc.ts'
+import { startBmc } from '../support/bmc.ts'
 import { metalmanIn } from '../support/cli.ts'
 import { tempDir } from '../support/files.ts'
 import { freeUdpPort, PASSWORD, silentPort, startIpmiSim } from '../support/ipmi-sim.ts'
@@ -206,4 +207,13 @@ describe('the driver', () => {
     // The one left is that of the question itself.
     expect((await sim.ipmitool('session', 'info', 'active')).stdout).toMatch(/active sessions +: 1\n/)
   })
+})
+
+test('a scan finds and reads a BMC that speaks only IPMI', async () => {
+  await using _sim = await startIpmiSim({ fixedPort: 623 })
+  await using dir = await tempDir()
+  await using web = await startBmc({ tls: undefined })
+  const line = `machine scan 127.0.0.1 --port ${web.port} --bmc-username admin --bmc-password-stdin --json`
+  const { stdout } = await metalmanIn(dir.path)(line.split(' '), { input: PASSWORD })
+  expect(JSON.parse(stdout)).toMatchObject([{ url: 'ipmi://127.0.0.1', manufacturer: 'Acme', serial: 'SN-0042' }])
 })

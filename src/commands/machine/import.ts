@@ -12,7 +12,15 @@ import { paceOf } from '../../ui/flags/pace.ts'
 import { InstallCommand, runFlags } from '../../ui/install-command.ts'
 import { openStoreOf } from '../../ui/store.ts'
 
-const { mac: _mac, ip: _ip, bmc: _bmc, 'tpm-key': _key, 'node-ip': _nodeIp, ...defaultFlags } = machineFlags
+const {
+  mac: _mac,
+  ip: _ip,
+  bmc: _bmc,
+  'bmc-mac': _bmcMac,
+  'tpm-key': _key,
+  'node-ip': _nodeIp,
+  ...defaultFlags
+} = machineFlags
 
 /** The first release named a change's path `field`, and a label's without `metadata.`. */
 function withFields(entry: PlanEntry): unknown {

@@ -1,3 +1,4 @@
+import type { Sighting } from '../../bmc/pin.ts'
 import type { MachineSettings } from '../settings.ts'
 
 export interface EntrySettings extends MachineSettings {
@@ -13,6 +14,8 @@ export interface Entry {
   name?: string
   /** Its addresses may still lack their prefix. */
   settings: EntrySettings
+  /** The certificate that its BMC has shown, for a machine that is new. */
+  pin?: Pick<Sighting, 'origin' | 'fingerprint'>
   /** With any, the entry is not read further. */
   faults: string[]
 }

@@ -1,19 +1,22 @@
 // Brings an inventory's machines into the store: all of them or none.
+import pLimit from 'p-limit'
 import type { Machine } from '../../api/machine-schema.ts'
 import { bmcOf, bootNicsOf, macsOf } from '../../api/machine.ts'
 import { normalizeMac, quoted } from '../../api/names.ts'
 import { keyOf } from '../../api/resource.ts'
-import { describeError, InputError } from '../../common/errors.ts'
+import { describeError, InputError, OperatorError } from '../../common/errors.ts'
 import { sameSubnet } from '../../common/ipv4.ts'
 import { retryOnConflict } from '../../store/modify.ts'
-import type { Store } from '../../store/store.ts'
+import { isStoreFailure, type Store } from '../../store/store.ts'
 import { findClashes } from '../apply.ts'
 import { blankMachine, edited, type EditOptions, putsFor, writeMachines } from '../edit.ts'
 import type { Put, Written } from '../put.ts'
+import { keepRotatedPasswords } from '../rotated.ts'
 import { type MachineSettings, parseCidr } from '../settings.ts'
 import type { Entry, EntrySettings } from './entry.ts'
 
 const MAX_ENTRIES = 200_000
+const BMCS_AT_ONCE = 32
 
 export interface ImportOptions extends EditOptions {
   /** For whatever a row does not say. */
@@ -75,6 +78,34 @@ function settingsFor(
   return settings
 }
 
+/** Gives each row whose MAC is `auto` those of its machine, or else those that its BMC lists. */
+export async function resolveAutoMacs(store: Store, entries: Entry[], options: ImportOptions): Promise<void> {
+  const wanting = entries.filter(({ settings, faults }) => settings.mac?.includes('auto') && faults.length === 0)
+  if (wanting.length === 0) return
+  const { nicsFromBmc } = await import('../mac-auto.ts')
+  await pLimit(BMCS_AT_ONCE).map(wanting, async (entry) => {
+    const name = entry.name?.toLowerCase().replace(/\.$/, '')
+    try {
+      if (!name || entry.settings.mac?.length !== 1)
+        throw new InputError('invalid-machine', 'with "auto" for its MAC, a row needs a name, and no other MAC')
+      const current = await store.get('Machine', name)
+      const contact = {
+        ...options,
+        signal: new AbortController().signal,
+        warn: (note: string) => options.warn(`${name}: ${note}`),
+      }
+      const found = current
+        ? undefined
+        : await nicsFromBmc(store, name, settingsFor(entry.settings, options, current, new Set()), contact)
+      entry.settings.mac = current ? macsOf(current) : found?.nics.map(({ mac }) => mac)
+      entry.pin = found?.pin
+    } catch (error) {
+      if (!(error instanceof OperatorError) || isStoreFailure(error)) throw error
+      entry.faults.push(describeError(error))
+    }
+  })
+}
+
 /** Machines that exist get what their row says, and keep the rest. Throws one error that lists every bad row. */
 export function importMachines(store: Store, entries: Entry[], options: ImportOptions): Promise<Written<Machine>[]> {
   if (entries.length === 0 || entries.length > MAX_ENTRIES) {
@@ -89,7 +120,7 @@ export function importMachines(store: Store, entries: Entry[], options: ImportOp
     const [groups, problems, leftOut] = [[] as Put[][], [] as string[], new Set<string>()]
     const read = new Map<string, { resource: Machine; place: string }>()
 
-    async function add({ place, name: given, settings: own }: Entry): Promise<void> {
+    async function add({ place, name: given, settings: own, pin }: Entry): Promise<void> {
       const mac = normalizeMac(own.mac?.[0] ?? '') ?? ''
       const name = given?.toLowerCase().replace(/\.$/, '') ?? nameByMac.get(mac) ?? `m-${mac.replaceAll(':', '') || 0}`
       const [current, earlier] = [machines.get(name), read.get(name)]
@@ -99,6 +130,7 @@ export function importMachines(store: Store, entries: Entry[], options: ImportOp
         })
       const settings = settingsFor(own, options, current, leftOut)
       const wanted = edited(current ?? blankMachine(name), settings, options.baseDir)
+      if (pin && !current) wanted.status = { redfish: { certFingerprint: pin.fingerprint, origin: pin.origin } }
       read.set(name, { resource: wanted, place })
       groups.push(await putsFor({ get: async (_kind, key) => secrets.get(key) }, { wanted, current }, settings))
     }
@@ -115,6 +147,7 @@ export function importMachines(store: Store, entries: Entry[], options: ImportOp
     }
     const all = problems.concat(findClashes([...machines.values()], [...read.values()]))
     if (all.length > 0) throw new InputError('invalid-inventory', ['nothing was imported:', ...all].join('\n  '))
+    await keepRotatedPasswords({ get: async (_kind, key) => secrets.get(key) }, groups.flat())
     const written = await writeMachines(store, groups, options)
     leftOut.forEach((note) => options.warn(note))
     return written

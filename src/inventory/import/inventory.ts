@@ -5,7 +5,7 @@ import type { Store } from '../../store/store.ts'
 import { applyManifests } from '../apply.ts'
 import { parseManifests } from '../manifest/read.ts'
 import type { Written } from '../put.ts'
-import { importMachines, type ImportOptions } from './import.ts'
+import { importMachines, type ImportOptions, resolveAutoMacs } from './import.ts'
 import type { readInventory } from './read.ts'
 
 interface Options extends Omit<ImportOptions, 'baseDir'> {
@@ -42,7 +42,7 @@ async function importManifests(
   return applyManifests(store, manifests, options)
 }
 
-export function importInventory(
+export async function importInventory(
   store: Store,
   path: string,
   inventory: Awaited<ReturnType<typeof readInventory>>,
@@ -50,5 +50,7 @@ export function importInventory(
 ): Promise<Written[]> {
   if (typeof inventory === 'string') return importManifests(store, path, inventory, options)
   for (const note of inventory.notes) options.warn(note)
-  return importMachines(store, inventory.entries, { ...options, baseDir: process.cwd() })
+  const all = { ...options, baseDir: process.cwd() }
+  await resolveAutoMacs(store, inventory.entries, all)
+  return importMachines(store, inventory.entries, all)
 }

@@ -97,7 +97,8 @@ class RowReader {
     }
     for (const { index, nicLabel } of macColumns) {
       const at = mac.length
-      mac.push(...macsIn(textOf(this.#cells[index]), (fault) => this.faults.push(fault)))
+      const text = textOf(this.#cells[index])
+      mac.push(...(/^auto$/i.test(text) ? ['auto'] : macsIn(text, (fault) => this.faults.push(fault))))
       const own = (field: Field): string | undefined => (isPerNic(field) ? this.text(field, nicLabel) : undefined)
       if (mac.length === at && own('ip') && this.faults.length === 0)
         this.faults.push(`the address ${own('ip')} has no MAC`)
