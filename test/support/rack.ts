@@ -125,7 +125,7 @@ async function buildRack(options: Options, resources: OpenResources) {
       install(['machine', 'create', 'n1', '--mac', machine.mac, '--site', lab.site, '--arch', arch], flags),
     scan(...flags: string[]) {
       const place = ['--ip', `${machine.address}-${machine.address}/24`, '--site', lab.site, '--yes']
-      return install(['machine', 'scan', `${new URL(machine.bmc.url).hostname}/28`], flags, place)
+      return install(['machine', 'scan', `${new URL(machine.bmc.url).hostname}/24`], flags, place)
     },
     adopt: (id: string, ...flags: string[]) => install(['discovery', 'adopt', id, 'n1'], flags),
     /** Through a store of its own, so that the server knows nothing of the machine. */

@@ -1,4 +1,5 @@
 // Finds the BMCs in a range of addresses, and asks each what its server is.
+import { setMaxListeners } from 'node:events'
 import pLimit from 'p-limit'
 import { bmcKey } from '../../api/bmc-address.ts'
 import type { Machine } from '../../api/machine-schema.ts'
@@ -82,6 +83,7 @@ async function identify(
 export async function scanRange(store: Store, addresses: string[], options: ScanOptions): Promise<FoundBmc[]> {
   const { signal, rate, port, weakTls, caBundle } = options
   const owners = new Map((await store.list('Machine')).map((machine) => [bmcKey(machine), machine]))
+  setMaxListeners(0, signal)
   let nextAt = 0
   const results = await pLimit(ADDRESSES_AT_ONCE).map(addresses, async (address) => {
     const turnAt = Math.max(nextAt, performance.now())

@@ -30,7 +30,7 @@ async function delivery(passwords: string[]) {
   const metalman = (line: string) =>
     metalmanIn(dir.join('state'))(line.split(' ').filter(Boolean), { cwd: dir.path, input: passwords[0] })
   const scan = (flags = '') =>
-    metalman(`machine scan 127.0.9.0/29 --port ${port} --bmc-username admin --bmc-password-stdin ${flags}`)
+    metalman(`machine scan 127.0.9.0/27 --port ${port} --bmc-username admin --bmc-password-stdin ${flags}`)
   const machines = async () => JSON.parse((await metalman('machine list --json')).stdout)
   return { dir, bmcs, heard, metalman, scan, machines, [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose]() }
 }
@@ -44,7 +44,7 @@ test('a scan lists the BMCs, tries a password once, and sends none to what is no
     { address: '127.0.9.2', serial: 'SERIAL0', power: 'Off', nics: [{ mac: '52:54:00:00:09:00' }] },
     { address: '127.0.9.3', error: expect.stringContaining('admin') },
   ])
-  expect(stdout + stderr).not.toContain('factory-1')
+  expect(stdout + stderr).not.toMatch(/factory-1|Warning/)
   expect(new Set(rack.heard)).toEqual(new Set(['GET undefined']))
   expect(rack.bmcs.map(({ state }) => [state.failedLogins, state.sessions.size])).toEqual([
     [0, 0],
