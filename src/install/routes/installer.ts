@@ -98,7 +98,8 @@ export const ticket: InstallRoute = {
     if (!isSealed) await noteInstallerStarted(exchange)
     const sealed = isSealed && { token: undefined, tpm: 1, 'tpm-key': pinnedKey(machine) ?? machine.spec.tpm?.key }
     const asked = { first: operation.spec.firstInstall ? 1 : undefined, hold: isHeld(exchange) ? 1 : undefined }
-    sendText(response, 200, formatFields({ ...(await ticketFields(exchange)), ...sealed, ...asked }))
+    const { ca, ...fields } = await ticketFields(exchange)
+    sendText(response, 200, formatFields({ ...fields, ...sealed, ca, ...asked }))
   },
 }
 
