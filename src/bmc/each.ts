@@ -5,10 +5,9 @@ import type { Machine } from '../api/machine-schema.ts'
 import { formatDuration } from '../common/duration.ts'
 import { hasCode, OperatorError, TimeoutError } from '../common/errors.ts'
 import { timeLimit } from '../common/wait.ts'
-import { readSecretValue } from '../store/secrets.ts'
 import type { Store } from '../store/store.ts'
 import type { Bmc } from './bmc.ts'
-import { bmcSpecOf, openMachineBmc } from './open.ts'
+import { bmcSpecOf, openMachineBmc, readBmcPassword } from './open.ts'
 
 export type BmcResult<T> = { name: string; value: T } | { name: string; error: unknown }
 
@@ -85,7 +84,7 @@ export async function onEachMachine<T>(
     const { name } = machine.metadata
     if (options.signal.aborted) throw new OperatorError('interrupted', 'interrupted before its turn; nothing was sent')
     const { username, passwordRef } = bmcSpecOf(machine)
-    const login = JSON.stringify([username, (await readSecretValue(store, passwordRef)).trimEnd()])
+    const login = JSON.stringify([username, await readBmcPassword(store, passwordRef)])
     if (refused.has(login)) {
       throw new OperatorError('bmc-unauthorized', `BMC of ${name} refused the same login for ${refused.get(login)}`, {
         hint: 'it was not tried again, since that could lock the account',

@@ -51,6 +51,11 @@ export function redfishOf(bmc: Bmc, what: string): Promise<RedfishSystem> {
 /** The key under which a machine's own Secret has the password that its BMC may have been given. */
 export const NEXT_PASSWORD = 'next-password'
 
+export async function readBmcPassword(store: Store, passwordRef: BmcSpec['passwordRef']): Promise<string> {
+  // `echo | base64` leaves a line break in a Secret, and trying that password would count towards a lock-out.
+  return (await readSecretValue(store, passwordRef)).replace(/\r?\n$/, '')
+}
+
 export async function bmcPasswordOf(store: Store, machine: Machine): Promise<string> {
   // A guess could be wrong, and a few of those lock the account.
   if ((await getReferenced(store, 'Secret', bmcSpecOf(machine).passwordRef))?.data[NEXT_PASSWORD]) {
@@ -63,8 +68,7 @@ export async function bmcPasswordOf(store: Store, machine: Machine): Promise<str
       },
     )
   }
-  // `echo | base64` leaves a line break in a Secret, and trying that password would count towards a lock-out.
-  return (await readSecretValue(store, bmcSpecOf(machine).passwordRef)).replace(/\r?\n$/, '')
+  return readBmcPassword(store, bmcSpecOf(machine).passwordRef)
 }
 
 /** Opens the BMC with the stored password. Its certificate is pinned on first use, and no other is accepted after. */

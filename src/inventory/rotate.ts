@@ -7,7 +7,7 @@ import { bmcOf } from '../api/machine.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { decodedText, secretData } from '../api/secret-data.ts'
 import type { BmcConnection } from '../bmc/bmc.ts'
-import { bmcSpecOf, NEXT_PASSWORD, openBmc } from '../bmc/open.ts'
+import { bmcSpecOf, NEXT_PASSWORD, openBmc, readBmcPassword } from '../bmc/open.ts'
 import { requireOwnBmc } from '../bmc/ownership.ts'
 import { pinChecker } from '../bmc/pin.ts'
 import { type Account, findOwnAccount, forcedChangeIn } from '../bmc/redfish/account.ts'
@@ -15,7 +15,7 @@ import { openRedfishService } from '../bmc/redfish/client.ts'
 import { RedfishRefusal, type RedfishService } from '../bmc/redfish/service.ts'
 import { describeError, hasCode, InputError, OperatorError } from '../common/errors.ts'
 import { retryOnConflict } from '../store/modify.ts'
-import { getReferenced, readSecretValue } from '../store/secrets.ts'
+import { getReferenced } from '../store/secrets.ts'
 import type { Change, Store } from '../store/store.ts'
 import { bmcPasswordRef, ownedSecret, REPLACED } from './owned-secrets.ts'
 import type { Replaced } from './rotated.ts'
@@ -45,7 +45,7 @@ export function sharersOf(machine: Machine, all: Machine[]): Machine[] {
 
 async function storedPasswords(store: Store, machine: Machine): Promise<{ password: string; next?: string }> {
   const { passwordRef } = bmcSpecOf(machine)
-  const password = (await readSecretValue(store, passwordRef)).replace(/\r?\n$/, '')
+  const password = await readBmcPassword(store, passwordRef)
   return { password, next: decodedText((await getReferenced(store, 'Secret', passwordRef))?.data, NEXT_PASSWORD) }
 }
 

@@ -1,6 +1,7 @@
 import { isIPv4 } from 'node:net'
 import { Flags } from '@oclif/core'
 import { diskImageOf } from '../../api/machine.ts'
+import { readBmcPassword } from '../../bmc/open.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import { someOf } from '../../common/some-of.ts'
 import { importMachines } from '../../inventory/import/import.ts'
@@ -10,7 +11,6 @@ import { checkPattern, entriesFor } from '../../inventory/scan/register.ts'
 import { scanRange } from '../../inventory/scan/scan.ts'
 import { parseRange } from '../../netboot/discovery/range.ts'
 import { writeAndProvision } from '../../operations/apply.ts'
-import { readSecretValue } from '../../store/secrets.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
 import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
 import { machineFlags, settingsOf } from '../../ui/flags/machine.ts'
@@ -75,7 +75,7 @@ export default class MachineScan extends InstallCommand {
     await using store = await openStoreOf(flags)
     const ofProfile = flags.profile && (await requireProfile(store, flags.profile)).spec.host?.netboot.redfish
     const { username, passwordRef, caBundle, weakTLS } = ofProfile || {}
-    const sharedPassword = passwordRef && (await readSecretValue(store, passwordRef)).replace(/\r?\n$/, '')
+    const sharedPassword = passwordRef && (await readBmcPassword(store, passwordRef))
     const login = { username: settings['bmc-username'] ?? username, password: settings.bmcPassword ?? sharedPassword }
     const tls = { caBundle: settings.bmcCa ?? caBundle, weakTls: settings['bmc-weak-tls'] ?? weakTLS }
     if ((login.password ?? factoryLogins[0]) && !tls.caBundle)
