@@ -3,6 +3,7 @@ import { requireUnlocked } from '../api/identity.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { requireNotErasing } from '../api/maintenance.ts'
 import type { Leaving } from '../api/operation-schema.ts'
+import { describeResource, keyOf, type Resource } from '../api/resource.ts'
 import { OperatorError } from '../common/errors.ts'
 import { setPhase } from '../api/install.ts'
 import { revokeToken } from '../install/tokens.ts'
@@ -12,6 +13,22 @@ import { deleteTimeline } from '../store/timelines.ts'
 import { orphanedSecrets } from './owned-secrets.ts'
 
 type Options = { dryRun?: boolean }
+
+/** Each as it is now, without those that have gone. Fails with `replaced` if another has taken the name of one. */
+export async function stillStored<R extends Resource>(store: Store, shown: R[]): Promise<R[]> {
+  const present: R[] = []
+  for (const { kind, metadata } of shown) {
+    const current = await store.get(kind, keyOf(metadata))
+    if (current && current.metadata.uid !== metadata.uid) {
+      const subject = describeResource(kind, keyOf(metadata))
+      throw new OperatorError('replaced', `${subject} was created anew meanwhile, so the deletion stopped`, {
+        hint: 'look at the new one before you run this again',
+      })
+    }
+    if (current) present.push(current as R)
+  }
+  return present
+}
 
 /** Whether serve-pxe has to take it out of a cluster before it can go. */
 export function mustLeaveFirst({ metadata }: Machine): boolean {
@@ -64,18 +81,10 @@ export async function deleteMachines(
   options: Options,
 ): Promise<Machine[]> {
   const { gone, going } = await retryOnConflict(async () => {
-    const present: Machine[] = []
-    for (const { metadata } of machines) {
-      const current = await store.get('Machine', metadata.name)
-      if (current && current.metadata.uid !== metadata.uid) {
-        throw new OperatorError(
-          'replaced',
-          `machine "${metadata.name}" was created anew meanwhile; nothing was deleted`,
-        )
-      }
-      if (current) requireUnlocked(current)
-      if (current && leaving) requireNothingLeftOn(current)
-      if (current) present.push(current)
+    const present = await stillStored(store, machines)
+    for (const machine of present) {
+      requireUnlocked(machine)
+      if (leaving) requireNothingLeftOn(machine)
     }
     const going = leaving ? present.filter(mustLeaveFirst) : []
     const gone = present.filter((machine) => !going.includes(machine))

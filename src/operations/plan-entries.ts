@@ -13,7 +13,8 @@ export interface PlanEntry {
   kind: string
   namespace?: string
   name: string
-  outcome: Outcome
+  /** `deleting` is a node that has yet to leave its cluster, and `kept` a Secret that must not be lost. */
+  outcome: Outcome | 'deleted' | 'deleting' | 'kept'
   changes: FieldChange[]
   /** This and the rest are of a Machine. */
   wipes?: boolean

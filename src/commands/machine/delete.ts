@@ -1,23 +1,16 @@
 import { Flags } from '@oclif/core'
-import type { Machine } from '../../api/machine-schema.ts'
-import { siteOf } from '../../api/resource.ts'
 import { deleteMachines, mustLeaveFirst } from '../../inventory/delete.ts'
 import { selectMachines } from '../../inventory/select.ts'
 import { checkLeaving } from '../../operations/leaving.ts'
-import type { Standing } from '../../operations/machine-goal.ts'
-import { assertAllMet, waitInStore } from '../../operations/machine-wait.ts'
 import { assertSucceeded } from '../../operations/wait.ts'
-import { serverWarnings } from '../../operations/warnings.ts'
-import type { Store } from '../../store/store.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
+import { followLeaving, handOverLeaving } from '../../ui/deleting.ts'
 import { EraseCommand, levelFlag, LEVELS } from '../../ui/erase-command.ts'
 import { dryRunFlag, stateFlags, timeLimitFlag, yesFlag } from '../../ui/flags/common.ts'
-import { leavingFlags, leavingOf } from '../../ui/flags/leaving.ts'
+import { forgetFlag, leavingFlags, leavingOf } from '../../ui/flags/leaving.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatOutcomes } from '../../ui/views/outcomes.ts'
-import { printable } from '../../ui/views/table.ts'
-import { startWaiting } from '../../ui/waiting.ts'
 
 export default class MachineDelete extends EraseCommand {
   static override summary = 'Forget machines and their BMC passwords, taking nodes out of their cluster first'
@@ -32,10 +25,7 @@ export default class MachineDelete extends EraseCommand {
   static override flags = {
     ...selectorFlag,
     ...leavingFlags,
-    forget: Flags.boolean({
-      description: 'Only drop the record, and leave a node running in its cluster',
-      exclusive: ['force', 'skip-eviction-after', 'refuse-data-loss'],
-    }),
+    ...forgetFlag,
     erase: Flags.boolean({
       description: "Erase all its disks first, and so a control plane's keys; it stays if that fails",
       exclusive: ['forget'],
@@ -52,6 +42,7 @@ export default class MachineDelete extends EraseCommand {
     const { argv, flags } = await this.parse(MachineDelete)
     const target = targetOf(argv, flags)
     const options = { dryRun: flags['dry-run'] }
+    const voice = { note: (text: string): void => this.note(text), warn: this.warning }
     await using store = await openStoreOf(flags)
     if (flags.erase) {
       const parameters = { ...leavingOf(flags), level: LEVELS[flags.level ?? 'clear'], deleteMachine: true }
@@ -69,29 +60,12 @@ export default class MachineDelete extends EraseCommand {
 
     const going = await deleteMachines(store, machines, flags.forget ? undefined : leaving, options)
     if (going.length > 0 && !options.dryRun)
-      await (flags.wait ? this.#follow(store, going, flags) : this.#hand(store, going))
+      await (flags.wait ? followLeaving(store, going, flags.timeout, voice) : handOverLeaving(store, going, voice))
     const pending = new Set(flags.wait ? [] : going.map(({ metadata }) => metadata.name))
     const results = machines.map((resource) => ({
       outcome: pending.has(resource.metadata.name) ? 'deleting' : 'deleted',
       resource,
     }))
     this.result(flags, oneOrMany(target, machines), () => formatOutcomes(results, flags))
-  }
-
-  async #hand(store: Store, going: Machine[]): Promise<void> {
-    for (const warning of await serverWarnings(store, going.map(siteOf))) this.warning(warning)
-    this.note(`follow it with "metalman machine wait ${going[0]?.metadata.name} --for delete"`)
-  }
-
-  async #follow(store: Store, going: Machine[], flags: { timeout: number }): Promise<void> {
-    using waiting = startWaiting(flags.timeout, this.warning)
-    const shown = new Map<string, string>()
-    const onProgress = (standings: Standing[]): void => {
-      for (const { name, state } of standings) {
-        if (shown.get(name) !== state) this.note(printable(`${name}: ${state}`))
-        shown.set(name, state)
-      }
-    }
-    assertAllMet(await waitInStore(store, going, { kind: 'delete' }, { ...waiting, onProgress }), 'deletion')
   }
 }

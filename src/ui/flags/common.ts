@@ -72,6 +72,20 @@ export const dryRunFlag = { 'dry-run': Flags.boolean({ description: 'Show what w
 
 export const yesFlag = { yes: Flags.boolean({ char: 'y', description: 'Do not ask for confirmation' }) }
 
+export const ignoreNotFoundFlag = {
+  'ignore-not-found': Flags.boolean({ description: 'Succeed also if there is no such thing to delete' }),
+}
+
+export const manifestsFlag = {
+  filename: Flags.string({
+    char: 'f',
+    description: 'YAML or JSON file, a folder of them, or - for standard input',
+    helpValue: 'FILE',
+    multiple: true,
+    required: true,
+  }),
+}
+
 /** A Go duration, parsed to milliseconds. */
 export const durationFlag = Flags.custom<number>({
   helpValue: 'DURATION',

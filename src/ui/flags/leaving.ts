@@ -14,6 +14,13 @@ export const leavingFlags = {
   'skip-eviction-after': durationFlag({ description: 'Stop waiting for pods and disruption budgets after this long' }),
 }
 
+export const forgetFlag = {
+  forget: Flags.boolean({
+    description: 'Only drop the record, and leave a node running in its cluster',
+    exclusive: ['force', 'skip-eviction-after', 'refuse-data-loss'],
+  }),
+}
+
 export function leavingOf(flags: Interfaces.InferredFlags<typeof leavingFlags>): Leaving {
   const { force, 'skip-eviction-after': skipMs, 'refuse-data-loss': refuseDataLoss } = flags
   return {

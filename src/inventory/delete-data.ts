@@ -1,0 +1,50 @@
+// Deleting Secrets and ConfigMaps.
+import { describeResource, keyOf, type Resource } from '../api/resource.ts'
+import type { ConfigMap, Secret } from '../api/secret-schema.ts'
+import { OperatorError } from '../common/errors.ts'
+import { someOf } from '../common/some-of.ts'
+import { retryOnConflict } from '../store/modify.ts'
+import type { Change, Store } from '../store/store.ts'
+import { stillStored } from './delete.ts'
+import { REPLACED } from './owned-secrets.ts'
+import { readUses, usersOf } from './secret-uses.ts'
+
+const SERVER_CA = 'metalman-server-ca'
+
+/** Why it matters even if no spec refers to it. The text follows its name in a sentence. */
+export function reasonToKeep(resource: Resource): string | undefined {
+  if (resource.kind !== 'Secret') return undefined
+  if (resource.data[REPLACED] !== undefined) return 'holds the only copy of a rotated BMC password'
+  if (keyOf(resource.metadata) === SERVER_CA) return 'holds the CA by which installed machines trust serve-pxe'
+  return resource.type?.startsWith('metalman.dev/') ? `is metalman's own record, of type ${resource.type}` : undefined
+}
+
+/** Deletes exactly those given, or none. Fails with `in-use` if one is referred to, or unless forced must be kept. */
+export function deleteData(
+  store: Store,
+  shown: (Secret | ConfigMap)[],
+  { dryRun, force }: { dryRun?: boolean; force?: boolean },
+): Promise<void> {
+  return retryOnConflict(async () => {
+    if (shown.length === 0) return
+    const [present, usesOf] = [await stillStored(store, shown), await readUses(store)]
+    for (const resource of present) {
+      const subject = describeResource(resource.kind, keyOf(resource.metadata))
+      const [users, reason] = [usersOf(usesOf(resource)), force ? undefined : reasonToKeep(resource)]
+      if (users.length > 0) {
+        throw new OperatorError('in-use', `${subject} is used by ${someOf(users)}`, {
+          hint: 'delete those first, or have them refer to another',
+        })
+      }
+      if (reason) {
+        throw new OperatorError('in-use', `${subject} ${reason}`, {
+          hint: `if you mean to lose it, run "metalman secret delete ${keyOf(resource.metadata)} --force"`,
+        })
+      }
+    }
+    await store.commit(
+      present.map((resource): Change => ({ action: 'delete', resource })),
+      { dryRun },
+    )
+  })
+}
