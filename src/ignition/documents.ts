@@ -1,6 +1,7 @@
 // Tells what a text holds by its content; a file's name plays no part.
 import { isObject } from '../common/json.ts'
 import { formatPath, type Path, type YamlDocument, yamlDocuments } from '../common/yaml-documents.ts'
+import { withoutAddedLineBreak } from './butane/last-line.ts'
 import type { Diagnose, Place, Source } from './input.ts'
 import { jsonDocument, type TypedDocument } from './json-document.ts'
 import { asKubernetesReads } from './machine-config/kubernetes-yaml.ts'
@@ -70,11 +71,15 @@ function otherLanguage(value: Record<string, unknown>): string | undefined {
 }
 
 function fromYaml({ name, text }: Source, diagnose: Diagnose): Document[] {
+  let isFaulty = false
   const onFault = (fault: string): void => {
+    isFaulty = true
     const end = fault.indexOf(': ', name.length)
     diagnose({ position: fault.slice(0, end), path: '', severity: 'error', message: fault.slice(end + 2) })
   }
-  return [...yamlDocuments(text, name, onFault)].flatMap((yaml): Document[] => {
+  const documents = [...yamlDocuments(text, name, onFault)]
+  const respelt = isFaulty || isKubernetesObject(documents.at(-1)?.value) ? text : withoutAddedLineBreak(text)
+  return (respelt === text ? documents : [...yamlDocuments(respelt, name, onFault)]).flatMap((yaml): Document[] => {
     if (isKubernetesObject(yaml.value)) return machineConfigsIn(located(asKubernetesReads(yaml)), diagnose)
     const problem = isObject(yaml.value) ? otherLanguage(yaml.value) : EXPECTED
     return problem ? refuse(located(yaml), [], problem, diagnose) : [{ kind: 'butane', yaml }]
