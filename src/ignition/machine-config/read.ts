@@ -5,8 +5,9 @@ import { inside, type Located } from '../documents.ts'
 import type { Diagnose, Input, Place } from '../input.ts'
 import { type Checker, checker, quote } from '../spec/checker.ts'
 import { readConfig } from '../spec/read.ts'
+import { convertSpec2, isSpec2 } from './spec-2.ts'
 
-const API_VERSION = 'machineconfiguration.openshift.io/v1'
+export const API_VERSION = 'machineconfiguration.openshift.io/v1'
 const ROLE_LABEL = 'machineconfiguration.openshift.io/role'
 const KERNEL_ARGUMENTS_SPEC = '3.3.0'
 const TOP_KEYS = ['apiVersion', 'kind', 'metadata', 'spec', 'status']
@@ -70,6 +71,14 @@ function kernelArguments(value: unknown, name: string, check: Checker): Input | 
   }
 }
 
+function ignitionOf(written: Located, diagnose: Diagnose): Omit<Input, 'name'> | undefined {
+  const { value, locate } = written
+  if (isEmpty(value)) return undefined
+  if (isSpec2(value)) return convertSpec2(written, diagnose)
+  const config = readConfig(value, locate, diagnose)
+  return config && { config, locate }
+}
+
 export function readMachineConfig(document: Located, file: string, diagnose: Diagnose): MachineConfig {
   const check = checker(KERNEL_ARGUMENTS_SPEC, document.locate, diagnose)
   const object = mappingAt(document.value, [], check)
@@ -91,12 +100,8 @@ export function readMachineConfig(document: Located, file: string, diagnose: Dia
   }
 
   const inputName = `${name} in ${file}`
-  const { value, locate } = inside(document, ['spec', 'config'], spec.config)
-  const config = isEmpty(value) ? undefined : readConfig(value, locate, diagnose)
-  const inputs = [
-    config && { name: inputName, config, locate },
-    kernelArguments(spec.kernelArguments, inputName, check),
-  ]
+  const ignition = ignitionOf(inside(document, ['spec', 'config'], spec.config), diagnose)
+  const inputs = [ignition && { name: inputName, ...ignition }, kernelArguments(spec.kernelArguments, inputName, check)]
   return {
     name,
     role: typeof role === 'string' ? role : undefined,

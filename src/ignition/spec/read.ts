@@ -33,6 +33,10 @@ function member(value: unknown, name: string): unknown {
   return isObject(value) ? (value[findKey(value, name) ?? name] ?? undefined) : undefined
 }
 
+export function declaredVersion(config: unknown): unknown {
+  return member(member(config, 'ignition'), 'version')
+}
+
 function versionFault(config: unknown, version: unknown): string {
   if (version === undefined) {
     if (member(config, 'ignitionVersion') !== undefined) return `Ignition spec 1 is not supported; ${CONVERT}`
@@ -46,7 +50,7 @@ function versionFault(config: unknown, version: unknown): string {
   return `unknown Ignition spec version ${quote(version)}; ${SUPPORTED}`
 }
 
-function readObject(value: Fields, { fields }: ObjectField, path: Path, check: Checker): Fields {
+export function readObject(value: Fields, { fields }: ObjectField, path: Path, check: Checker): Fields {
   const result: Fields = {}
   for (const key of Object.keys(value)) {
     const at = [...path, key]
@@ -102,7 +106,7 @@ export function readConfig(value: unknown, locate: (path: Path) => Place, diagno
     diagnose({ ...locate([]), severity: 'error', message: 'an Ignition config must be an object' })
     return undefined
   }
-  const declared = member(member(value, 'ignition'), 'version')
+  const declared = declaredVersion(value)
   const version: SpecVersion | undefined = SPEC_VERSIONS.find((known) => known === declared)
   if (!version) {
     diagnose({ ...locate(['ignition', 'version']), severity: 'error', message: versionFault(value, declared) })

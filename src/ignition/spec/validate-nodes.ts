@@ -8,7 +8,7 @@ import { checkResource } from './validate-resource.ts'
 const OWNERS = ['user', 'group'] as const
 const UNIT_FOLDER = '/etc/systemd/system'
 
-function clean(path: string): string {
+export function clean(path: string): string {
   return posix.normalize(path).replace(/(?<=.)\/$/s, '')
 }
 

@@ -51,7 +51,7 @@ describe('inputs', () => {
     ['hello', 'expected Butane, a MachineConfig or Ignition JSON'],
     ['[]', 'expected Butane, a MachineConfig or Ignition JSON'],
     [ignition({}, '2.3.0'), 'convert it to spec 3'],
-    [machineConfig('a', 'config: {ignition: {version: 2.2.0}}'), 'convert it to spec 3'],
+    [machineConfig('a', 'config: {ignition: {version: 1.0.0}}'), 'convert it to spec 3'],
   ])('%j is refused with advice', (text, advice) => {
     expect(() => render(text)).toThrow(advice)
   })
