@@ -1,3 +1,4 @@
+import type { Target } from './butane/openshift.ts'
 import { translateButane } from './butane/translate.ts'
 import type { Config, SpecVersion } from './config.ts'
 import { Diagnostics } from './diagnostics.ts'
@@ -19,6 +20,8 @@ export interface RenderOptions {
   strict?: boolean
   /** The result's spec version; by default the highest among the inputs. */
   specVersion?: SpecVersion
+  /** Translate the `openshift` variant as `butane --raw` does: with fewer restrictions, and no kernel arguments. */
+  raw?: boolean
 }
 
 export interface Rendered {
@@ -28,14 +31,14 @@ export interface Rendered {
   provenance: () => Provenance[]
 }
 
-function toInput(document: Document, source: Source, diagnose: Diagnose): Input | undefined {
-  if (document.kind === 'butane') return translateButane(document.yaml, source, diagnose)
+function toInput(document: Document, source: Source, target: Target, diagnose: Diagnose): Input | undefined {
+  if (document.kind === 'butane') return translateButane(document.yaml, source, diagnose, target)
   const config = readConfig(document.value, document.locate, diagnose)
   return config && { name: source.name, config, locate: document.locate }
 }
 
 /** Each validated alone, in merge order. All MachineConfigs become one input, which stands where the first one did. */
-function readInputs(items: readonly (Source | Input)[], diagnose: Diagnose): Input[] {
+function readInputs(items: readonly (Source | Input)[], target: Target, diagnose: Diagnose): Input[] {
   const inputs: Input[] = []
   const machineConfigs: MachineConfig[] = []
   let setIndex: number | undefined
@@ -53,7 +56,7 @@ function readInputs(items: readonly (Source | Input)[], diagnose: Diagnose): Inp
     if (item.text.trim() === '') diagnose({ position: item.name, path: '', severity: 'warning', message: 'is empty' })
     for (const document of documentsIn(item, diagnose)) {
       if (document.kind !== 'machine-config') {
-        add(toInput(document, item, diagnose))
+        add(toInput(document, item, target, diagnose))
         continue
       }
       const machineConfig = readMachineConfig(document, item.name, diagnose)
@@ -72,7 +75,7 @@ function readInputs(items: readonly (Source | Input)[], diagnose: Diagnose): Inp
  */
 export function renderSources(items: readonly (Source | Input)[], options: RenderOptions = {}): Rendered {
   const diagnostics = new Diagnostics()
-  const inputs = readInputs(items, diagnostics.add)
+  const inputs = readInputs(items, options.raw ? 'raw' : 'machine', diagnostics.add)
   diagnostics.failOnErrors()
   if (inputs.length === 0 && items[0]) {
     const message = 'no input holds a config, so the result is empty'

@@ -55,6 +55,11 @@ export async function filesAt(path: string, { onSkip }: ReadOptions = {}): Promi
   throw new InputError('unreadable-file', `the folder ${path} has no file that ends in ${EXTENSIONS.join(' ')}`)
 }
 
+/** One file, or `-`. As in butane, `filesDir` need not exist unless the config names something in it. */
+export async function readSource(path: string, filesDir: string | undefined): Promise<Source> {
+  return { name: sourceName(path), text: await readText(path, MAX_FILE_BYTES), filesDir }
+}
+
 /** Reads files, folders (one level, in byte order of names) and `-`. One InputError names all that cannot be read. */
 export async function readSources(paths: string[], options: ReadOptions = {}): Promise<Source[]> {
   const { filesDir } = options

@@ -9,6 +9,7 @@ import { BUTANE, type ButaneConfig, type Shape } from './schema.ts'
 
 type ObjectShape = Extract<Shape, { type: 'object' }>
 
+const TEXT: Shape = { type: 'string' }
 const EXPECTED: Record<Shape['type'], string> = {
   string: 'text',
   bytes: 'text',
@@ -91,7 +92,7 @@ export function readButane(context: Context): ButaneConfig {
     if (shape.type === 'list' && Array.isArray(value)) return readList(value, shape.item, path)
     if (shape.type === 'object' && isObject(value)) return readObject(value, shape, path)
     if (shape.type === 'labels' && isObject(value)) {
-      const labels = Object.entries(value).map(([key, text]) => [key, read(text, { type: 'string' }, [...path, key])])
+      const labels = Object.entries(value).map(([key, text]) => [key, read(text ?? '', TEXT, [...path, key])])
       return Object.fromEntries(labels)
     }
     const found = typeof value === 'string' ? 'text' : Array.isArray(value) ? 'a list' : 'a mapping'

@@ -1,6 +1,6 @@
 import { isObject } from '../../common/json.ts'
 import { type YamlDocument } from '../../common/yaml-documents.ts'
-import type { Diagnose, Input } from '../input.ts'
+import type { Diagnose } from '../input.ts'
 import { mergeInputs } from '../spec/merge.ts'
 import { bootDevice } from './boot-device.ts'
 import { Context, writtenAt } from './context.ts'
@@ -9,7 +9,7 @@ import { expand } from './expand.ts'
 import { grubUsers } from './grub.ts'
 import { LocalFiles } from './local-files.ts'
 import { mountUnits } from './mount-units.ts'
-import { applyOpenshift } from './openshift.ts'
+import { applyOpenshift, type Target, type Translation } from './openshift.ts'
 import { readButane } from './read.ts'
 import { checkRestrictions } from './restrictions.ts'
 import { warnOfDecimalModes, warnOfPartitions } from './warnings.ts'
@@ -22,7 +22,8 @@ export function translateButane(
   document: YamlDocument,
   source: { name: string; filesDir?: string },
   diagnose: Diagnose,
-): Input | undefined {
+  target: Target = 'machine',
+): Translation | undefined {
   const { variant, version } = isObject(document.value) ? document.value : {}
   const dialect = findDialect(variant, version)
   if ('problem' in dialect) {
@@ -44,6 +45,6 @@ export function translateButane(
   for (const parent of generated) if (parent) input = { ...mergeInputs([parent, input]).merged, name: source.name }
 
   warnOfPartitions(input, context)
-  checkRestrictions(input, context)
-  return dialect.variant === 'openshift' ? applyOpenshift(butane, input, context) : input
+  checkRestrictions(input, target, context)
+  return dialect.variant === 'openshift' ? applyOpenshift(butane, input, target, context) : input
 }

@@ -19,6 +19,11 @@ function resolve(text: string): unknown {
   return PREFIXED.test(digits) || DECIMAL.test(digits) ? sign * Number(digits) : text
 }
 
+/** Whether Kubernetes reads this as text even without quotes. */
+export function staysText(text: string): boolean {
+  return resolve(text) === text
+}
+
 export function asKubernetesReads(document: YamlDocument): TypedDocument {
   const path: PropertyKey[] = []
 
