@@ -80,8 +80,9 @@ restart_kubelet() {
   restart_or_roll_back kubelet curl --silent --fail --noproxy '*' http://127.0.0.1:10248/healthz
 }
 
+# logs_of COMPONENT PATTERN lists those of its new pod. The old one logs too, while it ends.
 logs_of() {
-  find /var/log/pods -path "*/kube-system_$1-*" -name "$2" -newer "began-$1"
+  find /var/log/pods -path "*/kube-system_$1-*" -name "$2" | grep -vFf "pods-$1"
 }
 
 # runs_anew COMPONENT succeeds once another process than that of `old-COMPONENT` is steady, and else sets $fault.
@@ -93,7 +94,7 @@ runs_anew() {
     if [[ $pid != "$steady" ]]; then steady=$pid since=$(now); fi
     [[ ! $steady ]] || (($(now) - since < STEADY_SECONDS)) || return 0
     # The kubelet numbers a container's logs by its restarts, and keeps each pod's in a folder of its own.
-    if [[ ! ${fault:-}$pid ]] && logs_of "$1" 2.log | grep -qvFf "pods-$1"; then
+    if [[ ! ${fault:-}$pid ]] && [[ $(logs_of "$1" 2.log) ]]; then
       fault='keeps crashing' && return 1
     fi
     sleep 1
@@ -115,7 +116,8 @@ remake() {
   has_changed "$manifest" || return 0
   echo "restarting $1"
   runs_anew "$1" && return
-  logs_of "$1" '*.log' | sort -V | tail -n 1 | xargs -r tail -n 10 | cut -d ' ' -f 4-
+  # Of all its starts, since the last may be yet to say anything.
+  logs_of "$1" '*.log' | sort -V | xargs -r cat | tail -n 10 | cut -d ' ' -f 4- || true
   component=$1
   : >"old-$1"
   roll_back "$1 $fault"

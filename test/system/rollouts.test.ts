@@ -283,7 +283,6 @@ describe('cluster reconfigure', () => {
       expect([status, stderr]).toEqual([1, expect.stringMatching(/rolled back, because kube-apiserver[^]*event-tll/)])
       expect(await apiFlags()).toContain('--event-ttl=2h')
       expect(await lab.kubectl('-n', 'kube-system', 'get', 'cm', 'kubeadm-config', '-o', 'yaml')).toContain('event-ttl')
-      await lab.edit(withFlag('event-ttl'))
     },
     STEP_MS,
   )
@@ -292,7 +291,10 @@ describe('cluster reconfigure', () => {
     'a config that containerd refuses is rolled back, with the files that came with it',
     async () => {
       const files = ['/etc/containerd/config.toml', '/etc/motd.new'].map((path) => ({ path, inline: 'not toml' }))
-      await lab.edit((spec) => (spec.node.worker = { files }))
+      await lab.edit((spec) => {
+        withFlag('event-ttl')(spec)
+        spec.node.worker = { files }
+      })
 
       expect((await reconfigure()).stderr).toMatch(/w-1: the settings were rolled back, because containerd/)
 
