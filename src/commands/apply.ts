@@ -2,35 +2,45 @@ import { Flags } from '@oclif/core'
 import { PROVISION_ANNOTATION } from '../api/cluster.ts'
 import { readManifests } from '../inventory/manifest/read.ts'
 import { applyAndProvision } from '../operations/apply.ts'
-import { dryRunFlag, stateFlags, yesFlag } from '../ui/flags/common.ts'
+import type { PlanEntry } from '../operations/plan-entries.ts'
+import { planPrune } from '../operations/prune.ts'
+import { dryRunFlag, manifestsFlag, stateFlags, yesFlag } from '../ui/flags/common.ts'
 import { paceOf } from '../ui/flags/pace.ts'
 import { InstallCommand, runFlags } from '../ui/install-command.ts'
+import { agreeOnPrune, runPrune } from '../ui/pruning.ts'
 import { openStoreOf } from '../ui/store.ts'
 
 export default class Apply extends InstallCommand {
   static override summary = 'Create or change Clusters, Machines, operations, Secrets and ConfigMaps from manifests'
   static override description =
-    'Everything is applied, or nothing is. Only a new MachineOperation, --provision, or the annotation ' +
+    'Everything is applied, or nothing is. Only a new MachineOperation, --provision, --prune or the annotation ' +
     `${PROVISION_ANNOTATION}: "true" on a Machine makes anything happen to a server.`
   static override examples = [
     '<%= config.bin %> apply -f cluster.yaml --wait',
     '<%= config.bin %> apply -f rack.yaml -f secrets/ --dry-run',
+    '<%= config.bin %> apply -f rack-a.yaml --prune -l rack=a --dry-run',
     'kubectl get machines.unbounded-cloud.io -o yaml | <%= config.bin %> apply -f -',
   ]
   static override flags = {
-    filename: Flags.string({
-      char: 'f',
-      description: 'YAML or JSON file, a folder of them, or - for standard input',
-      helpValue: 'FILE',
-      multiple: true,
-      required: true,
-    }),
+    ...manifestsFlag,
     provision: Flags.boolean({ description: 'Wipe and install each machine with an image, unless that has been done' }),
+    prune: Flags.boolean({
+      description: 'Then delete what matches -l and is not in the manifests; nodes are drained, and no disk is wiped',
+      dependsOn: ['selector'],
+    }),
+    selector: Flags.string({
+      char: 'l',
+      description: 'The labels of what --prune may delete, such as rack=a',
+      helpValue: 'SELECTOR',
+      dependsOn: ['prune'],
+    }),
     ...runFlags,
     ...yesFlag,
     ...dryRunFlag,
     ...stateFlags,
   }
+
+  #pruned: PlanEntry[] = []
 
   async run(): Promise<void> {
     const { flags } = await this.parse(Apply)
@@ -39,11 +49,21 @@ export default class Apply extends InstallCommand {
     await using store = await openStoreOf(flags)
     const dryRun = flags['dry-run']
     const waits = flags.wait && !dryRun
-    const { provision } = flags
+    const { provision, selector } = flags
+    const voice = { note: (text: string): void => this.note(text), warn: this.warning }
+    const pruning =
+      selector === undefined
+        ? undefined
+        : await agreeOnPrune(() => planPrune(store, manifests, { selector, provision }), flags, voice)
     const applied = await applyAndProvision(store, manifests, { provision, dryRun, waits, pace: paceOf(flags) })
-    if (waits && applied.asked.length + applied.operations.length === 0) {
+    if (waits && applied.asked.length + applied.operations.length === 0 && !pruning) {
       this.warning(`there is nothing to wait for; only --provision or the annotation ${PROVISION_ANNOTATION} installs`)
     }
+    if (pruning) this.#pruned = await runPrune(store, pruning, flags, voice)
     await this.finishRun(store, flags, applied)
+  }
+
+  protected override async planOf(...given: Parameters<InstallCommand['planOf']>): Promise<PlanEntry[]> {
+    return [...(await super.planOf(...given)), ...this.#pruned]
   }
 }

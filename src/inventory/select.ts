@@ -37,3 +37,15 @@ export async function selectMachines(store: Store, { names, selector }: Target):
     hint: 'see "metalman machine list --wide" for their labels',
   })
 }
+
+/** As `selectMachines`, but `onMissing` gets the error of each name or selector, and may let it pass. */
+export async function selectPresent(
+  store: Store,
+  target: Target,
+  onMissing: (error: unknown) => undefined,
+): Promise<Machine[]> {
+  const isByName = target.names.length > 0 && target.selector === undefined
+  const parts = isByName ? [...new Set(target.names)].map((name) => ({ names: [name] })) : [target]
+  const found = await Promise.all(parts.map((part) => selectMachines(store, part).catch(onMissing)))
+  return found.flatMap((machines) => machines ?? [])
+}

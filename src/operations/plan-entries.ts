@@ -14,7 +14,7 @@ export interface PlanEntry {
   namespace?: string
   name: string
   /** `deleting` is a node that has yet to leave its cluster, and `kept` a Secret that must not be lost. */
-  outcome: Outcome | 'deleted' | 'deleting' | 'kept'
+  outcome: Outcome | 'deleted' | 'pruned' | 'deleting' | 'kept'
   changes: FieldChange[]
   /** This and the rest are of a Machine. */
   wipes?: boolean

@@ -5,10 +5,11 @@ import { formatBytes } from '../../images/wording.ts'
 import { cardsOf } from '../../inventory/discoveries.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { stateFlags } from '../../ui/flags/common.ts'
+import { outputFlag, outputOf } from '../../ui/flags/output.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatTable } from '../../ui/views/table.ts'
+import { type Columns, formatColumns } from '../../ui/views/table.ts'
 
-const COLUMNS: Record<string, (discovery: Discovery) => string | undefined> = {
+const COLUMNS: Columns<Discovery> = {
   MAC: ({ spec }) => spec.mac,
   SERIAL: ({ spec }) => spec.hardware.serial,
   SITE: siteOf,
@@ -20,20 +21,26 @@ const COLUMNS: Record<string, (discovery: Discovery) => string | undefined> = {
   MODEL: ({ spec: { hardware } }) => [hardware.vendor, hardware.model].filter(Boolean).join(' '),
 }
 
+const WIDE_COLUMNS: Columns<Discovery> = {
+  ...COLUMNS,
+  UUID: ({ spec }) => spec.hardware.uuid,
+  'FIRST-SEEN': ({ metadata }) => metadata.creationTimestamp,
+}
+
 export default class DiscoveryList extends BaseCommand {
   static override summary = 'List the unknown machines that have reported their hardware'
   static override examples = ['<%= config.bin %> discovery list', '<%= config.bin %> discovery list --json']
-  static override flags = stateFlags
+  static override flags = { ...outputFlag, ...stateFlags }
 
   async run(): Promise<void> {
     const { flags } = await this.parse(DiscoveryList)
+    const output = outputOf(flags)
     await using store = await openStoreOf(flags)
     const machines = await store.list('Machine')
     const registered = new Set(machines.flatMap(macsOf))
     const found = (await store.list('Discovery')).filter(({ spec }) => !registered.has(spec.mac))
-    if (found.length === 0 && !flags.json)
+    if (found.length === 0 && !output.json)
       return this.note('no machine is waiting; "serve-pxe --discover RANGE" finds them')
-    const rows = found.map((one) => Object.values(COLUMNS).map((cell) => cell(one)))
-    this.result(flags, found, () => formatTable(Object.keys(COLUMNS), rows))
+    this.result(output, found, () => formatColumns(output.wide ? WIDE_COLUMNS : COLUMNS, found))
   }
 }

@@ -1,9 +1,18 @@
 import { Flags } from '@oclif/core'
+import type { Erasure } from '../../api/erasure-schema.ts'
 import { listErasures } from '../../operations/erase.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { stateFlags } from '../../ui/flags/common.ts'
+import { outputFlag, outputOf } from '../../ui/flags/output.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { erasuresAsCsv, formatErasures } from '../../ui/views/erasures.ts'
+import { type Columns, widened } from '../../ui/views/table.ts'
+
+const WIDE_COLUMNS: Columns<Erasure> = {
+  OPERATION: ({ spec }) => spec.operation,
+  'SERVER-SERIAL': ({ spec }) => spec.system.serial,
+  MODEL: ({ spec }) => spec.disk.model,
+}
 
 export default class ErasureList extends BaseCommand {
   static override summary = 'List the record of each disk that was erased, also of machines that are gone'
@@ -14,15 +23,19 @@ export default class ErasureList extends BaseCommand {
   static override flags = {
     machine: Flags.string({ description: 'Only those of this machine', helpValue: 'NAME' }),
     serial: Flags.string({ description: 'Only those of this disk or server', helpValue: 'SERIAL' }),
-    csv: Flags.boolean({ description: 'Print every field, as CSV', exclusive: ['json'] }),
+    csv: Flags.boolean({ description: 'Print every field, as CSV', exclusive: ['json', 'output'] }),
+    ...outputFlag,
     ...stateFlags,
   }
 
   async run(): Promise<void> {
     const { flags } = await this.parse(ErasureList)
+    const output = outputOf(flags)
     await using store = await openStoreOf(flags)
     const erasures = await listErasures(store, flags)
-    if (erasures.length === 0 && !flags.json && !flags.csv) return this.note('no such disk was erased')
-    this.result(flags, erasures, () => (flags.csv ? erasuresAsCsv : formatErasures)(erasures))
+    if (erasures.length === 0 && !output.json && !flags.csv) return this.note('no such disk was erased')
+    this.result(output, erasures, () =>
+      flags.csv ? erasuresAsCsv(erasures) : widened(output, formatErasures(erasures), WIDE_COLUMNS, erasures),
+    )
   }
 }

@@ -1,14 +1,15 @@
 import { Flags } from '@oclif/core'
 import { deleteMachines, mustLeaveFirst } from '../../inventory/delete.ts'
-import { selectMachines } from '../../inventory/select.ts'
+import { selectPresent } from '../../inventory/select.ts'
 import { checkLeaving } from '../../operations/leaving.ts'
 import { assertSucceeded } from '../../operations/wait.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
 import { followLeaving, handOverLeaving } from '../../ui/deleting.ts'
 import { EraseCommand, levelFlag, LEVELS } from '../../ui/erase-command.ts'
-import { dryRunFlag, stateFlags, timeLimitFlag, yesFlag } from '../../ui/flags/common.ts'
+import { dryRunFlag, ignoreNotFoundFlag, stateFlags, timeLimitFlag, yesFlag } from '../../ui/flags/common.ts'
 import { forgetFlag, leavingFlags, leavingOf } from '../../ui/flags/leaving.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
+import { ignoreMissing } from '../../ui/flags/not-found.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatOutcomes } from '../../ui/views/outcomes.ts'
 
@@ -33,6 +34,7 @@ export default class MachineDelete extends EraseCommand {
     level: levelFlag({ description: 'As for "machine erase"', dependsOn: ['erase'] }),
     wait: Flags.boolean({ description: 'Wait until the nodes have left' }),
     timeout: timeLimitFlag('How long --wait waits', '2h'),
+    ...ignoreNotFoundFlag,
     ...yesFlag,
     ...dryRunFlag,
     ...stateFlags,
@@ -44,14 +46,16 @@ export default class MachineDelete extends EraseCommand {
     const options = { dryRun: flags['dry-run'] }
     const voice = { note: (text: string): void => this.note(text), warn: this.warning }
     await using store = await openStoreOf(flags)
+    const machines = await selectPresent(store, target, ignoreMissing(flags, 'no-such-machine', this.warning))
+    if (machines.length === 0) return this.result(flags, oneOrMany(target, machines) ?? null)
     if (flags.erase) {
       const parameters = { ...leavingOf(flags), level: LEVELS[flags.level ?? 'clear'], deleteMachine: true }
-      const { operation, machines } = await this.erase(store, { target, parameters }, flags)
+      const present = target.names.length > 0 ? { names: machines.map(({ metadata }) => metadata.name) } : target
+      const { operation, machines: erased } = await this.erase(store, { target: present, parameters }, flags)
       if (flags.wait && !options.dryRun) assertSucceeded(operation)
-      const results = machines.map((resource) => ({ outcome: flags.wait ? 'deleted' : 'deleting', resource }))
-      return this.result(flags, oneOrMany(target, machines), () => formatOutcomes(results, flags))
+      const results = erased.map((resource) => ({ outcome: flags.wait ? 'deleted' : 'deleting', resource }))
+      return this.result(flags, oneOrMany(target, erased), () => formatOutcomes(results, flags))
     }
-    const machines = await selectMachines(store, target)
     const nodes = flags.forget ? [] : machines.filter(mustLeaveFirst)
     const leaving = leavingOf(flags)
     for (const warning of await checkLeaving(store, nodes, 'together', leaving)) this.warning(warning)

@@ -1,13 +1,12 @@
-import { stringify } from 'yaml'
 import { withDrift } from '../../inventory/drift.ts'
 import { selectMachines } from '../../inventory/select.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { stateFlags } from '../../ui/flags/common.ts'
 import { oneOrMany, selectorFlag, targetArgs, targetOf } from '../../ui/flags/machine-target.ts'
+import { manifestOutputFlag, outputOf } from '../../ui/flags/output.ts'
 import { openStoreOf } from '../../ui/store.ts'
-
-// Also quotes what a YAML 1.1 reader, such as kubectl, would take for a number or a boolean.
-const YAML_STYLE = { compat: 'yaml-1.1', lineWidth: 0 }
+import { formatMachines } from '../../ui/views/machines.ts'
+import { formatManifests } from '../../ui/views/manifests.ts'
 
 export default class MachineGet extends BaseCommand {
   static override summary = 'Print machines as YAML that apply takes back'
@@ -17,15 +16,16 @@ export default class MachineGet extends BaseCommand {
   ]
   static override strict = false
   static override args = targetArgs
-  static override flags = { ...selectorFlag, ...stateFlags }
+  static override flags = { ...selectorFlag, ...manifestOutputFlag, ...stateFlags }
 
   async run(): Promise<void> {
     const { argv, flags } = await this.parse(MachineGet)
+    const output = outputOf(flags)
     const target = targetOf(argv, flags)
     await using store = await openStoreOf(flags)
     const machines = await withDrift(store, await selectMachines(store, target))
-    this.result(flags, oneOrMany(target, machines), () =>
-      machines.map((one) => stringify({ ...one, effectiveSpec: undefined }, YAML_STYLE)).join('---\n'),
+    this.result(output, oneOrMany(target, machines), () =>
+      output.wide ? formatMachines(machines, output) : formatManifests(machines),
     )
   }
 }

@@ -3,20 +3,23 @@ import { UPGRADE } from '../../api/requests.ts'
 import { formatLabelSelector } from '../../api/selector.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { stateFlags } from '../../ui/flags/common.ts'
+import { outputFlag, outputOf } from '../../ui/flags/output.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatTable } from '../../ui/views/table.ts'
+import { METADATA_COLUMNS } from '../../ui/views/metadata.ts'
+import { formatTable, widened } from '../../ui/views/table.ts'
 
 export default class PoolList extends BaseCommand {
   static override summary = 'List pools, and how their upgrades stand'
   static override description = 'Pools are made with "metalman apply".'
   static override examples = ['<%= config.bin %> pool list']
-  static override flags = stateFlags
+  static override flags = { ...outputFlag, ...stateFlags }
 
   async run(): Promise<void> {
     const { flags } = await this.parse(PoolList)
+    const output = outputOf(flags)
     await using store = await openStoreOf(flags)
     const [pools, machines] = [await store.list('MachinePool'), await store.list('Machine')]
-    if (pools.length === 0 && !flags.json) return this.note(`no pools found in ${store.location}`)
+    if (pools.length === 0 && !output.json) return this.note(`no pools found in ${store.location}`)
     const rows = pools.map((pool) => {
       const { metadata, spec } = pool
       const size = String(machines.filter((machine) => isInPool(pool, machine)).length)
@@ -26,6 +29,6 @@ export default class PoolList extends BaseCommand {
       return [metadata.name, spec.clusterRef.name, formatLabelSelector(spec.selector), size, ...answers]
     })
     const headings = ['NAME', 'CLUSTER', 'SELECTOR', 'MACHINES', 'RELEASE', 'TO', 'STATUS', 'MESSAGE']
-    this.result(flags, pools, () => formatTable(headings, rows))
+    this.result(output, pools, () => widened(output, formatTable(headings, rows), METADATA_COLUMNS, pools))
   }
 }

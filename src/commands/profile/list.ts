@@ -1,20 +1,23 @@
 import { membersOf } from '../../inventory/profiles.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { stateFlags } from '../../ui/flags/common.ts'
+import { outputFlag, outputOf } from '../../ui/flags/output.ts'
 import { openStoreOf } from '../../ui/store.ts'
-import { formatTable } from '../../ui/views/table.ts'
+import { METADATA_COLUMNS } from '../../ui/views/metadata.ts'
+import { formatTable, widened } from '../../ui/views/table.ts'
 
 export default class ProfileList extends BaseCommand {
   static override summary = 'List profiles, and how many machines each has'
   static override description = 'Profiles are made with "metalman apply".'
   static override examples = ['<%= config.bin %> profile list']
-  static override flags = stateFlags
+  static override flags = { ...outputFlag, ...stateFlags }
 
   async run(): Promise<void> {
     const { flags } = await this.parse(ProfileList)
+    const output = outputOf(flags)
     await using store = await openStoreOf(flags)
     const [profiles, machines] = [await store.list('MachineProfile'), await store.list('Machine')]
-    if (profiles.length === 0 && !flags.json) return this.note(`no profiles found in ${store.location}`)
+    if (profiles.length === 0 && !output.json) return this.note(`no profiles found in ${store.location}`)
     const rows = profiles.map((profile) => {
       const { host, kubernetes } = profile.spec
       return [
@@ -24,6 +27,7 @@ export default class ProfileList extends BaseCommand {
         kubernetes?.clusterRef?.name,
       ]
     })
-    this.result(flags, profiles, () => formatTable(['NAME', 'MACHINES', 'IMAGE', 'CLUSTER'], rows))
+    const table = formatTable(['NAME', 'MACHINES', 'IMAGE', 'CLUSTER'], rows)
+    this.result(output, profiles, () => widened(output, table, METADATA_COLUMNS, profiles))
   }
 }

@@ -2,7 +2,8 @@ import { listTokens, summaryOf, type TokenSummary } from '../../cluster/tokens.t
 import { formatDuration } from '../../common/duration.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { clusterFlags, openCluster } from '../../ui/flags/cluster.ts'
-import { formatTable } from '../../ui/views/table.ts'
+import { outputFlag, outputOf } from '../../ui/flags/output.ts'
+import { type Columns, formatTable, widened } from '../../ui/views/table.ts'
 
 function timeLeft({ expiresAt }: TokenSummary): string {
   if (expiresAt === undefined) return 'forever'
@@ -10,17 +11,24 @@ function timeLeft({ expiresAt }: TokenSummary): string {
   return leftMs > 0 ? formatDuration(leftMs) : 'expired'
 }
 
+const WIDE_COLUMNS: Columns<TokenSummary> = {
+  EXPIRES: ({ expiresAt }) => expiresAt,
+  USAGES: ({ usages }) => usages.join(','),
+}
+
 export default class TokenList extends BaseCommand {
   static override summary = "List a cluster's bootstrap tokens, without their secret halves"
   static override examples = ['<%= config.bin %> token list --cluster prod']
-  static override flags = clusterFlags
+  static override flags = { ...outputFlag, ...clusterFlags }
 
   async run(): Promise<void> {
     const { flags } = await this.parse(TokenList)
+    const output = outputOf(flags)
     await using opened = await openCluster(flags)
     const tokens = (await listTokens(opened.kube)).map(summaryOf)
-    if (tokens.length === 0 && !flags.json) return this.note('the cluster has no bootstrap tokens')
+    if (tokens.length === 0 && !output.json) return this.note('the cluster has no bootstrap tokens')
     const rows = tokens.map((one) => [one.id, timeLeft(one), one.machine, one.groups.join(','), one.description])
-    this.result(flags, tokens, () => formatTable(['ID', 'TTL', 'MACHINE', 'GROUPS', 'DESCRIPTION'], rows))
+    const table = formatTable(['ID', 'TTL', 'MACHINE', 'GROUPS', 'DESCRIPTION'], rows)
+    this.result(output, tokens, () => widened(output, table, WIDE_COLUMNS, tokens))
   }
 }

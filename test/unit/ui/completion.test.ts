@@ -9,7 +9,7 @@ test('commands, flags, choices and names are completed', async () => {
     do: 'doctor',
     'machine ex': 'explain',
     'machine list --wi': '--wide',
-    'machine list -o ': 'csv yaml',
+    'machine list -o ': 'csv json wide yaml',
     'machine power --timeout 1s ': 'n1',
     'machine power n1 o': 'off on',
     'machine import ': '',
