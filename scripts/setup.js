@@ -1,6 +1,6 @@
 // Brings a checkout up to date using nothing but Node: installs the locked packages and builds, each only if stale.
 import { spawnSync } from 'node:child_process'
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync, writeFileSync } from 'node:fs'
 import { fileURLToPath } from 'node:url'
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)))
@@ -17,15 +17,18 @@ function packagesAreInstalled() {
 function buildIsCurrent() {
   if (!existsSync('dist/main.js') || !existsSync('oclif.manifest.json')) return false
   const builtAt = statSync('oclif.manifest.json').mtimeMs
-  const sources = readdirSync('src', { recursive: true }).map((path) => `src/${path}`)
-  const inputs = ['package.json', 'package-lock.json', 'scripts/build.js', 'src', ...sources]
+  const within = (folder) => [folder, ...readdirSync(folder, { recursive: true }).map((path) => `${folder}/${path}`)]
+  const inputs = ['package.json', 'package-lock.json', ...within('scripts'), ...within('src')]
   return inputs.every((path) => statSync(path).mtimeMs <= builtAt)
 }
+
+/** npm makes one to build the package, when it installs from a git URL. */
+const isTemporaryClone = Boolean(process.env._PACOTE_NO_PREPARE_)
 
 // `npm install --global GIT_URL` links the prefix to a temporary clone, deletes the clone, and fails obscurely.
 function isLinkedFromTemporaryClone() {
   const installed = `${process.env.npm_config_global_prefix}/lib/node_modules/metalman`
-  return Boolean(process.env._PACOTE_NO_PREPARE_) && existsSync(installed) && realpathSync(installed) === process.cwd()
+  return isTemporaryClone && existsSync(installed) && realpathSync(installed) === process.cwd()
 }
 
 if (isLinkedFromTemporaryClone()) {
@@ -46,5 +49,22 @@ function run(program, ...args) {
 const HERE = ['--global=false', '--prefix=.', '--include=dev', '--ignore-scripts']
 // After a pull, adding the few packages that changed is much quicker than starting over.
 const INSTALL = existsSync('node_modules') ? ['install', '--no-save'] : ['ci']
-if (!packagesAreInstalled()) run('npm', ...INSTALL, ...HERE)
+const TEST_TOOLS = /jest|^@swc\/|^oxlint|^(?:prettier|fast-check|tftp|tsx)$/
+
+/** They are over half of the packages, and npm has no flag that leaves out only some. */
+function installWithoutTestTools() {
+  const original = readFileSync('package.json')
+  const manifest = JSON.parse(original)
+  const needed = Object.entries(manifest.devDependencies).filter(([name]) => !TEST_TOOLS.test(name))
+  writeFileSync('package.json', JSON.stringify({ ...manifest, devDependencies: Object.fromEntries(needed) }))
+  run('npm', ...INSTALL, ...HERE)
+  writeFileSync('package.json', original)
+}
+
+// Packing needs only the build, and npm prepares a temporary clone twice.
+if (process.env.npm_lifecycle_event === 'prepare' && buildIsCurrent()) process.exit(0)
+if (!packagesAreInstalled()) {
+  if (isTemporaryClone) installWithoutTestTools()
+  else run('npm', ...INSTALL, ...HERE)
+}
 if (!buildIsCurrent()) run(process.execPath, 'scripts/build.js')

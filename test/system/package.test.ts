@@ -1,10 +1,9 @@
-import { existsSync } from 'node:fs'
-import { cp, readFile } from 'node:fs/promises'
+import { readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
 import { fileURLToPath } from 'node:url'
 import { jest } from '@jest/globals'
-import { cleanEnvironment } from '../support/cli.ts'
-import { tempDir } from '../support/files.ts'
+import { cleanEnvironment, run } from '../support/cli.ts'
+import { tempDir, writeTree } from '../support/files.ts'
 import { createNetwork } from '../support/netns.ts'
 import { mustRun } from '../support/process.ts'
 import { startServePxe } from '../support/serve.ts'
@@ -32,20 +31,26 @@ function npm(args: string[], cwd: string) {
   })
 }
 
-/** A repository whose one commit is the checkout as it stands, uncommitted changes included. */
-async function repositoryOfCheckout() {
-  const repository = await tempDir()
-  const listing = await mustRun('git', ['ls-files', '-z', '--cached', '--others', '--exclude-standard'], {
-    cwd: CHECKOUT,
-  })
-  for (const file of listing.split('\0').filter((name) => name && existsSync(join(CHECKOUT, name)))) {
-    await cp(join(CHECKOUT, file), repository.join(file))
-  }
+/** Makes a repository whose one commit is the checkout as it stands, uncommitted changes included. Gives its URL. */
+async function snapshotCheckout(path: string) {
+  await mustRun('git', ['init', '--bare', path])
   const settings = ['user.name=test', 'user.email=test@example.com', 'commit.gpgsign=false'].flatMap((s) => ['-c', s])
-  for (const args of [['init'], ['add', '--all'], ['commit', '--message', 'Snapshot']]) {
-    await mustRun('git', [...settings, ...args], { cwd: repository.path })
-  }
-  return { ...repository, url: `git+file://${repository.path}` }
+  const git = [...settings, '--git-dir', path, '--work-tree', CHECKOUT]
+  await mustRun('git', [...git, 'add', '--all'], { cwd: CHECKOUT })
+  await mustRun('git', [...git, 'commit', '--message', 'Snapshot'], { cwd: CHECKOUT })
+  return `git+file://${path}`
+}
+
+async function weigh(folder: string) {
+  const entries = await readdir(folder, { recursive: true, withFileTypes: true })
+  const kibibytes = Number.parseInt(await mustRun('du', ['-sk', '--apparent-size', folder]))
+  return { files: entries.filter((entry) => entry.isFile()).length, megabytes: (kibibytes * 1024) / 1e6 }
+}
+
+async function readLicence(name: string) {
+  const folder = join(CHECKOUT, 'node_modules', name)
+  const file = (await readdir(folder)).find((one) => /^licen[cs]e/i.test(one))
+  return readFile(join(folder, file!), 'utf8')
 }
 
 /** Plays a BIOS machine against the installed program: DHCP, the loader by TFTP, and its script by HTTP. */
@@ -76,45 +81,102 @@ async function expectToServeABoot(metalman: string) {
   expect(await server.stop()).toEqual({ status: 0, signal: null })
 }
 
-test('installed globally from npm pack, with install scripts off, it serves a boot', async () => {
-  await using prefix = await tempDir()
-  const [{ filename }] = JSON.parse(await npm(['pack', '--json', '--pack-destination', prefix.path], CHECKOUT))
-  await npm(['install', '--global', '--prefix', prefix.path, '--ignore-scripts', `./${filename}`], prefix.path)
+describe('from npm pack, with install scripts off', () => {
+  let project
+  const installed = (...path: string[]) => project.join('node_modules/metalman', ...path)
 
-  await expectToServeABoot(prefix.join('bin/metalman'))
-})
-
-test('installed globally from a git URL, it serves a boot', async () => {
-  await using prefix = await tempDir()
-  {
-    await using repository = await repositoryOfCheckout()
-    await npm(['install', '--global', '--prefix', prefix.path, '--install-links', repository.url], prefix.path)
-  }
-
-  await expectToServeABoot(prefix.join('bin/metalman'))
-})
-
-test('a global install from a git URL without --install-links is told to add it', async () => {
-  await using prefix = await tempDir()
-  await using repository = await repositoryOfCheckout()
-
-  const install = npm(['install', '--global', '--prefix', prefix.path, repository.url], prefix.path)
-  await expect(install).rejects.toThrow('add --install-links to the command')
-})
-
-test('as a dependency from a git URL, it serves a boot and its library imports', async () => {
-  await using project = await tempDir({
-    'package.json': '{ "private": true, "type": "module" }',
-    'main.js': "console.log(JSON.stringify(Object.keys(await import('metalman'))))",
+  beforeAll(async () => {
+    project = await tempDir({ 'package.json': '{ "private": true, "type": "module" }' })
+    const [{ filename }] = JSON.parse(await npm(['pack', '--json', '--pack-destination', project.path], CHECKOUT))
+    await npm(['install', '--ignore-scripts', `./${filename}`], project.path)
   })
-  {
-    await using repository = await repositoryOfCheckout()
-    await npm(['install', repository.url], project.path)
-  }
+  afterAll(() => project[Symbol.asyncDispose]())
 
-  await expectToServeABoot(project.join('node_modules/.bin/metalman'))
-  const exported = JSON.parse(await mustRun(process.execPath, ['main.js'], { cwd: project.path }))
-  expect(exported).toContain('OperatorError')
-  const manifest = JSON.parse(await readFile(project.join('node_modules/metalman/package.json'), 'utf8'))
-  expect(existsSync(project.join('node_modules/metalman', manifest.exports['.'].types))).toBe(true)
+  test('it serves a boot', () => expectToServeABoot(project.join('node_modules/.bin/metalman')))
+
+  test('it is under 60 MB and 1,000 files, with all that it depends on', async () => {
+    const { files, megabytes } = await weigh(project.join('node_modules'))
+    expect(files).toBeLessThan(1000)
+    expect(megabytes).toBeLessThan(60)
+  })
+
+  test('it holds the licences of the packages in its bundle', async () => {
+    const notices = await readFile(installed('dist/THIRD-PARTY-LICENSES.txt'), 'utf8')
+    for (const name of ['@oclif/core', '@kubernetes/client-node', 'ink', 'openpgp', 'undici', 'yaml', 'ws', 'zod']) {
+      const notice = notices.split(/^={80}$/m).find((text) => text.trim().startsWith(`${name} `))
+      expect(notice).toContain((await readLicence(name)).trim())
+    }
+  })
+
+  test('it holds the schemas, and SQLite for both kinds of Mac', async () => {
+    const script = `
+      const { title } = require('metalman/schemas/machine.json')
+      const addon = require('node-gyp-build').resolve('node_modules/@photostructure/sqlite')
+      console.log(title, require('path').basename(require('path').dirname(addon)))`
+    for (const arch of ['arm64', 'x64']) {
+      const env = { npm_config_platform: 'darwin', npm_config_arch: arch }
+      const output = await mustRun(process.execPath, ['--eval', script], { cwd: project.path, env })
+      expect(output).toBe(`metalman Machine darwin-${arch}\n`)
+    }
+  })
+
+  // Its parser of JSON is loaded past the bundler.
+  test('it places a fault in a JSON config', async () => {
+    await writeTree(project.path, { 'bad.ign': '{"ignition": {"version": "3.4.0"},\n"storage": {"files": 7}}' })
+    const result = await run(process.execPath, [installed('bin/run.js'), 'ignition', 'render', project.join('bad.ign')])
+    expect(result).toMatchObject({ status: 2, stderr: expect.stringContaining('bad.ign:2:') })
+  })
+
+  test('a strict TypeScript program that checks its libraries compiles against it, and runs', async () => {
+    const compilerOptions = {
+      strict: true,
+      skipLibCheck: false,
+      declaration: true,
+      module: 'nodenext',
+      target: 'esnext',
+      types: ['node'],
+      typeRoots: [join(CHECKOUT, 'node_modules/@types')],
+    }
+    await writeTree(project.path, {
+      'tsconfig.json': JSON.stringify({ compilerOptions, files: ['main.ts'] }),
+      'main.ts': `
+        import { type Kube, type Machine, openStore, type UpgradeRequest } from 'metalman'
+        // @ts-expect-error: zod's types were found, so this is not any
+        export const mac = ({ spec }: Machine): number => spec.host.netboot.dhcpLeases[0].mac
+        // @ts-expect-error: and the Kubernetes client's
+        export const context = (kube: Kube): number => kube.config.getCurrentContext()
+        // @ts-expect-error: and those of its objects
+        export const isPicked: UpgradeRequest['isPicked'] = (node) => node.metadata?.nome === 'n1'
+        const store = await openStore({ stateDir: 'state' })
+        export const machines = await store.list('Machine')
+        console.log(machines.map(({ metadata }) => metadata.name))
+        await store[Symbol.asyncDispose]()`,
+    })
+
+    await mustRun(join(CHECKOUT, 'node_modules/.bin/tsc'), ['--project', project.path])
+
+    expect(await mustRun(process.execPath, ['main.js'], { cwd: project.path })).toBe('[]\n')
+  })
+})
+
+describe('installed globally from a git URL', () => {
+  test('it serves a boot', async () => {
+    await using prefix = await tempDir()
+    {
+      await using repository = await tempDir()
+      const url = await snapshotCheckout(repository.path)
+      await npm(['install', '--global', '--prefix', prefix.path, '--install-links', url], prefix.path)
+    }
+
+    await expectToServeABoot(prefix.join('bin/metalman'))
+  })
+
+  test('without --install-links, it is told to add it', async () => {
+    await using prefix = await tempDir()
+    await using repository = await tempDir()
+    const url = await snapshotCheckout(repository.path)
+
+    const install = npm(['install', '--global', '--prefix', prefix.path, url], prefix.path)
+    await expect(install).rejects.toThrow('add --install-links to the command')
+  })
 })
