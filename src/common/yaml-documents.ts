@@ -1,12 +1,18 @@
-import { Composer, type CST, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser } from 'yaml'
+import { Composer, CST, isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser } from 'yaml'
 import type { Scalar, ScalarTag, YAMLError, YAMLMap, YAMLSeq } from 'yaml'
 import { isObject } from './json.ts'
+import { fenceIn, unfenced } from './markdown.ts'
 
 export const MAX_DEPTH = 64
 const MAX_TOKENS = 5_000_000
+/** In one list or mapping. */
+const MAX_ENTRIES = 100_000
+/** A text up to this length cannot reach the limit on tokens, so they are not counted. */
+const SURELY_SMALL = 2 ** 18
 /** Roughly characters, once every alias is written out. */
 const MAX_EXPANDED_SIZE = 128 * 2 ** 20
 const NODE_SIZE = 64
+const MARKDOWN = 'this is Markdown; keep only the YAML that is between the fences'
 const TAG_PREFIX = 'tag:yaml.org,2002:'
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/
 /** Their scalars stay text like all others; the reader of a format asks `tagOf` what was meant. */
@@ -57,6 +63,7 @@ export function syntaxFault({ pos, message }: YAMLError): TextFault {
 }
 
 export function causeOf({ offset, message }: TextFault, text: string): string {
+  if (/^\/[/*]/.test(text.slice(offset, offset + 2))) return 'JSON has no comments, and those of YAML start with #'
   // Text pasted from a web page looks right and fails obscurely.
   const isPasted = /^[^\n]*\u00a0/.test(text.slice(offset, offset + 1000))
   return isPasted ? `${message} (this line holds a non-breaking space)` : message
@@ -72,20 +79,41 @@ function offsetOf(node: unknown): number {
   return (isNode(node) && node.range?.[0]) || 0
 }
 
+function tooLong(offset: number): TextFault {
+  return new TextFault(offset, `more than ${MAX_ENTRIES} entries in one list or mapping; split it`)
+}
+
+/** By the lexer alone, which keeps nothing. The parser would take ten seconds and gigabytes to reach the limits. */
+function requireFewTokens(text: string, lines: LineCounter): void {
+  const commas: number[] = []
+  let [count, offset] = [0, 0]
+  for (const lexeme of new Lexer().lex(text)) {
+    // The lexer's own marks are not in the text.
+    if (lexeme !== CST.SCALAR && lexeme !== CST.DOCUMENT && lexeme !== CST.FLOW_END) offset += lexeme.length
+    if (lexeme === '[' || lexeme === '{') commas.push(0)
+    else if (lexeme === ']' || lexeme === '}') commas.pop()
+    else if (lexeme === ',') commas.push((commas.pop() ?? 0) + 1)
+    if (++count <= MAX_TOKENS && (commas.at(-1) ?? 0) <= MAX_ENTRIES) continue
+    for (let end = text.indexOf('\n'); end >= 0 && end < offset; end = text.indexOf('\n', end + 1))
+      lines.addNewLine(end + 1)
+    throw count > MAX_TOKENS ? new TextFault(offset, `more than ${MAX_TOKENS} tokens; split the file`) : tooLong(offset)
+  }
+}
+
 /** Stops at the limits while parsing, before the recursive stages of the library see the document. */
 function* boundedTokens(text: string, lines: LineCounter): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine)
   lines.addNewLine(0)
-  let count = 0
+  if (text.length > SURELY_SMALL) requireFewTokens(text, lines)
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme)
     if (parser.stack.length > MAX_DEPTH) throw new TextFault(parser.offset, `nested deeper than ${MAX_DEPTH} levels`)
-    if (++count > MAX_TOKENS) throw new TextFault(parser.offset, `more than ${MAX_TOKENS} tokens; split the file`)
   }
   yield* parser.end()
 }
 
 function collection(value: unknown, offset: number, children: Map<PropertyKey, Field>): Field {
+  if (children.size > MAX_ENTRIES) throw tooLong(offset)
   let height = 0
   for (const child of children.values()) height = Math.max(height, child.height + 1)
   // Aliases can nest a value deeper than its text is.
@@ -179,7 +207,8 @@ function toDocument(root: Field, place: (offset: number) => string): YamlDocumen
  * The documents of a YAML or JSON text, without the empty ones. Every scalar but null is the text that was written, so
  * a password `0123` or a version `1.30` is not turned into a number. Faults go to `onFault`, and quote no value.
  */
-export function* yamlDocuments(text: string, file: string, onFault: (fault: string) => void): Generator<YamlDocument> {
+export function* yamlDocuments(given: string, file: string, onFault: (fault: string) => void): Generator<YamlDocument> {
+  const text = unfenced(given, '---')
   const lines = new LineCounter()
   const place = (offset: number): string => `${file}:${lines.linePos(offset).line}:${lines.linePos(offset).col}`
   const composer = new Composer({
@@ -189,7 +218,7 @@ export function* yamlDocuments(text: string, file: string, onFault: (fault: stri
     resolveKnownTags: false,
     uniqueKeys: false,
   })
-  const budget = { used: 0 }
+  const [budget, fence] = [{ used: 0 }, fenceIn(text)]
   const report = (error: unknown): void => {
     if (!(error instanceof TextFault)) throw error
     onFault(`${place(error.offset)}: ${causeOf(error, text)}`)
@@ -198,6 +227,7 @@ export function* yamlDocuments(text: string, file: string, onFault: (fault: stri
     for (const { contents, errors, warnings } of composer.compose(boundedTokens(text, lines))) {
       try {
         const tag = warnings.find(({ code }) => code === 'TAG_RESOLVE_FAILED')
+        if (errors[0] && fence >= 0) return report(new TextFault(fence, MARKDOWN))
         if (errors[0]) throw syntaxFault(errors[0])
         if (tag) throw new TextFault(tag.pos[0], 'this tag is not supported; quote a value that starts with !')
         const root = toField(contents, budget)

@@ -37,3 +37,27 @@ test('nesting built from aliases meets the same limit as nesting written out', (
   const chain = Array.from({ length: 100 }, (_, level) => `k${level + 1}: &k${level + 1} [*k${level}]`)
   expect(read(['k0: &k0 x', ...chain].join('\n')).faults).toEqual(['a.yaml:66:1: nested deeper than 64 levels'])
 })
+
+test('the blocks of a text that is all Markdown fences are its documents, on their own lines', () => {
+  const documents = [...yamlDocuments('\n```yaml\na: |\n  ```\n```\n\n~~~\n{"b": 1}\n~~~\n', 'a.md', () => {})]
+  expect(documents.map(({ value, locate }) => [value, locate([])])).toEqual([
+    [{ a: '```\n' }, 'a.md:3:1'],
+    [{ b: '1' }, 'a.md:8:1'],
+  ])
+})
+
+test.each([
+  [
+    'Apply this:\n\n```yaml\na: 1\n```\n',
+    'a.yaml:3:1: this is Markdown; keep only the YAML that is between the fences',
+  ],
+  ['```yaml\na: 1\n', 'a.yaml:1:1: this is Markdown; keep only the YAML that is between the fences'],
+  ['// rack 1\n{\n"a": 1\n}', 'a.yaml:1:1: JSON has no comments, and those of YAML start with #'],
+])('%j is refused as what it is', (text, fault) => {
+  expect(read(text).faults).toEqual([fault])
+})
+
+test('a flow list of 30 MB is refused where it passes the limit', () => {
+  const { faults } = read(`a: 1\nb: [${'x, '.repeat(1e7)}]`)
+  expect(faults).toEqual(['a.yaml:2:300007: more than 100000 entries in one list or mapping; split it'])
+})
