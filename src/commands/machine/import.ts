@@ -31,8 +31,9 @@ function withFields(entry: PlanEntry): unknown {
 export default class MachineImport extends InstallCommand {
   static override summary = 'Register or change machines from a spreadsheet or a DHCP configuration'
   static override description =
-    'Reads CSV, TSV, xlsx, dnsmasq and ISC dhcpd files, and what "machine list -o" writes. All rows are imported, or ' +
-    'none. The flags of "machine create" give what a row leaves out. Only --provision powers or installs anything.'
+    'Reads CSV, TSV, xlsx, NetBox exports, dnsmasq and ISC dhcpd files, and what "machine list -o" writes. All rows ' +
+    'are imported, or none. The flags of "machine create" give what a row leaves out. Only --provision powers or ' +
+    'installs anything.'
   static override examples = [
     '<%= config.bin %> machine import rack.xlsx --dry-run',
     '<%= config.bin %> machine import rack.csv --netmask 24 --image debian:13 --column "Asset=name"',
@@ -63,7 +64,11 @@ export default class MachineImport extends InstallCommand {
     }
     const { provision, wait, 'dry-run': dryRun } = flags
     if (wait && !provision) throw new InputError('bad-usage', '--wait needs --provision')
-    const inventory = await readInventory(args.file, { choices: parseChoices(flags.column), sheet: flags.sheet })
+    const inventory = await readInventory(args.file, {
+      choices: parseChoices(flags.column),
+      sheet: flags.sheet,
+      netmask: flags.netmask,
+    })
     const given = Object.keys(defaultFlags).find((name) => name in flags)
     if (typeof inventory === 'string' && given) {
       throw new InputError('bad-usage', `--${given} does not apply to manifests`, { hint: 'put it in the file' })

@@ -2,6 +2,9 @@
 import { normalizeMac, quoted } from '../../api/names.ts'
 
 const NOTHING = /^(?:[-–—]+|n\/?a|#n\/a|null|tbd)$/i
+const FAILED_FORMULA = /^#(?:REF!|DIV\/0!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|CALC!)$/
+/** Follows the value of a workbook's cell that holds a date, whose typed form is lost. */
+export const A_DATE = ' (a date)'
 /** What a spreadsheet would take for a formula, a number, a date or a truth value, and our own mark. */
 const NOT_TEXT = [
   /^[=+\-@'\t\r]/,
@@ -23,18 +26,26 @@ export function textOf(cell = ''): string {
   return /^="(.*)"$/.exec(text)?.[1] ?? text.replace(/^'/, '')
 }
 
+export function isFailedFormula(text: string): boolean {
+  return FAILED_FORMULA.test(text)
+}
+
+/** No mark is taken off a password, and no fault shows it. */
+export function passwordIn(cell: string | undefined, onFault: (fault: string) => void): string | undefined {
+  if (!cell || cell === '#N/A') return undefined
+  if (isFailedFormula(cell)) onFault('has a formula that failed for its password')
+  if (cell.endsWith(A_DATE) || /^\d(?:[.,]\d+)?E\+\d\d$/.test(cell))
+    onFault('has a password that a spreadsheet has turned into a date or a number')
+  return cell
+}
+
 export function listIn(text: string): string[] {
   return text.split(/[\s,;|]+/).filter(Boolean)
 }
 
 export function macsIn(text: string, onFault: (fault: string) => void): string[] {
   const plain = text.normalize('NFKC').replace(/[‐-―−]/g, '-')
-  const whole = normalizeMac(
-    plain
-      .replace(/^0x/i, '')
-      .replace(/\s*([:.-])\s*/g, '$1')
-      .replace(/\s+/g, ''),
-  )
+  const whole = normalizeMac(plain.replace(/^0x/i, '').replace(/\s+/g, ''))
   if (whole) return [whole]
   const macs = listIn(plain).map(normalizeMac)
   if (macs.every((mac) => mac !== undefined)) return macs
@@ -47,5 +58,6 @@ export function macsIn(text: string, onFault: (fault: string) => void): string[]
 /** An address padded to sort well is decimal. A lone leading zero could be octal, and is left to be refused. */
 export function addressesIn(text: string): string[] {
   const unpadded = (address: string): string => address.split('.').map(Number).join('.')
-  return listIn(text.replace(/\s*\/\s*/g, '/')).map((one) => one.replace(/^\d{3}(?:\.\d{3}){3}(?!\d)/, unpadded))
+  const joined = text.replace(/\s+/g, ' ').replace(/ ?\/ ?/g, '/')
+  return listIn(joined).map((one) => one.replace(/^\d{3}(?:\.\d{3}){3}(?!\d)/, unpadded))
 }

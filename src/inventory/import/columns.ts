@@ -2,14 +2,17 @@
 import { quoted } from '../../api/names.ts'
 import { InputError } from '../../common/errors.ts'
 
-const BMC = '(?:bmc|ipmi|i?drac|ilo|xcc|imm|cimc|oob|redfish)'
+export const BMC = '(?:bmc|ipmi|i?drac|ilo|xcc|imm|cimc|oob|redfish)'
+const MAC = '(?:macs?(?:add?ress?e?s?|addr|id)?|(?:hw|hardware|physical|ethernet)addr(?:ess)?)'
+const IP = '(?:static|fixed)?ip(?:v)?s?(?:add?ress?e?s?|addr|cidr)?'
+const MAX_HEADING = 100
 const CARD = '(?:pxe|boot|nic|eth|ethernet|lan|lom|port|host|primary|onboard|embedded|os|data|provisioning)*'
 
 /** Over a heading's letters alone. Where several columns fit a field, the earliest pattern wins. */
 const HEADINGS = {
   name: ['host(?:name)?', '(?:machine|node|server|device|computer|system)?name', 'machine|node|server', 'fqdn'],
-  mac: [`${CARD}(?:macs?(?:add?ress?e?s?|addr|id)?|(?:hw|hardware|physical|ethernet)addr(?:ess)?)${CARD}`],
-  ip: [`${CARD}(?:static|fixed)?ip(?:v)?s?(?:add?ress?e?s?|addr|cidr)?${CARD}`, '(?:fixed)?address(?:es)?'],
+  mac: [`${CARD}${MAC}${CARD}`, `admin${CARD}${MAC}`],
+  ip: [`${CARD}${IP}${CARD}`, '(?:fixed)?address(?:es)?', `admin${CARD}${IP}`],
   netmask: ['(?:sub)?(?:net)?mask', 'prefix(?:len|length)?', 'cidr', 'subnet|network'],
   gateway: ['(?:default)?(?:gateway|gw|router)(?:ip|address)?'],
   dns: ['(?:primary|secondary)?(?:dns(?:servers?)?|nameservers?)'],
@@ -23,6 +26,7 @@ const HEADINGS = {
   arch: ['arch(?:itecture)?'],
   'boot-protocol': ['bootprotocol'],
   bmc: [`${BMC}(?:url)?`, `${BMC}(?:ip(?:v)?)?(?:addr|address)?`, `${BMC}(?:host|hostname|name)`],
+  'bmc-port': [`${BMC}port(?:number)?`],
   'bmc-username': [`${BMC}(?:user|username|login)`],
   'bmc-password': [`${BMC}(?:default)?(?:password|passwd|pass|pw|pwd)`],
   'bmc-secret': ['bmcsecret'],
@@ -69,7 +73,15 @@ function keyedBy(text: string): Keyed | undefined {
 }
 
 function headingOf(cell: string): string {
-  return cell.replace(/^["'\s]+|["'\s]+$/g, '').replace(/\s+/g, ' ')
+  return cell.replace(/\s+/g, ' ').replace(/^["' ]{1,9}|["' ]{1,9}$/g, '')
+}
+
+/** A heading as the patterns see it. */
+export function lettersOf(cell: string): string {
+  return cell
+    .slice(0, MAX_HEADING)
+    .toLowerCase()
+    .replace(/[^a-z]/g, '')
 }
 
 export function keyedColumns(cells: string[], choices: Choices): { index: number; kind: string; key: string }[] {
@@ -95,7 +107,8 @@ function columnOf(cell: string, index: number, choices: Choices): Column | undef
   const heading = headingOf(cell)
   const choice = choices.get(heading.toLowerCase())
   const chosen = FIELDS.find((field) => field === choice)
-  if (!chosen && (choice || keyedBy(heading) || heading.length > 100 || /ip\s*v?6/i.test(heading))) return undefined
+  if (!chosen && (choice || keyedBy(heading) || heading.length > MAX_HEADING || /ip\s*v?6/i.test(heading)))
+    return undefined
   const plain = heading
     .normalize('NFKC')
     .toLowerCase()
@@ -115,7 +128,7 @@ function columnOf(cell: string, index: number, choices: Choices): Column | undef
 
 /** Every cell that reads as a heading. */
 export function candidatesIn(cells: string[], choices: Choices): Column[] {
-  return cells.flatMap((cell, index) => columnOf(cell, index, choices) ?? [])
+  return cells.flatMap((cell, index) => (cell ? (columnOf(cell, index, choices) ?? []) : []))
 }
 
 /** The columns to read, with the NIC that netboots first. Two that could equally be meant are a fault. */
@@ -131,7 +144,11 @@ export function chooseColumns(candidates: Column[]): { columns: Column[]; faults
         other.field === one.field &&
         (!OF_A_NIC.includes(one.field) || other.nicLabel === one.nicLabel),
     )
-  const columns = all.filter((one) => !rivalsOf(one).some(({ rank }) => rank < one.rank))
+  const best = all.filter((one) => !rivalsOf(one).some(({ rank }) => rank < one.rank))
+  // Omnia boots over its "admin" network. Beside any other MAC, an admin address may be the BMC's.
+  const isAdmin = ({ heading, rank }: Column): boolean => rank > 0 && /^admin/i.test(heading)
+  const hasAdminMac = best.some((one) => one.field === 'mac' && isAdmin(one))
+  const columns = best.filter((one) => hasAdminMac || !isAdmin(one))
   const faults = columns.flatMap((one) => {
     const rival = rivalsOf(one).find(({ rank, index }) => rank === one.rank && index > one.index)
     if (!rival || one.field === 'mac' || one.field === 'dns') return []

@@ -1,9 +1,23 @@
 import type { Sighting } from '../../bmc/pin.ts'
 import type { MachineSettings } from '../settings.ts'
 
+/** A router or DNS server that a file means without giving its address. A flag, or the machine's own, comes first. */
+export interface Unstated {
+  /** Its addresses, as far as they can be told. */
+  addresses: string[]
+  /** What the user is told, with its place. */
+  message: string
+  isFault?: boolean
+}
+
 export interface EntrySettings extends MachineSettings {
   /** Routers of several subnets, of which a NIC takes the one in its own. */
   nearbyGateways?: string[]
+  unstated?: { gateway?: Unstated; dns?: Unstated }
+  /** Its one address is for whichever of its NICs is up. */
+  sharesAddress?: boolean
+  /** The file's format has no MACs, so they are the registered machine's, or its BMC's to tell. */
+  lacksMacs?: boolean
 }
 
 /** One machine as a file describes it, whatever the file's format. */
@@ -18,6 +32,8 @@ export interface Entry {
   pin?: Pick<Sighting, 'origin' | 'fingerprint'>
   /** With any, the entry is not read further. */
   faults: string[]
+  /** Cells that may be the rest of a password, and what to say instead of faults that would show them. */
+  unshown?: { cells: string[]; fault: string }
 }
 
 export interface Inventory {

@@ -6,6 +6,7 @@ import { applyManifests } from '../apply.ts'
 import { parseManifests } from '../manifest/read.ts'
 import type { Written } from '../put.ts'
 import { importMachines, type ImportOptions, resolveAutoMacs } from './import.ts'
+import { refusal } from './limits.ts'
 import type { readInventory } from './read.ts'
 
 interface Options extends Omit<ImportOptions, 'baseDir'> {
@@ -50,6 +51,7 @@ export async function importInventory(
 ): Promise<Written[]> {
   if (typeof inventory === 'string') return importManifests(store, path, inventory, options)
   for (const note of inventory.notes) options.warn(note)
+  if (inventory.entries.length === 0) throw refusal(sourceName(path), 'has no machines', 'list at least one')
   const all = { ...options, baseDir: process.cwd() }
   await resolveAutoMacs(store, inventory.entries, all)
   return importMachines(store, inventory.entries, all)

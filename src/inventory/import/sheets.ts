@@ -1,6 +1,6 @@
-// From a file's bytes to rows of text.
+// From delimited or aligned text to rows.
 import { parse } from 'csv-parse/sync'
-import { errorMessage, InputError } from '../../common/errors.ts'
+import { cellTooLong, MAX_CELL_LENGTH, MAX_COLUMNS, refusal, requireSmallTable } from './limits.ts'
 
 export interface Row {
   line: number
@@ -11,31 +11,47 @@ export interface Sheet {
   /** Of a workbook's. */
   name?: string
   rows: Row[]
+  /** Of text, in which a separator that lacks its quotes moves the cells after it. */
+  isDelimited?: boolean
 }
 
-const MAX_UNPACKED_MIB = 256
 const SEPARATORS = [',', ';', '\t', '|']
+const LINES_TRIED = 60
+const CHARACTERS_TRIED = 2 ** 16
+const QUOTE_HINT = 'close the quote, or double it if it is part of the value'
 
-export function refusal(file: string, fault: string, hint: string): InputError {
-  return new InputError('invalid-inventory', `${file} ${fault}`, { hint })
+/** One quick pass for the limits, which the parser would take many seconds to reach. */
+function requireSmall(file: string, text: string, delimiter: string): void {
+  let [line, rows, columns, cells, start] = [1, 0, 0, 0, 0]
+  let [isQuoted, isBlank] = [false, true]
+  for (let at = 0; at <= text.length; at++) {
+    const character = text[at] ?? '\n'
+    if (at - start > MAX_CELL_LENGTH) throw cellTooLong(`${file}:${line}`, isQuoted ? QUOTE_HINT : undefined)
+    if (isQuoted) {
+      if (character === '\n') line += 1
+      else if (character === '"' && text[at + 1] === '"') at += 1
+      else if (character === '"') isQuoted = false
+    } else if (character === delimiter || character === '\n') {
+      const isEmptyLine = character === '\n' && columns === 0 && at === start
+      columns += 1
+      // Excel also writes empty cells up to the last column that ever had a format.
+      if (!isEmptyLine) requireSmallTable(file, character === '\n' ? ++rows : rows, isBlank ? 0 : columns, ++cells)
+      if (character === '\n') [line, columns] = [line + 1, 0]
+      start = at + 1
+      isBlank = true
+    } else if (isBlank && character !== ' ') {
+      isQuoted = character === '"'
+      isBlank = false
+    }
+  }
 }
 
-export async function readWorkbook(file: string, bytes: Buffer): Promise<Sheet[]> {
-  const [{ unzipSync }, { default: read }] = await Promise.all([import('fflate'), import('read-excel-file/universal')])
-  try {
-    let size = 0
-    unzipSync(bytes, { filter: ({ originalSize }) => (size += originalSize) < 0 })
-    if (size > MAX_UNPACKED_MIB * 2 ** 20) throw new Error(`it unpacks to more than ${MAX_UNPACKED_MIB} MiB`)
-    const sheets = await read(new Uint8Array(bytes).buffer, { trim: false, parseNumber: (text) => text })
-    const textOf = (cell: unknown): string =>
-      cell instanceof Date ? `${cell.toISOString()} (a date)` : String((cell as string | null) ?? '')
-    return sheets.map(({ sheet, data }) => ({
-      name: sheet,
-      rows: data.map((cells, index) => ({ line: index + 1, cells: cells.map(textOf) })),
-    }))
-  } catch (error) {
-    throw refusal(file, `cannot be read as a workbook: ${errorMessage(error)}`, 'save it as .xlsx or .csv')
-  }
+/** Excel writes rows of nothing but separators down to the last cell that ever had a format. */
+function withoutEmptyEnd(text: string, delimiter: string): string {
+  let end = text.length
+  while (text[end - 1] === delimiter || text[end - 1] === '\n') end -= 1
+  const lineEnd = text.indexOf('\n', end)
+  return lineEnd < 0 ? text : text.slice(0, lineEnd + 1)
 }
 
 function rowsOf(text: string, delimiter: string): Row[] {
@@ -51,25 +67,44 @@ function rowsOf(text: string, delimiter: string): Row[] {
   return rows
 }
 
-/** Columns that are lined up with spaces, as a terminal shows them. */
-function alignedRows(text: string): Row[] {
-  return text.split('\n').map((line, index) => ({ line: index + 1, cells: line.trim().split(/\s{2,}/) }))
+/** Columns that are lined up with spaces, as a terminal shows them. There an empty cell is only a wider gap. */
+function alignedRows(file: string, lines: string[]): Row[] {
+  let columnAt = new Map<number, number>()
+  let [rows, total] = [0, 0]
+  return lines.flatMap((text, index) => {
+    const found = text.trim().split(/(\s{2,})/, 2 * MAX_COLUMNS + 1)
+    let offset = text.length - text.trimStart().length
+    const starts = found.map(({ length }) => (offset += length) - length).filter((_, at) => at % 2 === 0)
+    const written = found.filter((_, at) => at % 2 === 0)
+    if (written[0] === '') return []
+    if (starts.length >= columnAt.size) columnAt = new Map(starts.map((start, column) => [start, column]))
+    requireSmallTable(file, ++rows, columnAt.size, (total += columnAt.size))
+    if (written.some(({ length }) => length > MAX_CELL_LENGTH)) throw cellTooLong(`${file}:${index + 1}`)
+    if (!starts.every((start) => columnAt.has(start))) return { line: index + 1, cells: written }
+    const cells = Array.from({ length: columnAt.size }, () => '')
+    for (const [at, start] of starts.entries()) cells[columnAt.get(start) ?? at] = written[at] ?? ''
+    return { line: index + 1, cells }
+  })
 }
 
 /** With the separator under which its first lines make the most sense to `score`. */
-export function readDelimited(file: string, text: string, score: (rows: Row[]) => number): Sheet {
-  const start = text.split('\n', 60)
-  const scores = SEPARATORS.map((one) => score(start.map((line) => ({ line: 0, cells: line.split(one) }))))
+export function readDelimited(file: string, whole: string, score: (rows: Row[]) => number): Sheet {
+  const start = whole.split('\n', LINES_TRIED).map((line) => line.slice(0, CHARACTERS_TRIED))
+  const scoreOf = (separator: string | RegExp): number =>
+    score(start.map((line) => ({ line: 0, cells: line.trim().split(separator, MAX_COLUMNS) })))
+  const scores = SEPARATORS.map(scoreOf)
   const best = Math.max(...scores)
-  if (score(alignedRows(start.join('\n'))) > best) return { rows: alignedRows(text) }
+  if (scoreOf(/\s{2,}/) > best) return { rows: alignedRows(file, whole.split('\n')), isDelimited: true }
   // One column has no separator to go by, and a cell may hold a list.
-  const delimiter = best > 1 ? SEPARATORS[scores.indexOf(best)] : SEPARATORS.find((one) => text.includes(one))
+  const delimiter = (best > 1 ? SEPARATORS[scores.indexOf(best)] : SEPARATORS.find((one) => whole.includes(one))) ?? ','
+  const text = withoutEmptyEnd(whole, delimiter)
+  requireSmall(file, text, delimiter)
   try {
-    return { rows: rowsOf(text, delimiter ?? ',') }
+    return { rows: rowsOf(text, delimiter), isDelimited: true }
   } catch (error) {
     // The parser's message may quote a password.
     const { lines, code } = error as { lines?: number; code?: string }
     const fault = code === 'CSV_QUOTE_NOT_CLOSED' ? 'ends inside a quoted cell' : `has a stray quote on line ${lines}`
-    throw refusal(file, fault, 'close the quote, or double it if it is part of the value')
+    throw refusal(file, fault, QUOTE_HINT)
   }
 }

@@ -1,8 +1,12 @@
 // A vendor's sheet of factory passwords, one for each server.
 import { normalizeMac } from '../../api/names.ts'
 import { decodeLines, readBytes, sourceName } from '../../common/read-text.ts'
-import { textOf } from '../import/cells.ts'
-import { readDelimited, readWorkbook, refusal, type Row } from '../import/sheets.ts'
+import { passwordIn, textOf } from '../import/cells.ts'
+import { lettersOf } from '../import/columns.ts'
+import { refusal } from '../import/limits.ts'
+import { readDelimited, type Row } from '../import/sheets.ts'
+import { isShifted, TOO_MANY_CELLS } from '../import/split-passwords.ts'
+import { isWorkbook, readWorkbook } from '../import/workbook.ts'
 
 export interface FactoryLogin {
   /** Its serial and its BMC's MAC, in lower case and without separators. */
@@ -23,12 +27,7 @@ const HEADINGS = {
 }
 
 function columnOf({ cells }: Row, field: keyof typeof HEADINGS): number {
-  const headings = cells.map((cell) =>
-    cell
-      .slice(0, 100)
-      .toLowerCase()
-      .replace(/[^a-z]/g, ''),
-  )
+  const headings = cells.map(lettersOf)
   // A plain "MAC" beside a "BMC MAC" is a NIC's.
   const fitting = headings.filter((heading) => HEADINGS[field].test(heading))
   return headings.indexOf(fitting.find((heading) => !heading.startsWith('mac')) ?? fitting[0] ?? '?')
@@ -40,9 +39,9 @@ function headerIn(rows: Row[]): Row | undefined {
 }
 
 async function rowsOf(file: string, bytes: Buffer): Promise<Row[]> {
-  if (bytes.toString('hex', 0, 4) === '504b0304')
-    return (await readWorkbook(file, bytes)).find(({ rows }) => headerIn(rows))?.rows ?? []
+  if (isWorkbook(bytes)) return (await readWorkbook(file, bytes)).find(({ rows }) => headerIn(rows))?.rows ?? []
   const { text, isUnicode } = decodeLines(bytes)
+  if (text.includes('\0')) throw refusal(file, 'is neither text nor an xlsx workbook', 'save it as .csv or .xlsx')
   if (!isUnicode) throw refusal(file, 'is not UTF-8 or UTF-16, so a password could be misread', 'save it as UTF-8')
   return readDelimited(file, text, (start) => headerIn(start)?.cells.length ?? 0).rows
 }
@@ -55,19 +54,26 @@ export async function readFactoryLogins(path: string): Promise<FactoryLogin[]> {
   const [serial = -1, mac = -1, username = -1, password = -1] = (
     ['serial', 'mac', 'username', 'password'] as const
   ).map((field) => columnOf(header, field))
-  return rows.slice(rows.indexOf(header) + 1).flatMap(({ line, cells }) => {
-    if (cells.slice(header.cells.length).some((cell) => cell.trim()))
-      throw refusal(
-        `${file}:${line}`,
-        'has more cells than the header',
-        'put quotes around a password that holds the separator',
-      )
+  const logins = rows.slice(rows.indexOf(header) + 1).flatMap(({ line, cells }) => {
+    if (isShifted(cells, header.cells.length, password))
+      throw refusal(`${file}:${line}`, TOO_MANY_CELLS, 'put quotes around a password that holds the separator')
     const marks = [textOf(cells[serial]), normalizeMac(textOf(cells[mac])) ?? '']
       .map(plain)
       .filter(({ length }) => length >= SHORTEST_MARK)
-    const [user, secret] = [textOf(cells[username]) || undefined, cells[password]]
+    const retype = (fault: string): never => {
+      throw refusal(`${file}:${line}`, fault, 'format the column as text, and type it again')
+    }
+    const [user, secret] = [textOf(cells[username]) || undefined, passwordIn(cells[password], retype)]
+    if (secret && marks.length === 0 && /^\d[\d.,E+]*$/.test(textOf(cells[mac])))
+      retype("has a number for its BMC's MAC")
     return secret && marks.length > 0 ? { marks, username: user, password: secret } : []
   })
+  if (logins.length > 0) return logins
+  throw refusal(
+    file,
+    'has no password for any server',
+    `give each a serial of ${SHORTEST_MARK} characters or more, or a MAC`,
+  )
 }
 
 function plain(text: string): string {

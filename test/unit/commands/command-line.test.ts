@@ -11,7 +11,9 @@ const { oclif, version } = readJson('package.json')
 const COMMANDS = Object.values(readJson('oclif.manifest.json').commands).filter(({ hidden }) => !hidden)
 /** These store nothing, or run until they are stopped. */
 const READING = 'list|explain|backup|get|wait|inspect|compare|status|console|render|check'
-const NO_DRY_RUN = new RegExp(`^(serve-pxe|doctor|top|completion|schema|support-bundle|history|remote)$|^deploy:|:(${READING})$`)
+const NO_DRY_RUN = new RegExp(
+  `^(serve-pxe|doctor|top|completion|schema|support-bundle|history|remote)$|^deploy:|:(${READING})$`,
+)
 
 let dir, metalman
 beforeEach(async () => {

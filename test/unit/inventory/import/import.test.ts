@@ -1,13 +1,12 @@
 import { writeFile } from 'node:fs/promises'
 import fc from 'fast-check'
-import { strToU8, zipSync } from 'fflate'
 import { asText, textOf } from '../../../../src/inventory/import/cells.ts'
 import { parseChoices } from '../../../../src/inventory/import/columns.ts'
-import { importMachines } from '../../../../src/inventory/import/import.ts'
 import { readInventory } from '../../../../src/inventory/import/read.ts'
 import { openStore } from '../../../../src/store/open.ts'
 import { metalmanIn } from '../../../support/cli.ts'
 import { tempDir } from '../../../support/files.ts'
+import { importer, workbook } from './support.ts'
 
 const HEADER = ['Hostname', 'Serial No.', 'MAC Address', 'BMC MAC', 'IP Address', 'Netmask', 'Default Gateway', 'Notes']
 const ROWS = [
@@ -21,32 +20,6 @@ const delimited = (rows: string[][], separator = ',') =>
   rows.map((row) => `${row.map(quote).join(separator)}\n`).join('')
 const CSV = delimited([HEADER, ...ROWS])
 
-function workbook(sheets: Record<string, (string | number)[][]>) {
-  const cell = (value, column, row) => {
-    const at = `r="${String.fromCharCode(65 + column)}${row + 1}"`
-    return typeof value === 'number'
-      ? `<c ${at}><v>${value}</v></c>`
-      : `<c ${at} t="inlineStr"><is><t>${value}</t></is></c>`
-  }
-  const each = (make) => Object.keys(sheets).map(make).join('')
-  const type = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships'
-  const list = each((name, id) => `<sheet name="${name}" r:id="s${id}"/>`)
-  const links = each(
-    (_, id) => `<Relationship Id="s${id}" Type="${type}/worksheet" Target="worksheets/sheet${id}.xml"/>`,
-  )
-  const parts = {
-    'xl/workbook.xml': `<workbook xmlns:r="${type}"><sheets>${list}</sheets></workbook>`,
-    'xl/_rels/workbook.xml.rels': `<Relationships>${links}</Relationships>`,
-  }
-  for (const [id, rows] of Object.values(sheets).entries()) {
-    const xml = rows.map((row, at) =>
-      row.length ? `<row r="${at + 1}">${row.map((one, column) => cell(one, column, at)).join('')}</row>` : '',
-    )
-    parts[`xl/worksheets/sheet${id}.xml`] = `<worksheet><sheetData>${xml.join('')}</sheetData></worksheet>`
-  }
-  return zipSync(Object.fromEntries(Object.entries(parts).map(([path, text]) => [path, strToU8(text)])))
-}
-
 let dir, store
 beforeEach(async () => {
   dir = await tempDir()
@@ -59,20 +32,8 @@ afterEach(async () => {
 
 const metalman = (...words: string[]) => metalmanIn(dir.join('state'))(words, { cwd: dir.path })
 
-async function imported(content: string | Uint8Array, { columns = [] as string[], ...options } = {}) {
-  await writeFile(dir.join('rack'), content)
-  const inventory: any = await readInventory(dir.join('rack'), { choices: parseChoices(columns) })
-  const written = await importMachines(store, inventory.entries, {
-    defaults: {},
-    baseDir: '/',
-    warn() {},
-    dryRun: true,
-    ...options,
-  })
-  return written.map(({ resource: { metadata, spec } }) =>
-    [metadata.name, ...spec.host.netboot.dhcpLeases.flatMap(Object.values)].join(' '),
-  )
-}
+const imported = async (content: string | Uint8Array, options = {}) =>
+  (await importer(dir, store)(content, options)).nics
 
 const DNSMASQ = `# dhcp-host=00:25:90:ab:cd:09,old
 dhcp-range=set:lab,10.0.0.100,10.0.0.200,255.255.255.0,12h
@@ -143,7 +104,7 @@ test.each<[string | Uint8Array, RegExp]>([
   ['Server name,Device name,mac\na,b,002590abcd01', /could both be the name/],
   ['name,mac,dns\nn1,002590abcd01,1.1.1.1,8.8.8.8', /more cells than the header/],
   ['name,mac\nn1,\nn2,002590abcd01', /rack:2: it has no MAC/],
-  ['n1,00:25:90:ab:cd:01', /no header row/],
+  ['n1,00:25:90:ab:cd:01,10.0.0.11,255.255.255.0', /no header row/],
   ['host n1 { hardware ethernet 00:25:90:ab:cd:01 }', /rack:1: a ";" is missing/],
   ['dhcp-host=00:25:90:*:*:*,n1', /not one MAC/],
 ])('what is ambiguous or damaged is refused with its cause (%#)', async (content, message) => {
