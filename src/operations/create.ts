@@ -100,8 +100,10 @@ export async function findRepeated(
   { spec }: MachineOperation,
   { name }: Pick<OperationRequest, 'name'>,
 ): Promise<MachineOperation | undefined> {
+  // How long the record is kept is no part of the work, and an earlier release's repave has no such time.
+  const workOf = (one: Spec): unknown => asJson({ ...one, ttlSecondsAfterFinished: undefined })
   const isSame = (other: MachineOperation): boolean =>
-    isDeepStrictEqual(other.spec, asJson(spec)) && (name ?? other.metadata.name) === other.metadata.name
+    isDeepStrictEqual(workOf(other.spec), workOf(spec)) && (name ?? other.metadata.name) === other.metadata.name
   return (await store.list('MachineOperation')).find((other) => !isFinished(other) && isSame(other))
 }
 

@@ -4,15 +4,18 @@ import { clusterNameOf, installRank } from '../api/cluster.ts'
 import { requireUnlocked } from '../api/identity.ts'
 import { isInstalled } from '../api/install.ts'
 import type { Machine } from '../api/machine-schema.ts'
-import { fixedTargets, isFinished, isSuperseded, resolveShare, traitsOf } from '../api/operation.ts'
+import { fixedTargets, isFinished, resolveShare } from '../api/operation.ts'
 import type { MachineOperation, OperationTarget, Pace } from '../api/operation-schema.ts'
 import { API_VERSION, siteOf } from '../api/resource.ts'
-import { InputError, OperatorError } from '../common/errors.ts'
+import { describeError, InputError, OperatorError } from '../common/errors.ts'
 import { keepOrWipe } from '../install/marks.ts'
 import { installsAmong, maintenanceAmong } from '../install/under-way.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
+import { doubtfulTargets, doubtIn, INSTALL_TTL_SECONDS, isUndecided } from './expiry.ts'
 import { refuseIfDeleted, refuseIfMaintained } from './install.ts'
+
+const MAX_REFUSALS_SHOWN = 10
 
 /** What `--provision` does with a machine. */
 export type Prospect =
@@ -21,12 +24,12 @@ export type Prospect =
   | { kind: 'refused'; error: OperatorError }
 
 /** Why the machine may be in service, though no finished install is on record. */
-function doubtAbout({ status = {} }: Machine, last: OperationTarget | undefined): string | undefined {
-  const { install, installedAt } = status
+function doubtAbout(machine: Machine, doubtful: OperationTarget[]): string | undefined {
+  const { install, installedAt } = machine.status ?? {}
   if (installedAt) return `was installed before, and its last install failed: ${install?.message ?? 'cancelled'}`
-  if ([install?.fault?.code, last?.code].includes('already-installed')) return 'turned out to be installed already'
-  const isCutShort = last?.reason === 'Restored' && last.attempts > 0
-  return isCutShort ? 'was being installed when the backup that was restored was made' : undefined
+  if (install?.fault?.code === 'already-installed') return 'turned out to be installed already'
+  const target = doubtful.find((one) => isUndecided(one, machine))
+  return target && doubtIn(target)
 }
 
 /** It may be on its way out of the building, while a pipeline still lists it. */
@@ -40,7 +43,7 @@ function refuseIfErased({ metadata: { name }, status }: Machine): void {
 function prospectOf(
   machine: Machine,
   { operation, maintenance }: Record<'operation' | 'maintenance', MachineOperation | undefined>,
-  last?: OperationTarget,
+  doubtful: OperationTarget[],
 ): Prospect {
   const { name } = machine.metadata
   try {
@@ -53,7 +56,7 @@ function prospectOf(
   } catch (error) {
     return { kind: 'refused', error: error as OperatorError }
   }
-  const doubt = doubtAbout(machine, last && !isSuperseded(last, machine) ? last : undefined)
+  const doubt = doubtAbout(machine, doubtful)
   if (!doubt) return { kind: 'wipe' }
   const hint = keepOrWipe(name)
   return { kind: 'refused', error: new OperatorError('install-failed', `machine "${name}" ${doubt}`, { hint }) }
@@ -62,16 +65,12 @@ function prospectOf(
 /** By name. Read `operations` before `machines`, or an install that ends in between would be seen in neither. */
 export function prospectsOf(operations: MachineOperation[], machines: Machine[]): Map<string, Prospect> {
   const [underWay, maintained] = [installsAmong(operations, machines), maintenanceAmong(operations, machines)]
-  const targets = operations.flatMap((one) => (traitsOf(one).installs && one.status?.targets) || [])
-  targets.sort((one, other) => Date.parse(one.completedAt ?? '') - Date.parse(other.completedAt ?? '') || 0)
-  const last = new Map(targets.map((target) => [target.machineUid, target]))
+  // No other finished operation may count here, since those expire.
+  const doubtful = operations.flatMap(doubtfulTargets)
   return new Map(
     machines.map((machine) => {
-      const { name, uid = '' } = machine.metadata
-      return [
-        name,
-        prospectOf(machine, { operation: underWay.get(name), maintenance: maintained.get(name) }, last.get(uid)),
-      ]
+      const { name } = machine.metadata
+      return [name, prospectOf(machine, { operation: underWay.get(name), maintenance: maintained.get(name) }, doubtful)]
     }),
   )
 }
@@ -90,6 +89,13 @@ async function inInstallOrder(store: Store, wanted: Machine[], all: Machine[]): 
 /** A server sees a run's operations one by one, and could not tell of how many a share is meant. */
 function withoutShares(pace: Pace | undefined, total: number): Pace | undefined {
   return pace?.maxUnavailable ? { ...pace, maxUnavailable: String(resolveShare(pace.maxUnavailable, total)) } : pace
+}
+
+/** A line for each of the first few. */
+export function describeRefusals(refusals: OperatorError[]): string[] {
+  const hidden = refusals.length - MAX_REFUSALS_SHOWN
+  const more = hidden > 0 ? [`and ${hidden} more are not installed; --dry-run says why of each`] : []
+  return [...refusals.slice(0, MAX_REFUSALS_SHOWN).map(describeError), ...more]
 }
 
 export interface Provisioned {
@@ -117,7 +123,14 @@ export function provision(store: Store, shown: Machine[], pace?: Pace): Promise<
     const paced = withoutShares(pace, due.length)
     const made = (await inInstallOrder(store, due, all)).map((machine): MachineOperation => {
       const machineRef = machine.metadata.name
-      const spec = { operationKind: 'HostReplace', machineRef, firstInstall: true, run, pace: paced } as const
+      const spec = {
+        operationKind: 'HostReplace',
+        machineRef,
+        firstInstall: true,
+        run,
+        pace: paced,
+        ttlSecondsAfterFinished: INSTALL_TTL_SECONDS,
+      } as const
       const status = fixedTargets([machine], siteOf(machine))
       return { apiVersion: API_VERSION, kind: 'MachineOperation', metadata: { name: nameFor(machine) }, spec, status }
     })

@@ -10,6 +10,7 @@ import type { MachineSettings } from '../inventory/settings.ts'
 import type { Store } from '../store/store.ts'
 import { withdrawFromHalted } from './control.ts'
 import { createOperation, findRepeated, type OperationRequest, planOperation } from './create.ts'
+import { INSTALL_TTL_SECONDS } from './expiry.ts'
 import { refuseSecondInstall, requireImage } from './install.ts'
 import { checkLeaving } from './leaving.ts'
 import { Review } from './review.ts'
@@ -38,7 +39,11 @@ export async function repaveMachines(
   settings: MachineSettings,
   { baseDir, dryRun, leaving, follows, onPlan }: RepaveOptions,
 ): Promise<{ operation: MachineOperation; written: Written<Machine>[]; isRepeated: boolean }> {
-  const { machines, operation } = await planOperation(store, { ...request, kind: 'HostReplace' })
+  const { machines, operation } = await planOperation(store, {
+    ttlMs: INSTALL_TTL_SECONDS * 1000,
+    ...request,
+    kind: 'HostReplace',
+  })
   if (Object.keys(leaving).length > 0) operation.spec.parameters = { ...request.parameters, ...leaving }
   const chosen = { names: machines.map(({ metadata }) => metadata.name) }
   const review = new Review(store, { repaves: true })

@@ -5,6 +5,7 @@ import type { MachineOperation, OperationStatus } from '../../api/operation-sche
 import { hasCode } from '../../common/errors.ts'
 import { KeyedLock } from '../../common/keyed-lock.ts'
 import { sleep } from '../../common/wait.ts'
+import { isStillNeeded } from '../../operations/expiry.ts'
 import { summarize } from '../../operations/progress.ts'
 import { machinesUnderWay } from '../../operations/records.ts'
 import type { WatchEvent } from '../../store/store.ts'
@@ -25,6 +26,8 @@ const WRITES_AT_ONCE = 16
 const SCHEDULE = '(schedule)'
 /** Changes that come together share a pass. */
 const GATHER_MS = 20
+/** How often an operation that has outlasted its time to live is looked at again. */
+const OVERDUE_CHECK_MS = 3_600_000
 const UNTOUCHED: (OperationStage | undefined)[] = [undefined, 'WaitingInitializers', 'Preparing']
 
 /** Carries out this site's MachineOperations: one loop decides whose turn it is, another does the machines' work. */
@@ -174,7 +177,9 @@ export class OperationController implements AsyncDisposable {
     if (ttlSeconds === undefined) return
     const leftMs = Date.parse(operation.status?.completedAt ?? '') + ttlSeconds * 1000 - Date.now()
     if (leftMs > 0) return { requeueAfterMs: leftMs }
-    await this.#options.store.commit([{ action: 'delete', resource: operation }]).catch((error: unknown) => {
+    const { store } = this.#options
+    if (await isStillNeeded(store, operation, this.#accepted.values())) return { requeueAfterMs: OVERDUE_CHECK_MS }
+    await store.commit([{ action: 'delete', resource: operation }]).catch((error: unknown) => {
       if (!hasCode(error, 'not-found')) throw error
     })
   }
