@@ -10,6 +10,7 @@ import { describeChange, isOfVolumes, type SettingChange } from '../bmc/settings
 import { describeError, InputError, OperatorError } from '../common/errors.ts'
 import type { Store } from '../store/store.ts'
 import { type OperationRequest, planOperation } from './create.ts'
+import { listUnder, summarizeFindings } from './failure-list.ts'
 import { refuseSecondInstall } from './install.ts'
 
 export interface ConfigurePlan {
@@ -18,6 +19,8 @@ export interface ConfigurePlan {
   /** Those that differ, and the operation for just them. */
   machines: Machine[]
   operation: MachineOperation
+  /** Set if a machine has an error. It is an InputError unless asking again could help. */
+  refusal?: OperatorError
 }
 
 /** A new volume wipes its drives, as a deletion does. Where a system may be on them, only a repave has the guards. */
@@ -56,6 +59,7 @@ export async function planConfiguration(
     async (bmc, { machine }) => (await compareSettings(bmc, specOf(machine).hardware ?? {})).changes,
   )
   options.signal.throwIfAborted()
+  const errors: unknown[] = results.flatMap((result) => ('error' in result ? [result.error] : []))
   const differences = declaring.map((machine, index) => {
     const [{ name }, result] = [machine.metadata, results[index]]
     if (!result || 'error' in result) return { name, changes: [], error: describeError(result?.error) }
@@ -65,10 +69,15 @@ export async function planConfiguration(
       return { name, changes }
     } catch (error) {
       if (!(error instanceof OperatorError)) throw error
+      errors.push(error)
       return { name, changes, error: describeError(error) }
     }
   })
   const machines = declaring.filter((_machine, index) => differences[index]?.changes[0])
   if (operation.status) operation.status.targets = machines.map(wipeTarget)
-  return { differences, machines, operation }
+  const faults = differences.flatMap(({ name, error }) => (error ? { name, text: error } : []))
+  const Refusal = errors.every((error) => error instanceof InputError) ? InputError : OperatorError
+  const refusal =
+    faults[0] && new Refusal('cannot-configure', listUnder('nothing was changed', summarizeFindings(faults)))
+  return { differences, machines, operation, refusal }
 }

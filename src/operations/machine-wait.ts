@@ -7,8 +7,8 @@ import { describeError, errorCode, OperatorError, TimeoutError } from '../common
 import { listMachines, selectMachines, type Target } from '../inventory/select.ts'
 import type { Store } from '../store/store.ts'
 import { type Snapshot, type WatchOptions, watchUntil } from '../store/watch-until.ts'
+import { listUnder, summarizeFindings } from './failure-list.ts'
 import { type Goal, judge, type Standing, type StoredGoal } from './machine-goal.ts'
-import { listUnder } from './progress.ts'
 import { watchServer } from './wait.ts'
 
 /** A wait holds its turn until it ends, so the bound is high. The caller's signal is the time limit. */
@@ -112,7 +112,8 @@ export async function waitForMachines(
 export function assertAllMet(standings: Standing[], goal: string): void {
   const unmet = standings.filter(({ outcome }) => outcome !== 'met')
   const failed = unmet.filter(({ outcome }) => outcome === 'failed')
-  const lines = unmet.map(({ name, state }) => `${name}: ${state}`)
+  const waiting = unmet.filter(({ outcome }) => outcome === 'waiting')
+  const lines = summarizeFindings([...failed, ...waiting].map(({ name, state }) => ({ name, text: state })))
   const share = ({ length }: Standing[]): string => `${length} of ${standings.length} machines`
   if (failed.length > 0)
     throw new OperatorError('wait-failed', listUnder(`${share(failed)} failed to reach ${goal}`, lines))

@@ -23,11 +23,6 @@ export function describeTarget({ phase, stage, reason, message }: OperationTarge
   return [(phase === 'Failed' ? reason : stage) ?? phase, message].filter(Boolean).join(': ')
 }
 
-/** A heading, and under it a line for each machine. */
-export function listUnder(heading: string, lines: string[]): string {
-  return [lines.length > 0 ? `${heading}:` : heading, ...lines].join('\n  ')
-}
-
 /** Each is true once every machine of an install is past it. */
 function noteMilestones(status: OperationStatus): void {
   const targets = status.targets?.filter(({ hardware }) => hardware) ?? []

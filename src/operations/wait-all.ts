@@ -2,12 +2,12 @@
 import { clusterNameOf, roleOf } from '../api/cluster.ts'
 import type { Machine } from '../api/machine-schema.ts'
 import { isAtHalt, isFinished, operationSite } from '../api/operation.ts'
-import type { MachineOperation } from '../api/operation-schema.ts'
-import { OperatorError, TimeoutError } from '../common/errors.ts'
+import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
+import { hasCode, OperatorError, TimeoutError } from '../common/errors.ts'
 import type { Store } from '../store/store.ts'
 import { type Snapshot, type WatchOptions, watchUntil } from '../store/watch-until.ts'
-import { listUnder } from './progress.ts'
-import { assertNotHalted, unsuccessfulTargets, watchServer } from './wait.ts'
+import { listUnder, summarizeFindings } from './failure-list.ts'
+import { assertNotHalted, findingsOf, watchServer, withFailures } from './wait.ts'
 
 /** A worker that waits for a cluster whose control planes have all failed is waiting for the operator. */
 function isStranded(
@@ -25,11 +25,21 @@ function isStranded(
   return planes.length > 0 && planes.every(isFinished) && !initializedAt && !info
 }
 
-function unfinishedLines(operation: MachineOperation): string[] {
-  const { metadata, status } = operation
-  if (status?.phase === 'Complete') return []
-  const lines = unsuccessfulTargets(operation)
-  return lines.length > 0 ? lines : [`operation ${metadata.name}: ${status?.message ?? 'Pending'}`]
+function unsuccessfulLines(operations: MachineOperation[]): string[] {
+  const unsuccessful = operations.filter(({ status }) => status?.phase !== 'Complete')
+  const withoutMachine = unsuccessful
+    .filter((operation) => findingsOf([operation]).length === 0)
+    .map(({ metadata, status }) => ({ name: `operation ${metadata.name}`, text: status?.message ?? 'Pending' }))
+  return summarizeFindings([...findingsOf(unsuccessful), ...withoutMachine])
+}
+
+/** It keeps its machines, so that the failure can name them. */
+function asDeleted(operation: MachineOperation): MachineOperation {
+  const lost = { phase: 'Failed', reason: 'Cancelled', message: 'its operation was deleted' } as const
+  const targets = operation.status?.targets?.map((target): OperationTarget =>
+    isFinished({ status: target }) ? target : { ...target, ...lost },
+  )
+  return { ...operation, status: { phase: 'Failed', message: 'it was deleted', targets } }
 }
 
 /** Resolves once all have succeeded. Fails with `halted`, `operation-failed` or with a TimeoutError. */
@@ -44,7 +54,7 @@ export async function waitForOperations(
     latest = latest.map((before) => {
       const current = present.MachineOperation.get(before.metadata.name)
       if (current && current.metadata.uid === before.metadata.uid) return current
-      return isFinished(before) ? before : { ...before, status: { phase: 'Failed', message: 'it was deleted' } }
+      return isFinished(before) ? before : asDeleted(before)
     })
     options.onProgress(latest, present.Machine)
     const open = latest.filter((operation) => !isFinished(operation))
@@ -58,13 +68,15 @@ export async function waitForOperations(
   try {
     await watchUntil(store, ['MachineOperation', 'Machine', 'Cluster'], decide, options)
   } catch (error) {
+    if (hasCode(error, 'interrupted'))
+      throw new OperatorError(error.code, withFailures(error.message, latest), { hint: hint() })
     if (!(error instanceof TimeoutError)) throw error
-    throw new TimeoutError(error.code, listUnder(error.message, latest.flatMap(unfinishedLines)), { hint: hint() })
+    throw new TimeoutError(error.code, listUnder(error.message, unsuccessfulLines(latest)), { hint: hint() })
   } finally {
     for (const server of servers.values()) await server[Symbol.asyncDispose]()
   }
   assertNotHalted(latest)
-  const lines = latest.flatMap(unfinishedLines)
+  const lines = unsuccessfulLines(latest)
   if (lines.length > 0)
     throw new OperatorError('operation-failed', listUnder('not all succeeded', lines), { hint: hint() })
 }

@@ -1,12 +1,13 @@
 import type { Machine } from '../api/machine-schema.ts'
 import { isAtHalt, isFinished, operationSite, runOf } from '../api/operation.ts'
-import type { MachineOperation } from '../api/operation-schema.ts'
+import type { MachineOperation, OperationTarget } from '../api/operation-schema.ts'
 import { OperatorError, TimeoutError } from '../common/errors.ts'
 import { someOf } from '../common/some-of.ts'
 import { findServer } from '../store/servers.ts'
 import type { Store } from '../store/store.ts'
 import { type Snapshot, type WatchOptions, watchUntil } from '../store/watch-until.ts'
-import { describeTarget, listUnder } from './progress.ts'
+import { type Finding, listUnder, summarizeFindings } from './failure-list.ts'
+import { describeTarget } from './progress.ts'
 import { noServerWarning } from './warnings.ts'
 
 const SERVER_CHECK_MS = 2000
@@ -17,9 +18,20 @@ export interface OperationWaitOptions extends WatchOptions {
   isEnough?: (machines: ReadonlyMap<string, Machine>) => boolean
 }
 
-export function unsuccessfulTargets({ status }: MachineOperation): string[] {
-  const targets = (status?.targets ?? []).filter(({ phase }) => phase !== 'Complete')
-  return targets.map((target) => `${target.machineRef}: ${describeTarget(target)}`)
+/** Of the machines in those phases, in that order. By default all that have not succeeded, the failed ones first. */
+export function findingsOf(
+  operations: MachineOperation[],
+  phases: OperationTarget['phase'][] = ['Failed', 'InProgress', 'Pending'],
+): Finding[] {
+  const targets = operations.flatMap(({ status }) => status?.targets ?? [])
+  return phases
+    .flatMap((wanted) => targets.filter(({ phase }) => phase === wanted))
+    .map((target) => ({ name: target.machineRef, text: describeTarget(target) }))
+}
+
+/** The heading, and under it the machines that have failed so far. A wait says that only when it ends. */
+export function withFailures(heading: string, operations: MachineOperation[]): string {
+  return listUnder(heading, summarizeFindings(findingsOf(operations, ['Failed'])))
 }
 
 /** Warns whenever the site is newly without a server. A killed one changes no record, so this takes a timer. */
@@ -60,7 +72,8 @@ export async function waitForOperation(
     const current = snapshot.MachineOperation.get(name)
     if (!current || current.metadata.uid !== uid) {
       const expired = operation.spec.ttlSecondsAfterFinished === undefined ? '' : ', or its time to live ran out'
-      throw new OperatorError('cancelled', `operation "${name}" was deleted before it was seen to finish${expired}`)
+      const heading = `operation "${name}" was deleted before it was seen to finish${expired}`
+      throw new OperatorError('cancelled', withFailures(heading, [latest]))
     }
     latest = current
     options.onProgress?.(current, snapshot.Machine)
@@ -71,9 +84,10 @@ export async function waitForOperation(
   } catch (error) {
     if (error !== options.signal.reason || !(error instanceof OperatorError)) throw error
     const hint = `it goes on; follow it with "metalman operation wait ${name}" or stop it with "operation cancel"`
-    if (!(error instanceof TimeoutError)) throw new OperatorError(error.code, error.message, { hint })
+    if (!(error instanceof TimeoutError))
+      throw new OperatorError(error.code, withFailures(error.message, [latest]), { hint })
     const heading = `${error.message}; operation "${name}" is ${latest.status?.phase ?? 'Pending'}`
-    throw new TimeoutError(error.code, listUnder(heading, unsuccessfulTargets(latest)), { hint })
+    throw new TimeoutError(error.code, listUnder(heading, summarizeFindings(findingsOf([latest]))), { hint })
   }
 }
 
@@ -83,7 +97,7 @@ export function assertNotHalted(operations: MachineOperation[]): void {
   if (!halted) return
   const targets = operations.flatMap(({ status }) => status?.targets ?? [])
   const waiting = targets.flatMap(({ phase, machineRef }) => (phase === 'Pending' ? machineRef : []))
-  const lines = targets.flatMap((one) => (one.phase === 'Failed' ? `${one.machineRef}: ${describeTarget(one)}` : []))
+  const lines = summarizeFindings(findingsOf(operations, ['Failed']))
   const run = runOf(halted)
   const heading = `run "${run}" has halted, because ${halted.status?.halt?.message}`
   throw new OperatorError('halted', listUnder(heading, [...lines, `not begun: ${someOf(waiting) || 'none'}`]), {
@@ -96,8 +110,8 @@ export function assertSucceeded(operation: MachineOperation): void {
   const { metadata, status } = operation
   if (status?.phase === 'Complete') return
   assertNotHalted([operation])
-  const failures = unsuccessfulTargets(operation)
+  const failures = findingsOf([operation])
   const extent = failures.length > 0 ? ` on ${failures.length} of ${status?.targets?.length} machines` : ''
-  const lines = failures.length > 0 ? failures : [status?.message ?? 'no cause was recorded']
+  const lines = failures.length > 0 ? summarizeFindings(failures) : [status?.message ?? 'no cause was recorded']
   throw new OperatorError('operation-failed', listUnder(`operation "${metadata.name}" failed${extent}`, lines))
 }

@@ -6,9 +6,10 @@ import { describeError, InputError, OperatorError } from '../common/errors.ts'
 import type { EditOptions } from '../inventory/edit.ts'
 import { machinesAfter, type Written } from '../inventory/put.ts'
 import type { Applied } from '../operations/apply.ts'
+import { withCauses } from '../operations/endings.ts'
 import { requireImage } from '../operations/install.ts'
-import { planEntries, type PlanEntry, readPowers, withEndings } from '../operations/plan-entries.ts'
-import { provision } from '../operations/provision.ts'
+import { planEntries, type PlanEntry, readPowers } from '../operations/plan-entries.ts'
+import { describeRefusals, provision } from '../operations/provision.ts'
 import { Review } from '../operations/review.ts'
 import { assertSucceeded } from '../operations/wait.ts'
 import { operationWarnings } from '../operations/warnings.ts'
@@ -19,6 +20,7 @@ import { paceFlags, paceOf } from './flags/pace.ts'
 import { interruptSignal } from './signals.ts'
 import { formatOutcomes } from './views/outcomes.ts'
 import { formatPlan, formatWipes } from './views/plan.ts'
+import { inOneLine } from './views/table.ts'
 import { followOperation, followOperations } from './waiting.ts'
 
 export const installWaitFlags = {
@@ -73,7 +75,7 @@ export abstract class InstallCommand extends BaseCommand {
     const { name } = written.resource.metadata
     review.warnings.forEach(this.warning)
     if (provisions && dryRun) {
-      review.refusals.map(describeError).forEach(this.warning)
+      review.refusals.map(describeError).map(inOneLine).forEach(this.warning)
       this.note(
         review.wiped.length > 0
           ? `would wipe machine ${name} and install ${diskImageOf(written.resource)}`
@@ -111,23 +113,24 @@ export abstract class InstallCommand extends BaseCommand {
     const { asked, installs, operations, refusals, warnings } = applied
     const dryRun = flags['dry-run']
     const waits = flags.wait && !dryRun
-    warnings.forEach(this.warning)
+    warnings.map(inOneLine).forEach(this.warning)
     if (paceOf(flags) && asked.length === 0) this.warning('no install is asked for, so no pace applies')
     const entries = await this.planOf(flags, applied)
     const print = (all: PlanEntry[]): void =>
       this.result(flags, view.json ? all.map(view.json) : all, () => formatPlan(all, dryRun, view.showsFields))
     if (!waits || !flags.json) print(entries)
     if (dryRun && asked.length + applied.wiped.length > 0) this.note(`would wipe ${formatWipes(entries)}`)
+    let latest = operations
     try {
-      if (waits) await followOperations(store, operations, flags.timeout)
+      if (waits) await followOperations(store, operations, flags.timeout, (seen) => (latest = seen))
       else if (installs.length > 0) this.note('installing; run this again with --wait to follow it')
     } catch (error) {
-      refusals.map(describeError).forEach(this.warning)
+      describeRefusals(refusals).map(inOneLine).forEach(this.warning)
       throw error
     } finally {
-      if (waits && flags.json) print(await withEndings(store, entries, operations))
+      if (waits && flags.json) print(await withCauses(store, entries, latest, asked))
     }
-    if (refusals.length > 0) throw new OperatorError('install-failed', refusals.map(describeError).join('\n  '))
+    if (refusals.length > 0) throw new OperatorError('install-failed', describeRefusals(refusals).join('\n  '))
   }
 
   /** Gives the operation as it ended, or without --wait as it is. */

@@ -59,6 +59,8 @@ export class ServerLog {
     if (this.#options.format === 'json') return JSON.stringify({ time, ...event, facts: undefined })
     const who = [event.machine, event.mac ?? event.address].filter(Boolean).join(' ')
     const text = who ? `${who}: ${event.message}` : event.message
-    return `${time} ${event.level.padEnd(5)} ${event.service.padEnd(6)} ${printable(text)}`
+    // Our own messages indent their further lines. A bare line break came from the wire, and is shown as it came.
+    const line = printable(text.replace(/\n +/g, ' '))
+    return `${time} ${event.level.padEnd(5)} ${event.service.padEnd(6)} ${line}`
   }
 }

@@ -12,6 +12,7 @@ import { interruptSignal } from './signals.ts'
 import { ProgressLine } from './views/progress.ts'
 import { stageRows } from './views/stage-rows.ts'
 import { openStageView } from './views/stages.ts'
+import { inOneLine } from './views/table.ts'
 import { printVerdicts, uninstalled } from './views/verdicts.ts'
 
 export const waitTimeoutFlag = { timeout: timeLimitFlag('How long to wait', '30m') }
@@ -30,7 +31,7 @@ export function startWaiting(timeoutMs: number, warn: WatchOptions['warn']): Wai
     progress,
     warn(message) {
       progress[Symbol.dispose]()
-      warn(message)
+      warn(inOneLine(message))
     },
     [Symbol.dispose]() {
       limit[Symbol.dispose]()
@@ -79,8 +80,20 @@ export function followOperation(
   )
 }
 
-export function followOperations(store: Store, operations: MachineOperation[], timeoutMs: number): Promise<void> {
-  return withStages(store, operations, timeoutMs, (waiting, onProgress) =>
-    waitForOperations(store, operations, { ...waiting, onProgress }),
+/** `onSeen` is told the operations as they change; by the end, their records may have been deleted. */
+export function followOperations(
+  store: Store,
+  operations: MachineOperation[],
+  timeoutMs: number,
+  onSeen?: (latest: MachineOperation[]) => void,
+): Promise<void> {
+  return withStages(store, operations, timeoutMs, (waiting, show) =>
+    waitForOperations(store, operations, {
+      ...waiting,
+      onProgress(latest, machines) {
+        onSeen?.(latest)
+        show(latest, machines)
+      },
+    }),
   )
 }

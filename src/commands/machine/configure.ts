@@ -1,5 +1,4 @@
 import { Flags } from '@oclif/core'
-import { OperatorError } from '../../common/errors.ts'
 import { planConfiguration } from '../../operations/configure.ts'
 import { createOperation } from '../../operations/create.ts'
 import { assertSucceeded } from '../../operations/wait.ts'
@@ -47,7 +46,7 @@ export default class MachineConfigure extends BaseCommand {
     const parameters = { gracePeriod: flags.grace, deleteVolumes: flags['delete-volumes'] }
     const request = { target: targetOf(argv, flags), site: flags.site, parameters, pace: paceOf(flags) }
     const warn = (message: string, name: string): void => this.warning(`${name}: ${message}`)
-    const { differences, machines, ...plan } = await planConfiguration(store, request, {
+    const { differences, machines, refusal, ...plan } = await planConfiguration(store, request, {
       ...BMC_BOUNDS,
       warn,
       signal: interruptSignal(),
@@ -56,10 +55,9 @@ export default class MachineConfigure extends BaseCommand {
       (changes[0] || error ? changes : ['as declared']).map((line) => printable(`${name}: ${line}`)),
     )
     if (!flags.json && lines[0]) this.result(flags, undefined, () => lines.join('\n'))
-    const faults = differences.flatMap(({ name, error }) => (error ? `${name}: ${error}` : []))
-    if (faults[0] || flags['dry-run'] || machines.length === 0) {
+    if (refusal || flags['dry-run'] || machines.length === 0) {
       this.result(flags, { machines: differences })
-      if (faults[0]) throw new OperatorError('cannot-configure', ['nothing was changed:', ...faults].join('\n  '))
+      if (refusal) throw refusal
       return
     }
     await confirm(flags, `change, and if need be reboot, ${machinesInWords(machines)}`)

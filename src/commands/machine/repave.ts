@@ -1,6 +1,7 @@
 import { Flags } from '@oclif/core'
 import { showSystemReference } from '../../images/systems/reference.ts'
-import { planEntries, type PlanEntry, withEndings } from '../../operations/plan-entries.ts'
+import { withCauses } from '../../operations/endings.ts'
+import { planEntries, type PlanEntry } from '../../operations/plan-entries.ts'
 import { repaveMachines } from '../../operations/repave.ts'
 import { assertSucceeded } from '../../operations/wait.ts'
 import { confirm, machinesInWords } from '../../ui/confirm.ts'
@@ -70,7 +71,7 @@ export default class MachineRepave extends InstallCommand {
         repave.written,
         repave.written.map(({ resource }) => resource),
       )
-    const machines = waits ? await withEndings(store, entries, [operation]) : entries
+    const machines = waits ? await withCauses(store, entries, [operation]) : entries
     const { status } = operation
     const outcome = status?.halt ? 'halted' : status?.queuedAt ? status.phase.toLowerCase() : 'created'
     const text = dryRun ? `${formatPlan(entries, dryRun)}\n${label} created (dry run)` : `${label} ${outcome}`

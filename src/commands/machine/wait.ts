@@ -46,7 +46,7 @@ export default class MachineWait extends BaseCommand {
     waiting.progress[Symbol.dispose]()
     const lines = thoseMet(standings).map(({ name }) => `machine/${name} reached ${flags.for}`)
     this.result(flags, oneOrMany(target, standings), () => lines.join('\n'))
-    const unmet = standings.filter(({ outcome }) => outcome !== 'met').map(({ name }) => name)
+    const unmet = standings.filter(({ outcome }) => outcome !== 'met').map(({ name, state }) => ({ name, text: state }))
     if (goal.kind === 'phase' || goal.kind === 'condition') await printVerdicts(store, unmet)
     assertAllMet(standings, flags.for)
   }

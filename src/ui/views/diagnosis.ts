@@ -3,7 +3,7 @@ import type { Explanation } from '../../diagnosis/explain.ts'
 import type { Verdict } from '../../diagnosis/verdict.ts'
 import { inOneLine, printable } from './table.ts'
 
-export function verdictLines({ cause, observed, guess, advice }: Verdict): string[] {
+export function verdictLines({ cause, observed, guess, advice }: Partial<Verdict>): string[] {
   const rows = { cause: cause === 'none' ? 'nothing is known to be wrong' : cause, seen: observed, guess, next: advice }
   return Object.entries(rows).flatMap(([label, text]) =>
     (text?.split('\n') ?? []).map((line, index) => `${(index === 0 ? `${label}:` : '').padEnd(7)}${printable(line)}`),

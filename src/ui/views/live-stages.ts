@@ -3,7 +3,7 @@ import { createElement as h, type ReactElement } from 'react'
 import { formatDuration } from '../../common/duration.ts'
 import type { StageRow } from './stage-rows.ts'
 import type { StageView } from './stages.ts'
-import { printable } from './table.ts'
+import { inOneLine, printable } from './table.ts'
 
 const BAR_CELLS = 12
 const MAX_NAME_WIDTH = 24
@@ -21,7 +21,7 @@ function rowElement(row: StageRow, nameWidth: number): ReactElement {
     h(Text, { bold: true }, machine.padEnd(nameWidth)),
     h(Text, { dimColor: true }, ` ${elapsed.padStart(6)}  `),
     h(Text, { color: COLOURS[state] }, stage),
-    `  ${bar}${printable(detail)}`,
+    `  ${bar}${printable(inOneLine(detail))}`,
   )
 }
 
@@ -35,7 +35,7 @@ function frame(rows: StageRow[], notes: string[]): ReactElement {
   return h(
     Box,
     { flexDirection: 'column' },
-    h(Static<string>, { items: notes, children: (note, index) => h(Text, { key: index }, printable(note)) }),
+    h(Static<string>, { items: notes, children: (note, index) => h(Text, { key: index }, printable(inOneLine(note))) }),
     ...visible.map((row) => rowElement(row, nameWidth)),
     !fits && h(Text, { dimColor: true }, `and ${rows.length - room} more; ${done} of ${rows.length} done`),
   )
@@ -66,6 +66,9 @@ export function liveView(): StageView {
     async [Symbol.asyncDispose]() {
       clearInterval(clock)
       process.stderr.off('resize', onResize)
+      // The last frame stays on the screen, above the error that gives the causes in full.
+      rows = rows.map((row) => (row.isFault ? { ...row, detail: '' } : row))
+      redraw()
       const exited = app.waitUntilExit()
       app.unmount()
       await exited

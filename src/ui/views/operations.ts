@@ -2,7 +2,7 @@ import { describeScope } from '../../api/operation.ts'
 import type { MachineOperation } from '../../api/operation-schema.ts'
 import { formatDuration } from '../../common/duration.ts'
 import { describeProgress } from '../../operations/progress.ts'
-import { formatTable, printable } from './table.ts'
+import { formatTable, inOneLine, printable } from './table.ts'
 
 function elapsed(from: string | undefined, to?: string): string | undefined {
   return from && formatDuration((to ? Date.parse(to) : Date.now()) - Date.parse(from))
@@ -30,8 +30,8 @@ export function formatOperation(operation: MachineOperation): string {
     target.stage,
     String(target.attempts),
     elapsed(target.startedAt, target.completedAt),
-    [target.reason, target.message].filter(Boolean).join(': '),
+    inOneLine([target.reason, target.message].filter(Boolean).join(': ')),
   ])
   const table = rows.length > 0 && formatTable(['MACHINE', 'PHASE', 'STAGE', 'ATTEMPTS', 'TIME', 'MESSAGE'], rows)
-  return [formatOperations([operation]), printable(message), table].filter(Boolean).join('\n\n')
+  return [formatOperations([operation]), printable(inOneLine(message)), table].filter(Boolean).join('\n\n')
 }

@@ -10,6 +10,8 @@ export interface StageRow {
   state: OperationTarget['phase']
   stage: string
   detail: string
+  /** The detail is why an attempt failed. If that is the end of it, the wait's error says so, and nothing else may. */
+  isFault?: boolean
   /** From 0 to 1, where it is known. */
   fraction?: number
   /** When the machine's work began and ended, in milliseconds since 1970. */
@@ -19,6 +21,7 @@ export interface StageRow {
 
 const STAGE_WORDS: Record<string, string> = {
   Pending: 'waiting for its turn',
+  InProgress: 'starting',
   WaitingInitializers: 'waiting for its initializers',
   Preparing: 'preparing images',
   CheckingBmc: 'checking its BMC',
@@ -54,22 +57,25 @@ function erasureDetail(machine: Machine | undefined): string | undefined {
 
 export function stageRows(operation: MachineOperation, machines: ReadonlyMap<string, Machine>): StageRow[] {
   return (operation.status?.targets ?? []).map(
-    ({ machineRef, phase, stage, reason, message, attempts, startedAt, completedAt }) => {
+    ({ machineRef, phase, stage, reason, code, message, attempts, startedAt, completedAt }) => {
       const record = machines.get(machineRef)?.status?.install
       const install = phase === 'InProgress' && record?.operationUid === operation.metadata.uid ? record : undefined
       const { done = 0, total = 0 } = install?.progress ?? {}
       const resting = reason === 'Cancelled' ? reason : phase === 'Pending' && operation.status?.halt ? 'Halted' : phase
       const word = (phase === 'InProgress' && stage) || resting
       const amount = total > 0 ? `${formatBytes(done)} of ${formatBytes(total)} to ${install?.disk}` : undefined
+      const erasure =
+        stage === 'Erasing' && phase === 'InProgress' ? erasureDetail(machines.get(machineRef)) : undefined
+      const isBroken = install?.fault !== undefined || install?.stage === 'Failed'
+      const progress = amount ?? (isBroken ? undefined : install?.message) ?? erasure
+      const said = install?.message ?? message
+      const hasFailed = isBroken || phase === 'Failed' || code !== undefined
       return {
         machine: machineRef,
         state: phase,
         stage: `${STAGE_WORDS[word] ?? word}${phase === 'InProgress' && attempts > 1 ? ` (attempt ${attempts})` : ''}`,
-        detail:
-          amount ??
-          install?.message ??
-          (stage === 'Erasing' && phase === 'InProgress' ? erasureDetail(machines.get(machineRef)) : message) ??
-          '',
+        detail: progress ?? said ?? '',
+        isFault: progress === undefined && hasFailed,
         fraction: total > 0 ? Math.min(done / total, 1) : undefined,
         startedAt: startedAt === undefined ? undefined : Date.parse(startedAt),
         endedAt: completedAt === undefined ? undefined : Date.parse(completedAt),

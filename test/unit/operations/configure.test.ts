@@ -92,7 +92,7 @@ test('an install applies the settings, and afterwards only a repave changes volu
   expect(await fleet.import('--profile p --provision --wait')).toMatchObject({ status: 0 })
   expect([fleet.state.bios.QuietBoot, fleet.volumes(), fleet.wipes()]).toEqual([true, ['boot'], [1]])
   await fleet.declare({ volumes: [{ ...MIRROR, name: 'new' }], deleteOtherVolumes: true })
-  expect((await fleet.configure('--delete-volumes')).stderr).toContain('only along with a wipe')
+  expect(await fleet.configure('--delete-volumes')).toMatchObject(ended(2, /only along with a wipe/))
   expect(await fleet.metalman('machine repave n1 --yes --wait')).toMatchObject({ status: 0 })
   expect([fleet.volumes(), fleet.wipes()]).toEqual([['new'], [2]])
 })

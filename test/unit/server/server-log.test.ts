@@ -17,6 +17,12 @@ test('a file name from the wire cannot forge a line or drive the terminal', () =
   expect(lines()).toEqual([expect.stringMatching(/Z info {2}tftp {3}n1 192.0.2.10: sent a\\x0aready\\x1b\[2J$/)])
 })
 
+test('a message of several lines is one line, without escapes', () => {
+  const { report, lines } = logOf()
+  report({ ...step, message: 'no disk matches:\n  sda' })
+  expect(lines()).toEqual([expect.stringMatching(/: no disk matches: sda$/)])
+})
+
 test('JSON lines carry every field, and lower levels are left out', () => {
   const { report, lines } = logOf('json')
   report(step)
