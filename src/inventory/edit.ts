@@ -1,7 +1,7 @@
 import { type Machine, machineManifest } from '../api/machine-schema.ts'
 import { macsOf } from '../api/machine.ts'
 import { API_VERSION, SITE_LABEL } from '../api/resource.ts'
-import { InputError, OperatorError } from '../common/errors.ts'
+import { InputError } from '../common/errors.ts'
 import { formatPath, type Path } from '../common/yaml-documents.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
@@ -109,7 +109,7 @@ export async function createMachine(
     const puts = await putsFor(store, { wanted, current }, settings)
     if (current && puts.some((put) => outcomeOf(put) !== 'unchanged')) {
       const macs = macsOf(current).join(', ')
-      throw new OperatorError('in-use', `machine "${name}" (${macs}) already exists, with other settings`, {
+      throw new InputError('in-use', `machine "${name}" (${macs}) already exists, with other settings`, {
         hint: `change it with "metalman machine update ${name}", or choose another name`,
       })
     }

@@ -6,7 +6,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { bootAddressesOf } from '../api/machine.ts'
 import type { Network } from '../api/network-schema.ts'
 import { writeAtomically } from '../common/atomic-write.ts'
-import { describeError, errorCode, errorMessage, OperatorError } from '../common/errors.ts'
+import { describeError, errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
 import { createMachine } from '../inventory/edit.ts'
 import type { Store } from '../store/store.ts'
 import { startLabServer, startSupervisor } from './daemons.ts'
@@ -152,7 +152,7 @@ export async function labUp(store: Store, options: LabOptions): Promise<Lab> {
   const lab = await planLab(options, registered)
   const namesake = lab.machines.find(({ name }) => registered.some(({ metadata }) => metadata.name === name))
   if (namesake && options.register) {
-    throw new OperatorError('in-use', `machine "${namesake.name}" is already registered, and the lab needs that name`, {
+    throw new InputError('in-use', `machine "${namesake.name}" is already registered, and the lab needs that name`, {
       hint: 'give the lab a --state-dir of its own',
     })
   }

@@ -1,7 +1,7 @@
 import { bootAddressesOf, macsOf, nodeIpsOf } from '../api/machine.ts'
 import { type Resource, siteOf } from '../api/resource.ts'
 import { familyOf } from '../common/addresses.ts'
-import { OperatorError } from '../common/errors.ts'
+import { InputError } from '../common/errors.ts'
 
 /** Something that only one machine may hold. */
 export interface Claim {
@@ -25,8 +25,8 @@ export function describeClash(claim: Claim, wantedBy: string, holder: string): s
   return `${claim.description} is in use by machine "${holder}", so machine "${wantedBy}" cannot have it`
 }
 
-export function inUse(claim: Claim, wantedBy: string, holder: string): OperatorError {
-  return new OperatorError('in-use', describeClash(claim, wantedBy, holder), {
+export function inUse(claim: Claim, wantedBy: string, holder: string): InputError {
+  return new InputError('in-use', describeClash(claim, wantedBy, holder), {
     hint: `choose another, or see "metalman machine get ${holder}"`,
   })
 }

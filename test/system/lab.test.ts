@@ -261,7 +261,7 @@ test("a real machine that has a lab machine's name is neither replaced nor remov
   await using host = await jumpHost()
   await host.must('machine', 'create', 'lab-1', '--mac', '52:54:00:00:00:01')
   const result = await host.run(['lab', 'up', ...EMULATED])
-  expect(result).toMatchObject({ status: 1, stderr: expect.stringContaining('"lab-1" is already registered') })
+  expect(result).toMatchObject({ status: 2, stderr: expect.stringContaining('"lab-1" is already registered') })
   await host.must('lab', 'up', ...EMULATED, '--no-register', '--no-server')
   await host.must('lab', 'down')
   await expectNothingLeft(host, ['Machine/lab-1'])

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util'
 import { isLabelValue, LABEL_RULE, quoted } from '../../api/names.ts'
 import { parseKey } from '../../api/resource.ts'
-import { InputError, OperatorError } from '../../common/errors.ts'
+import { InputError } from '../../common/errors.ts'
 import type { Config, SpecVersion } from '../../ignition/config.ts'
 import { formatDiagnostic } from '../../ignition/diagnostics.ts'
 import type { Source } from '../../ignition/input.ts'
@@ -97,7 +97,7 @@ export async function publishPayload(store: Store, request: PublishRequest): Pro
     const secret = await store.get('Secret', secretName)
     const current = secret && payloadOf(secret)
     if (secret && !current) {
-      throw new OperatorError('name-taken', `secret "${secretName}" exists and is not a payload`, {
+      throw new InputError('name-taken', `secret "${secretName}" exists and is not a payload`, {
         hint: 'choose another name',
       })
     }

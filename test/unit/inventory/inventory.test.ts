@@ -51,7 +51,7 @@ test('of two racing commands one gets the MAC, and what get prints applies uncha
   const metalman = metalmanIn(dir.path)
   const results = await Promise.all(['a', 'b'].map((name) => metalman(['machine', 'create', name, '--mac', mac])))
   const [winner, loser] = results[0].status === 0 ? ['a', results[1]] : (['b', results[0]] as any)
-  expect(loser).toMatchObject({ status: 1, stderr: expect.stringContaining(`in use by machine "${winner}"`) })
+  expect(loser).toMatchObject({ status: 2, stderr: expect.stringContaining(`in use by machine "${winner}"`) })
   const input = (await metalman(['machine', 'get', winner])).stdout
   expect((await metalman(['apply', '-f', '-'], { input })).stdout).toBe(`machine/${winner} unchanged\n`)
 })
