@@ -44,14 +44,12 @@ async function latestTarget(
 ): Promise<Pick<Evidence, 'target' | 'halted' | 'isMaintenance'>> {
   const { uid } = machine.metadata
   const operations = (await store.list('MachineOperation')).filter(
-    (one) => traitsOf(one).needsNetboot && !isPastRescue(one),
+    (one) => traitsOf(one).needsNetboot && !isPastRescue(one) && targetIn(one, machine),
   )
   const queuedAt = ({ status, metadata }: (typeof operations)[0]): number =>
     Date.parse(status?.queuedAt ?? metadata.creationTimestamp ?? '')
   operations.sort((one, other) => queuedAt(one) - queuedAt(other))
-  const operation = operations.findLast(
-    (one) => targetIn(one, machine) && (targetIn(one, machine)?.machineUid ?? uid) === uid,
-  )
+  const operation = operations.findLast((one) => (targetIn(one, machine)?.machineUid ?? uid) === uid)
   const target = operation && targetIn(operation, machine)
   if (!target || isSuperseded(target, machine)) return {}
   const halted = target.phase === 'Pending' && operation.status?.halt ? operation : undefined
