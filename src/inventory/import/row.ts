@@ -62,6 +62,10 @@ export class RowReader {
     return passwordIn(cell, (fault) => this.faults.push(`it ${fault}; format the column as text, and type it again`))
   }
 
+  startsWithPassword(): boolean {
+    return this.#columns.get('bmc-password')?.[0]?.index === this.#cells.findIndex((cell) => textOf(cell) !== '')
+  }
+
   word<T>(field: Field): T | undefined {
     const text = this.text(field)?.toLowerCase()
     const letters = text?.replace(/[\W_]/g, '') ?? ''

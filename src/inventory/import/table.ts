@@ -15,7 +15,7 @@ const QUOTE_IT = 'put quotes around a value that holds the separator'
 /** A comment, a caption, a total or a footer. A row with just a machine's name is not: its MAC was forgotten. */
 function isRemark(reader: RowReader, row: Row): boolean {
   const [first = '', ...others] = row.cells.map((cell) => textOf(cell)).filter(Boolean)
-  if (isFailedFormula(first)) return false
+  if (isFailedFormula(first) || (holdsMac(row) && reader.startsWithPassword())) return false
   if (/^(?:#|\/\/)\s*[^\d\s]/.test(first) || !/\w/.test(first + others.join(''))) return true
   if (holdsMac(row) || reader.text('ip')?.includes('.')) return false
   const isSentence = others.length === 0 && /\s/.test(first) && !/^[\da-f\s]+$/i.test(first)

@@ -47,6 +47,7 @@ describe('dnsmasq', () => {
   test.each<[string[], string]>([
     [[], ' 192.0.2.5 192.0.2.5'],
     [['port=0'], ' 192.0.2.5'],
+    [['port=5353'], ' 192.0.2.5'],
     [['dhcp-option=3', 'dhcp-option=6,9.9.9.9,0.0.0.0'], ' 9.9.9.9,192.0.2.5'],
   ])('it is itself the router and DNS server, at its address nearest the host, with %j', async (lines, expected) => {
     const { nics } = await imported(config('listen-address=127.0.0.1,10.0.0.5,192.0.2.5', ...lines))

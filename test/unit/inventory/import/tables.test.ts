@@ -1,5 +1,6 @@
 import fc from 'fast-check'
 import { readFactoryLogins } from '../../../../src/inventory/scan/passwords.ts'
+import { BMC_LOGIN, startBmc } from '../../../support/bmc.ts'
 import { tempDir } from '../../../support/files.ts'
 import { withStore, workbook } from './support.ts'
 
@@ -58,6 +59,13 @@ sw1,Active,Ops,Main DC,Access Switch,C9300,192.0.2.2/24,192.0.2.2/24,,
     })
   })
 
+  test('a new device gets the MACs that its BMC lists', async () => {
+    await using bmc = await startBmc({ description: { macs: [mac(6)] } })
+    const defaults = { 'bmc-username': BMC_LOGIN.username, bmcPassword: BMC_LOGIN.password }
+    const { nics } = await imported(`Name,IP Address,OOB IP\nweb1,192.0.2.11/24,${bmc.url}`, { defaults })
+    expect(nics).toEqual([`web1 ${mac(6)} 192.0.2.11 255.255.255.0`])
+  })
+
   test('a new device with no BMC to ask is refused with what to do', async () => {
     await expect(imported(DEVICES)).rejects.toThrow(/rack:2: machine "web2" is new.*import the interfaces first/)
   })
@@ -82,6 +90,7 @@ test.each([
   ['an admin address that is another', `name,mac,ip,Admin IP\nn1,${mac(1)},192.0.2.11,10.0.0.1`],
   ['a gap in aligned columns', `name  gateway  mac                ip\nn1             ${mac(1)}  192.0.2.11`],
   ['a Markdown fence', `\`\`\`csv\nname,mac,ip\nn1,${mac(1)},192.0.2.11\n\`\`\`\n`],
+  ['a password first that starts like a comment', `bmc_password,name,mac,ip\n#pw,n1,${mac(1)},192.0.2.11`],
   ['a header that is a comment', `# name,ip,mac\nn1,192.0.2.11,${mac(1)}`],
   ['empty columns to the edge of the sheet', `name,mac,ip${','.repeat(16_000)}\nn1,${mac(1)},192.0.2.11`],
   ['empty rows to the end of the sheet', `name,mac,ip\nn1,${mac(1)},192.0.2.11\n${',,\n'.repeat(1e6)}`],
