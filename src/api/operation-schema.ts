@@ -3,7 +3,7 @@ import { parseDuration } from '../common/duration.ts'
 import { describeError } from '../common/errors.ts'
 import { parseDiskRule } from './disk-rule.ts'
 import { eraseLevel } from './erasure-schema.ts'
-import { boolean, labels, line, metadata, name, parsedBy, sshKeys, storedCode } from './metadata-schema.ts'
+import { boolean, labels, line, metadata, name, parsedBy, sshKeys, storedCode, wholeNumber } from './metadata-schema.ts'
 import { quoted } from './names.ts'
 import { KIND_TRAITS, OPERATION_KINDS, type OperationKind, type OperationStage } from './operation.ts'
 import { API_VERSION, type ObjectMeta } from './resource.ts'
@@ -54,7 +54,7 @@ export const leaving = z.strictObject({
   refuseDataLoss: boolean.optional(),
 })
 
-const count = (least: number): z.ZodInt => z.int().min(least).max(MAX_COUNT)
+const count = (least: number): ReturnType<typeof wholeNumber> => wholeNumber(least, MAX_COUNT)
 
 /** How fast a run wipes machines, and when it halts. */
 const pace = z.strictObject({
