@@ -1,20 +1,23 @@
 import { fileURLToPath } from 'node:url'
 import { stripVTControlCharacters } from 'node:util'
 import { Config, Errors, run, settings } from '@oclif/core'
-import { errorCode, errorMessage, EXIT, OperatorError } from './common/errors.ts'
+import { errorCode, errorMessage, EXIT, InputError, OperatorError } from './common/errors.ts'
+import { endInvocation } from './ui/invocation.ts'
+import { takeHost } from './ui/remote/address.ts'
+import { briefing, takeBriefing } from './ui/remote/called.ts'
 import { usageError } from './ui/usage-errors.ts'
 import { printable } from './ui/views/table.ts'
 
-function explain(error: unknown): Pick<OperatorError, 'message' | 'hint' | 'exitCode'> {
+function explain(error: unknown): Pick<OperatorError, 'code' | 'message' | 'hint' | 'exitCode'> {
   // oclif puts this before the error of a flag's parser.
   const message = errorMessage(error)
     .replace(/\s*See more help with --help\s*$/, '')
     .replace(/^Parsing (\S+) \n\t/, '$1: ')
-  if (error instanceof OperatorError) return { message, hint: error.hint, exitCode: error.exitCode }
+  if (error instanceof OperatorError) return { code: error.code, message, hint: error.hint, exitCode: error.exitCode }
   // System errors name their call and path, which is what the operator needs.
   const isSystemError = /^E[A-Z]+$/.test(errorCode(error) ?? '')
   const hint = isSystemError ? undefined : 'this is a bug in metalman; METALMAN_DEBUG=1 shows where it happened'
-  return { message, hint, exitCode: EXIT.failed }
+  return { code: 'unexpected', message, hint, exitCode: EXIT.failed }
 }
 
 /** A reader that goes away, such as `head`, must not end a command half-way through a power cycle. */
@@ -33,23 +36,38 @@ function withUsualSpellings(argv: string[]): string[] {
   return argv[0] === 'version' || argv[0] === '-v' ? ['--version'] : argv
 }
 
+/** From the words alone, since the failure may be that they cannot be parsed. */
+function asksForJson(argv: string[]): boolean {
+  const line = ` ${argv.join(' ')} `
+  return argv.includes('--json') || (/ (?:list|get) /.test(line) && / (?:-o[ =]?|--output[ =])json /.test(line))
+}
+
 /** Runs the command line, and turns whatever it throws into a message and an exit status. */
 export async function main(entryUrl: string): Promise<void> {
   settings.enableAutoTranspile = false
   outliveReaders()
-  const argv = withUsualSpellings(process.argv.slice(2))
+  let argv = process.argv.slice(2)
   // There are no plugins, and looking for them warns wherever HOME is another user's.
   const options = { root: fileURLToPath(entryUrl), userPlugins: false, devPlugins: false }
   try {
-    await run([...argv], options)
+    takeBriefing()
+    const { words, host } = takeHost(argv, process.env)
+    argv = withUsualSpellings(words)
+    // Or a key that may only read could reach further hosts.
+    if (host && briefing()) throw new InputError('not-permitted', 'a jump host does not pass commands on to another')
+    if (host) process.exitCode = await (await import('./ui/remote/client.ts')).runOnHost(host, argv)
+    else await run([...argv], options)
+    await endInvocation(Number(process.exitCode ?? 0))
   } catch (error) {
     const isUsage = error instanceof Errors.CLIError
-    const { message, hint, exitCode } = explain(
+    const { code, message, hint, exitCode } = explain(
       isUsage ? usageError(stripVTControlCharacters(error.message), argv, await Config.load(options)) : error,
     )
+    await endInvocation(exitCode)
     const text = hint ? `error: ${message}\n  hint: ${hint}` : `error: ${message}`
     process.stderr.write(`${text.split('\n').map(printable).join('\n')}\n`)
     if (process.env.METALMAN_DEBUG) console.error(error)
+    if (asksForJson(argv)) process.stderr.write(`${JSON.stringify({ error: { code, message, hint, exitCode } })}\n`)
     process.exitCode = exitCode
   }
 }

@@ -1,6 +1,7 @@
 // Types and constants only: commands that merely read state must not pay for loading zod.
 import type { Cluster } from './cluster-schema.ts'
 import type { Erasure } from './erasure-schema.ts'
+import type { HistoryEntry } from './history-schema.ts'
 import type { Machine, MachineProfile } from './machine-schema.ts'
 import type { MachineOperation } from './operation-schema.ts'
 import type { MachinePool } from './pool-schema.ts'
@@ -43,6 +44,7 @@ export interface Resources {
   Timeline: Timeline
   Discovery: Discovery
   Erasure: Erasure
+  HistoryEntry: HistoryEntry
 }
 export type Kind = keyof Resources
 export type Resource = Resources[Kind]

@@ -5,10 +5,10 @@ import { isIPv6 } from 'node:net'
 import { dirname } from 'node:path'
 import { CNI_NAMES, DEFAULT_POD_SUBNET, isWebUrl } from '../api/cluster.ts'
 import type { Cluster } from '../api/cluster-schema.ts'
-import { writeAtomically } from '../common/atomic-write.ts'
+import { writeHostFile } from '../common/atomic-write.ts'
 import { InputError } from '../common/errors.ts'
 import { parseObject } from '../common/json.ts'
-import { readText } from '../common/read-text.ts'
+import { readHostText } from '../common/read-text.ts'
 import { binaryPath } from '../images/binaries/prepare.ts'
 import { fetchDocument, notBundled, shownUrl } from '../images/binaries/web.ts'
 import { sha256 } from '../images/files.ts'
@@ -100,7 +100,7 @@ async function fetchManifest(url: string, isOffline: boolean, options: CniOption
   const bytes = await fetchDocument(url, MAX_CNI_BYTES, options.signal)
   if (!options.isBundling) return bytes
   await mkdir(dirname(copy), { recursive: true, mode: 0o700 })
-  await writeAtomically(copy, bytes)
+  await writeHostFile(copy, bytes)
   return bytes
 }
 
@@ -109,7 +109,7 @@ export async function readCni(store: Store, { spec }: Cluster, options: CniOptio
   if (reference) return parseObjects(await readSecretValue(store, reference), `secret "${reference.name}"`)
   if (cni === 'none') return []
   const pinned = CNI_NAMES.includes(cni) ? PINNED[cni] : undefined
-  if (!pinned && !isWebUrl(cni)) return parseObjects(await readText(cni, MAX_CNI_BYTES), cni)
+  if (!pinned && !isWebUrl(cni)) return parseObjects(await readHostText(cni, MAX_CNI_BYTES), cni)
   const url = pinned?.url ?? cni
   const bytes = await fetchManifest(url, spec.offline === true, options)
   if (pinned && sha256(bytes) !== pinned.sha256) {

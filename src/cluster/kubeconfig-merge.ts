@@ -4,6 +4,7 @@ import { homedir } from 'node:os'
 import { delimiter, dirname, join } from 'node:path'
 import { type Document, isMap, isSeq, parseDocument } from 'yaml'
 import { writeAtomically } from '../common/atomic-write.ts'
+import { caller } from '../common/caller.ts'
 import { errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
 import { readText } from '../common/read-text.ts'
 import { poll } from '../common/wait.ts'
@@ -15,6 +16,8 @@ const LISTS = ['clusters', 'users', 'contexts'] as const
 
 /** The file that kubectl would write to. */
 export function usersKubeconfigPath(): string {
+  const remote = caller()
+  if (remote) return remote.ask('kubeconfigPath')
   return process.env.KUBECONFIG?.split(delimiter).find(Boolean) ?? join(homedir(), '.kube', 'config')
 }
 
@@ -81,6 +84,8 @@ async function lock(path: string): Promise<AsyncDisposable> {
 }
 
 export async function mergeKubeconfig(path: string, added: Kubeconfig): Promise<void> {
+  const remote = caller()
+  if (remote) return remote.ask('mergeKubeconfig', path, added)
   await using _lock = await lock(path)
   const before = await stat(path).catch(() => undefined)
   await writeAtomically(path, mergedKubeconfig(path, before ? await readText(path, MAX_KUBECONFIG_BYTES) : '', added))

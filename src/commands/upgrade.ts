@@ -1,8 +1,8 @@
-import { resolve } from 'node:path'
 import { Flags, type Interfaces } from '@oclif/core'
 import { isWebUrl } from '../api/cluster.ts'
 import { connectToCluster } from '../cluster/access.ts'
 import { InputError } from '../common/errors.ts'
+import { pathOnHost } from '../common/user-files.ts'
 import { parseImageMirrors } from '../images/systems/reference.ts'
 import { requirePool } from '../inventory/pools.ts'
 import type { Kube } from '../kube/client.ts'
@@ -126,7 +126,7 @@ export default class Upgrade extends RolloutCommand {
       return upgradeCluster(kube, request, {
         ...common,
         cacheDir: cacheDirOf(flags),
-        source: binaries === undefined || isWebUrl(binaries) ? binaries : resolve(binaries),
+        source: binaries === undefined || isWebUrl(binaries) ? binaries : pathOnHost(binaries),
         ...drainOptionsOf(flags),
         skipBackup: flags['skip-backup'],
         onPlan: (plan) => this.agreeTo(flags, plan),

@@ -1,8 +1,13 @@
 import { randomUUID } from 'node:crypto'
 import { access, constants, open, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, isAbsolute, join } from 'node:path'
+import { caller } from './caller.ts'
 import { errorCode, errorMessage, InputError, OperatorError } from './errors.ts'
 
+type Data = string | Uint8Array | AsyncIterable<Uint8Array>
+
+/** Of one call to the caller. */
+const PART_BYTES = 4 * 2 ** 20
 const MAX_LINKS = 40
 /** Where `/dev/stderr` and `/dev/fd/N` lead: files that someone else holds open. */
 const DESCRIPTORS = /^\/(?:proc\/\d+|dev)\/fd\/\d+$/
@@ -28,12 +33,12 @@ async function followLinks(path: string): Promise<string> {
   throw Object.assign(new Error('too many links'), { code: 'ELOOP' })
 }
 
-async function replace(path: string, data: string | Uint8Array, mode: number): Promise<void> {
+async function replace(path: string, data: Data, mode: number): Promise<void> {
   const temporary = join(dirname(path), `.metalman-${randomUUID()}`)
   const file = await open(temporary, 'wx', 0o600)
   try {
     await file.chmod(mode)
-    await file.writeFile(data)
+    await writeFile(file, data)
     await file.sync()
     await rename(temporary, path)
   } finally {
@@ -57,16 +62,32 @@ async function atTarget(path: string, work: (target: string, isStream: boolean) 
 }
 
 /** Fails as `writeAtomically` would for a bad path, and writes nothing. */
-export function checkWritable(path: string): Promise<void> {
+export async function checkWritable(path: string): Promise<void> {
+  const remote = caller()
+  if (remote) return remote.ask('checkWritable', path)
   return atTarget(path, (target, isStream) => access(isStream ? target : `${dirname(target)}/`, constants.W_OK))
 }
 
 /**
- * Writes a file, by default private, so that readers see the old contents or the new and never a part. A symbolic link
- * stays and its target is replaced. Devices, pipes and open descriptors cannot be replaced, so are written as they are.
+ * Writes a file of this host, by default private, so that readers see the old contents or the new and never a part. A
+ * symbolic link stays and its target is replaced. Devices, pipes and open descriptors cannot be replaced, so are
+ * written as they are.
  */
-export function writeAtomically(path: string, data: string | Uint8Array, mode = 0o600): Promise<void> {
+export function writeHostFile(path: string, data: Data, mode = 0o600): Promise<void> {
   return atTarget(path, (target, isStream) =>
     isStream ? writeFile(target, data, { flag: 'a' }) : replace(target, data, mode),
   )
+}
+
+/** The same for a user's file, on whichever host the user is. */
+export async function writeAtomically(path: string, data: Data, mode = 0o600): Promise<void> {
+  const remote = caller()
+  if (!remote) return writeHostFile(path, data, mode)
+  remote.ask('create', path, mode)
+  for await (const chunk of typeof data === 'string' || data instanceof Uint8Array ? [data] : data) {
+    const bytes = Buffer.from(chunk)
+    for (let at = 0; at < bytes.length; at += PART_BYTES)
+      remote.ask('write', bytes.toString('base64', at, at + PART_BYTES))
+  }
+  remote.ask('finish')
 }

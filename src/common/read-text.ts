@@ -1,5 +1,6 @@
 import { createReadStream } from 'node:fs'
 import { errorCode, errorMessage, InputError } from './errors.ts'
+import { userChunks } from './user-files.ts'
 
 const CAUSES: Record<string, string> = {
   EACCES: 'permission denied',
@@ -15,7 +16,8 @@ export function sourceName(path: string): string {
 
 export function unreadable(path: string, cause: unknown): InputError {
   const reason = CAUSES[errorCode(cause) ?? ''] ?? errorMessage(cause)
-  return new InputError('unreadable-file', `cannot read ${sourceName(path)}: ${reason}`, { cause })
+  const hint = cause instanceof InputError ? cause.hint : undefined
+  return new InputError('unreadable-file', `cannot read ${sourceName(path)}: ${reason}`, { cause, hint })
 }
 
 // TextDecoder detects nothing, and the detecting packages misread short files and UTF-16 that has no BOM.
@@ -38,13 +40,15 @@ export function decodeLines(bytes: Buffer): { text: string; isUnicode: boolean }
   return { text: (unicode ?? bytes.toString('latin1')).replace(/\r\n?/g, '\n'), isUnicode: unicode !== undefined }
 }
 
-/** Reads a file, or standard input for `-`. */
-export async function readBytes(path: string, maxBytes: number): Promise<Buffer> {
+type Opener = (path: string) => AsyncIterable<Buffer> | Iterable<Buffer>
+
+/** Reads a user's file, or standard input for `-`. */
+export async function readBytes(path: string, maxBytes: number, open: Opener = userChunks): Promise<Buffer> {
   const chunks: Buffer[] = []
   let size = 0
   try {
     // Streamed, because a pipe or a device has no size to check beforehand.
-    for await (const chunk of (path === '-' ? process.stdin : createReadStream(path)) as AsyncIterable<Buffer>) {
+    for await (const chunk of path === '-' ? (process.stdin as AsyncIterable<Buffer>) : open(path)) {
       size += chunk.length
       if (size > maxBytes) break
       chunks.push(chunk)
@@ -70,4 +74,9 @@ export function textOf(bytes: Buffer, path: string): string {
 
 export async function readText(path: string, maxBytes: number): Promise<string> {
   return textOf(await readBytes(path, maxBytes), path)
+}
+
+/** For a file of the host that this process runs on, also under `--host`. */
+export async function readHostText(path: string, maxBytes: number): Promise<string> {
+  return textOf(await readBytes(path, maxBytes, createReadStream), path)
 }

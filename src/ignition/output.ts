@@ -1,23 +1,23 @@
-import { stat } from 'node:fs/promises'
 import { basename, dirname } from 'node:path'
 import { checkWritable } from '../common/atomic-write.ts'
 import { InputError } from '../common/errors.ts'
+import { findUserFile } from '../common/user-files.ts'
 import { filesAt, reasonToSkip } from './sources.ts'
 
 /** The same for every name of one file or folder; nothing for a stream, or for what does not exist. */
-async function identity(path: string): Promise<string | undefined> {
-  const stats = await stat(path, { bigint: true }).catch(() => undefined)
-  return stats?.isFile() || stats?.isDirectory() ? `${stats.dev}:${stats.ino}` : undefined
+function identity(path: string): string | undefined {
+  const facts = findUserFile(path)
+  return facts?.kind === 'other' ? undefined : facts?.identity
 }
 
 /** Refuses an output that would destroy an input, or be merged into the next render of its folder. */
 async function checkOutputIsNoInput(output: string, paths: string[]): Promise<void> {
-  const file = await identity(output)
-  const folder = reasonToSkip(basename(output)) ? undefined : await identity(dirname(output))
+  const file = identity(output)
+  const folder = reasonToSkip(basename(output)) ? undefined : identity(dirname(output))
   // An input that cannot be listed is reported when it is read.
   const files = await Promise.all(paths.map((path) => filesAt(path).catch(() => [])))
   for (const input of new Set([...files.flat(), ...paths])) {
-    const read = await identity(input === '-' ? '/dev/stdin' : input)
+    const read = identity(input === '-' ? '/dev/stdin' : input)
     if (read === undefined || (read !== file && read !== folder)) continue
     const fault = read === file ? 'is also an input' : `is in the input folder ${input}, and would be read next time`
     throw new InputError('bad-usage', `the output ${output} ${fault}`, { hint: 'write it somewhere else' })

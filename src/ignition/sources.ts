@@ -1,6 +1,6 @@
-import { readdir, stat } from 'node:fs/promises'
 import { describeError, InputError } from '../common/errors.ts'
 import { readText, sourceName, unreadable } from '../common/read-text.ts'
+import { findUserFile, listUserFolder, statUserFile } from '../common/user-files.ts'
 import type { Source } from './input.ts'
 
 const MAX_FILE_BYTES = 64 * 2 ** 20
@@ -29,9 +29,10 @@ export function reasonToSkip(name: string): string | undefined {
   return isConfig ? undefined : `its name ends in none of ${EXTENSIONS.join(' ')}`
 }
 
-async function isFolder(path: string): Promise<boolean> {
+/** Undefined for anything but a folder. */
+function namesIn(path: string): string[] | undefined {
   try {
-    return (await stat(path)).isDirectory()
+    return statUserFile(path).kind === 'folder' ? listUserFolder(path).map(({ name }) => name) : undefined
   } catch (error) {
     throw unreadable(path, error)
   }
@@ -39,15 +40,15 @@ async function isFolder(path: string): Promise<boolean> {
 
 /** The files that an input stands for. */
 export async function filesAt(path: string, { onSkip }: ReadOptions = {}): Promise<string[]> {
-  if (path === '-' || !(await isFolder(path))) return [path]
-  const names = await readdir(path).catch((error: unknown) => Promise.reject(unreadable(path, error)))
+  const names = path === '-' ? undefined : namesIn(path)
+  if (!names) return [path]
   const files: string[] = []
   for (const name of names.sort(byteOrder)) {
     // Not `join`, which would resolve ".." without regard to symbolic links.
     const file = `${path.replace(/\/$/, '')}/${name}`
-    const stats = await stat(file).catch(() => undefined)
-    const isOther = stats && !stats.isFile()
-    const reason = isOther ? `it is ${stats.isDirectory() ? 'a folder' : 'not a regular file'}` : reasonToSkip(name)
+    const kind = findUserFile(file)?.kind ?? 'file'
+    const reason =
+      kind === 'file' ? reasonToSkip(name) : `it is ${kind === 'folder' ? 'a folder' : 'not a regular file'}`
     if (reason) onSkip?.(file, reason)
     else files.push(file)
   }
@@ -66,7 +67,7 @@ export async function readSources(paths: string[], options: ReadOptions = {}): P
   if (paths.indexOf('-') !== paths.lastIndexOf('-')) {
     throw new InputError('bad-usage', 'standard input (-) can be read only once')
   }
-  if (filesDir !== undefined && !(await isFolder(filesDir).catch(() => false))) {
+  if (filesDir !== undefined && findUserFile(filesDir)?.kind !== 'folder') {
     throw new InputError('unreadable-file', `the files directory "${filesDir}" is not a folder that can be read`)
   }
   const failures: InputError[] = []

@@ -1,7 +1,7 @@
 import { join } from 'node:path'
 import { OperatorError } from '../common/errors.ts'
 import { isObject } from '../common/json.ts'
-import { readText } from '../common/read-text.ts'
+import { readHostText } from '../common/read-text.ts'
 import { yamlDocuments } from '../common/yaml-documents.ts'
 import type { Firmware } from '../api/machine.ts'
 import { hasFile } from './files.ts'
@@ -75,5 +75,5 @@ function parseMetadata(text: string): NetbootMetadata {
 /** The file is optional. */
 export async function readMetadata(root: string): Promise<NetbootMetadata> {
   const path = join(root, FILE)
-  return (await hasFile(path)) ? parseMetadata(await readText(path, LIMITS.metadataBytes)) : {}
+  return (await hasFile(path)) ? parseMetadata(await readHostText(path, LIMITS.metadataBytes)) : {}
 }

@@ -1,5 +1,6 @@
 import { resolve } from 'node:path'
 import { InputError } from '../common/errors.ts'
+import { pathOnHost, userPath } from '../common/user-files.ts'
 
 export interface RegistryReference {
   kind: 'registry'
@@ -113,15 +114,15 @@ export function formatImageReference(reference: ImageReference): string {
 
 /** Anchors a relative path, so that a server started in another folder finds it. Other references pass unchanged. */
 export function absoluteImageReference(text: string, baseDir: string): string {
-  if (/^\.\.?\//.test(text)) return resolve(baseDir, text)
+  if (/^\.\.?\//.test(text)) return pathOnHost(resolve(userPath(baseDir), text))
   if (!/^(?:dir|oci):/.test(text)) return text
   const reference = parseImageReference(text)
   if (reference.kind === 'registry') return text
-  return formatImageReference({ ...reference, path: resolve(baseDir, reference.path) })
+  return formatImageReference({ ...reference, path: pathOnHost(resolve(userPath(baseDir), reference.path)) })
 }
 
 /** Parses, and anchors a relative path in the working folder. */
 export function resolveImageReference(text: string): ImageReference {
   const reference = parseImageReference(text)
-  return reference.kind === 'registry' ? reference : { ...reference, path: resolve(reference.path) }
+  return reference.kind === 'registry' ? reference : { ...reference, path: pathOnHost(reference.path) }
 }

@@ -9,6 +9,7 @@ import type { Secret } from '../api/secret-schema.ts'
 import { requireCluster } from '../cluster/access.ts'
 import { encryptionSecretName, generateEncryption, generatePki, pkiSecretName } from '../cluster/pki.ts'
 import { InputError, OperatorError } from '../common/errors.ts'
+import { workingFolder } from '../common/user-files.ts'
 import { formatPath } from '../common/yaml-documents.ts'
 import { removalOf, retryOnConflict } from '../store/modify.ts'
 import { getReferenced } from '../store/secrets.ts'
@@ -75,7 +76,7 @@ export function ensurePki(store: Store, cluster: Cluster): Promise<void> {
 /** The cluster that the spec describes, checked but not stored. `flagOf` names a field as the user gave it. */
 export function newCluster(name: string, spec: object, flagOf: Record<string, string>): Cluster {
   const manifest = { apiVersion: API_VERSION, kind: 'Cluster', metadata: { name }, spec }
-  const { resource, problems } = validate<Cluster>(clusterManifest, manifest, process.cwd())
+  const { resource, problems } = validate<Cluster>(clusterManifest, manifest, workingFolder())
   if (resource) return resource
   const lines = problems.map(({ path, message }) => {
     const flag = path.map((step) => flagOf[String(step)]).findLast(Boolean)

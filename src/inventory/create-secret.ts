@@ -2,6 +2,7 @@ import { keyOf, parseKey } from '../api/resource.ts'
 import { secretData } from '../api/secret-data.ts'
 import { type Secret, secretManifest } from '../api/secret-schema.ts'
 import { InputError } from '../common/errors.ts'
+import { workingFolder } from '../common/user-files.ts'
 import { formatPath } from '../common/yaml-documents.ts'
 import { retryOnConflict } from '../store/modify.ts'
 import type { Store } from '../store/store.ts'
@@ -23,7 +24,7 @@ export interface SecretRequest {
 function secretFrom({ name, values, type, labels }: SecretRequest): Secret {
   const data = secretData(Object.fromEntries(values))
   const manifest = { apiVersion: 'v1', kind: 'Secret', metadata: { ...parseKey(name), labels }, type, data }
-  const { resource, problems } = validate<Secret>(secretManifest, manifest, process.cwd())
+  const { resource, problems } = validate<Secret>(secretManifest, manifest, workingFolder())
   if (resource) return resource
   const lines = problems.map(({ path, message }) => `${formatPath(path) || 'the secret'}: ${message}`)
   throw new InputError('bad-usage', lines.join('\n  '), { hint: 'see "metalman secret create --help"' })

@@ -9,7 +9,7 @@ async function embedded(data: string | undefined, file: string | undefined): Pro
 }
 
 /** A kubeconfig of the current context alone that names no file, so that no other credential is stored. */
-export async function flattenedKubeconfig({ config }: Kube): Promise<string> {
+export async function flattenedKubeconfig({ config }: Pick<Kube, 'config'>): Promise<string> {
   const [cluster, user] = [config.getCurrentCluster(), config.getCurrentUser()]
   const { tokenFile, ...extras } = (user as User | null)?.extras ?? {}
   const name = 'metalman'

@@ -2,8 +2,9 @@ import { dirname, resolve } from 'node:path'
 import type * as Api from '@kubernetes/client-node'
 import { parse } from 'yaml'
 import { quoted } from '../api/names.ts'
+import { caller } from '../common/caller.ts'
 import { InputError } from '../common/errors.ts'
-import { readText } from '../common/read-text.ts'
+import { readHostText } from '../common/read-text.ts'
 import { proxyFor } from '../net/http/proxy.ts'
 import { Kube } from './client.ts'
 import { newKubeConfig, type User, type UserExtras } from './credentials.ts'
@@ -39,17 +40,28 @@ export async function parseKubeconfig(text: string, origin: string, baseDir = '.
   return config
 }
 
-export async function connectByKubeconfig(path: string, context?: string): Promise<Kube> {
-  const config = await parseKubeconfig(await readText(path, MAX_KUBECONFIG_BYTES), path, dirname(path))
+/** Of a file on this host. */
+export async function loadKubeconfig(path: string, context?: string): Promise<Api.KubeConfig> {
+  const config = await parseKubeconfig(await readHostText(path, MAX_KUBECONFIG_BYTES), path, dirname(path))
   if (context !== undefined && !config.getContextObject(context)) {
     throw new InputError('bad-kubeconfig', `${path} has no context ${quoted(context)}`, {
       hint: `its contexts are: ${config.contexts.map(({ name }) => name).join(', ') || 'none'}`,
     })
   }
   if (context !== undefined) config.setCurrentContext(context)
+  return config
+}
+
+export function connectWith(config: Api.KubeConfig): Kube {
   const cluster = config.getCurrentCluster()
   if (cluster && !cluster.proxyUrl && URL.canParse(cluster.server)) {
     Object.assign(cluster, { proxyUrl: proxyFor(new URL(cluster.server), process.env) })
   }
   return new Kube(config)
+}
+
+/** A caller's file comes with the certificates and keys that it names. */
+export async function connectByKubeconfig(path: string, context?: string): Promise<Kube> {
+  const text = caller()?.ask<string>('kubeconfig', path, context)
+  return connectWith(await (text === undefined ? loadKubeconfig(path, context) : parseKubeconfig(text, path)))
 }

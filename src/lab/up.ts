@@ -5,7 +5,7 @@ import { join } from 'node:path'
 import type { Machine } from '../api/machine-schema.ts'
 import { bootAddressesOf } from '../api/machine.ts'
 import type { Network } from '../api/network-schema.ts'
-import { writeAtomically } from '../common/atomic-write.ts'
+import { writeHostFile } from '../common/atomic-write.ts'
 import { describeError, errorCode, errorMessage, InputError, OperatorError } from '../common/errors.ts'
 import { createMachine } from '../inventory/edit.ts'
 import type { Store } from '../store/store.ts'
@@ -163,7 +163,7 @@ export async function labUp(store: Store, options: LabOptions): Promise<Lab> {
     throw errorCode(error) === 'EEXIST' ? alreadyUp(stateDir) : error
   })
   try {
-    await writeAtomically(files.record, JSON.stringify(lab, null, 2))
+    await writeHostFile(files.record, JSON.stringify(lab, null, 2))
     for (const machine of lab.machines) await createFiles(options, machine)
     await startSupervisor(stateDir, signal)
     await connectHost(lab)

@@ -3,7 +3,7 @@ import { handoverFault, readHandover } from './handover.ts'
 import type { StorePlace } from './place.ts'
 import { withProfiles } from './profiles/with-profiles.ts'
 import { SqliteStore } from './sqlite/sqlite-store.ts'
-import { guardWrites, type Store } from './store.ts'
+import { guardWrites, type Store, withCommit } from './store.ts'
 
 /** As it is, even if its state has moved. `install` first gives a cluster the namespace and the CRDs. */
 export async function openBackEnd(place: StorePlace, { install = false } = {}): Promise<Store> {
@@ -31,4 +31,12 @@ export async function openStore(place: StorePlace, onStale?: (fault: OperatorErr
     await store[Symbol.asyncDispose]()
     throw error
   }
+}
+
+/** Stands in for a local store that does not exist. It can be read and can rehearse; a change fails with `fault`. */
+export async function emptyStore(stateDir: string, fault: OperatorError): Promise<Store> {
+  const store = withProfiles(await SqliteStore.empty(stateDir))
+  return withCommit(store, (changes, options) =>
+    options?.dryRun || changes.length === 0 ? store.commit(changes, options) : Promise.reject(fault),
+  )
 }

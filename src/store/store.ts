@@ -74,8 +74,8 @@ export function isStoreFailure(error: unknown): boolean {
   return isFrom(error, 'store')
 }
 
-/** The same store, but `check` may refuse each commit by throwing. */
-export function guardWrites(store: Store, check: () => void): Store {
+/** The same store, with another way to commit. */
+export function withCommit(store: Store, commit: Store['commit']): Store {
   return {
     backEnd: store.backEnd,
     location: store.location,
@@ -85,10 +85,15 @@ export function guardWrites(store: Store, check: () => void): Store {
     watch: store.watch.bind(store),
     borrow: store.borrow?.bind(store),
     recordEvent: store.recordEvent?.bind(store),
-    async commit(changes, options) {
-      check()
-      return store.commit(changes, options)
-    },
+    commit,
     [Symbol.asyncDispose]: () => store[Symbol.asyncDispose](),
   }
+}
+
+/** The same store, but `check` may refuse each commit by throwing. */
+export function guardWrites(store: Store, check: () => void): Store {
+  return withCommit(store, async (changes, options) => {
+    check()
+    return store.commit(changes, options)
+  })
 }

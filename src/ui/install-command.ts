@@ -3,6 +3,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { diskImageOf } from '../api/machine.ts'
 import type { MachineOperation } from '../api/operation-schema.ts'
 import { describeError, InputError, OperatorError } from '../common/errors.ts'
+import { workingFolder } from '../common/user-files.ts'
 import type { EditOptions } from '../inventory/edit.ts'
 import { machinesAfter, type Written } from '../inventory/put.ts'
 import type { Applied } from '../operations/apply.ts'
@@ -71,7 +72,7 @@ export abstract class InstallCommand extends BaseCommand {
       if (provisions) machinesAfter(puts).forEach(requireImage)
       return review.check(puts, bystanders)
     }
-    const written = await write({ baseDir: process.cwd(), dryRun, review: check })
+    const written = await write({ baseDir: workingFolder(), dryRun, review: check })
     const { name } = written.resource.metadata
     review.warnings.forEach(this.warning)
     if (provisions && dryRun) {

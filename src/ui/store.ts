@@ -1,10 +1,12 @@
-import { existsSync } from 'node:fs'
+import { existsSync, statSync } from 'node:fs'
 import { join, resolve } from 'node:path'
-import { describeError } from '../common/errors.ts'
-import { openStore } from '../store/open.ts'
+import { describeError, InputError, type OperatorError } from '../common/errors.ts'
+import { orElse } from '../net/or-else.ts'
+import { emptyStore, openStore } from '../store/open.ts'
 import { isInPod, type StorePlace } from '../store/place.ts'
 import type { Store } from '../store/store.ts'
 import { type StateFlags, stateDirOf } from './flags/common.ts'
+import { recorded, withoutStore } from './invocation.ts'
 
 /** In a pod the default is Kubernetes, unless there is any sign of a local store, as in a CI job. */
 function defaultBackEnd(flags: StateFlags): Store['backEnd'] {
@@ -17,8 +19,27 @@ export function placeOf(flags: StateFlags, backEnd = flags.store ?? defaultBackE
   return { kubernetes: { kubeconfig: flags['store-kubeconfig'], namespace: flags['store-namespace'] } }
 }
 
-export function openStoreOf(flags: StateFlags): Promise<Store> {
-  return openStore(placeOf(flags), (fault) => process.stderr.write(`warning: ${describeError(fault)}\n`))
+function warn(fault: OperatorError): void {
+  process.stderr.write(`warning: ${describeError(fault)}\n`)
+}
+
+/** A file that cannot be looked at may well be there, and opening it says why not. */
+function isAbsent(path: string): boolean {
+  return orElse(() => statSync(path, { throwIfNoEntry: false }) === undefined, false)
+}
+
+export async function openStoreOf(flags: StateFlags): Promise<Store> {
+  const [place, plan] = [placeOf(flags), withoutStore()]
+  if (plan === 'create' || !('stateDir' in place) || !isAbsent(join(place.stateDir, 'state.db'))) {
+    return recorded(await openStore(place, warn), place)
+  }
+  const fault = new InputError('no-state', `there is no state in ${place.stateDir}`, {
+    hint: 'check --state-dir and METALMAN_STATE_DIR',
+  })
+  if (plan === 'refuse') throw fault
+  // The default folder cannot be mistyped.
+  if (plan === 'warn' && flags['state-dir'] !== undefined && isAbsent(place.stateDir)) warn(fault)
+  return emptyStore(place.stateDir, fault)
 }
 
 /** The flags that lead another metalman to the same store, given the same `--state-dir`. */

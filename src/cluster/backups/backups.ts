@@ -1,8 +1,12 @@
 // Taking a cluster's backups, and keeping a folder of them.
+import { createReadStream } from 'node:fs'
 import { mkdir, rm, rmdir } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
 import { dirname, join } from 'node:path'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import { versionFor } from '../../api/cluster.ts'
+import { writeAtomically } from '../../common/atomic-write.ts'
+import { caller } from '../../common/caller.ts'
 import { isoNow } from '../../common/clock.ts'
 import { errorMessage, hasCode, InputError, OperatorError } from '../../common/errors.ts'
 import { moveDurably, removeAll } from '../../images/cache.ts'
@@ -93,6 +97,20 @@ export async function backUpCluster(
   } finally {
     await rmdir(scratch).catch(() => undefined)
   }
+}
+
+/** For a caller on another host, it is taken and verified here first. */
+export async function backUpToUsersFile(
+  store: Store,
+  cluster: Cluster,
+  path: string,
+  signal: AbortSignal,
+): Promise<BackupRecord & { path: string }> {
+  if (!caller()) return backUpCluster(store, cluster, path, signal)
+  await using workspace = new Workspace(join(backupFolderOf(store, cluster) ?? tmpdir(), '.metalman-backup'))
+  const backup = await backUpCluster(store, cluster, await workspace.scratchPath(), signal)
+  await writeAtomically(path, createReadStream(backup.path, { highWaterMark: 2 ** 22, signal }))
+  return { ...backup, path }
 }
 
 /** Earlier ones of that occasion are deleted only after a new one has been verified. */

@@ -10,6 +10,7 @@ import { isKubernetesVersion } from '../../api/cluster.ts'
 import { errorCode, InputError } from '../../common/errors.ts'
 import { parseObject } from '../../common/json.ts'
 import { unreadable } from '../../common/read-text.ts'
+import { userChunks, findUserFile } from '../../common/user-files.ts'
 import { unusableIn } from '../pki.ts'
 
 const FORMAT = 1
@@ -93,7 +94,9 @@ export async function readBackup(path: string, copy?: FileHandle): Promise<Backu
   }
   try {
     const entries = extract()
-    await Promise.all([read(entries), pipeline(createReadStream(path), entries)])
+    // Under --host it may be one that "cluster backup --list" shows, on the jump host.
+    const chunks = findUserFile(path) ? userChunks(path) : createReadStream(path)
+    await Promise.all([read(entries), pipeline(chunks, entries)])
     const given = parseObject(small.get(RECORD) ?? '')
     if (Number(given?.format) > FORMAT) throw new RangeError('a newer metalman wrote it')
     const { data: record } = recordSchema.safeParse(given)

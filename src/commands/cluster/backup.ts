@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs'
-import { resolve } from 'node:path'
 import { Flags } from '@oclif/core'
-import { backUpCluster, backupPathOf, listBackups } from '../../cluster/backups/backups.ts'
+import { backUpCluster, backupPathOf, backUpToUsersFile, listBackups } from '../../cluster/backups/backups.ts'
 import { checkWritable } from '../../common/atomic-write.ts'
 import { InputError } from '../../common/errors.ts'
+import { findUserFile, userPath } from '../../common/user-files.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { chooseCluster, clusterArg } from '../../ui/flags/cluster.ts'
@@ -42,11 +42,13 @@ export default class ClusterBackup extends BaseCommand {
       const rows = backups.map(({ takenAt, occasion, path }) => [takenAt, occasion, path])
       return this.result(flags, backups, () => formatTable(['TAKEN', 'OCCASION', 'FILE'], rows))
     }
-    const path = flags.output === undefined ? backupPathOf(store, cluster, 'manual') : resolve(flags.output)
-    if (existsSync(path)) throw new InputError('unwritable-file', `${path} exists`, { hint: 'name a new file' })
+    const path = flags.output === undefined ? backupPathOf(store, cluster, 'manual') : userPath(flags.output)
+    const exists = flags.output === undefined ? existsSync(path) : findUserFile(path)
+    if (exists) throw new InputError('unwritable-file', `${path} exists`, { hint: 'name a new file' })
     if (flags.output !== undefined) await checkWritable(path)
     if (flags['dry-run']) return this.result(flags, { path, dryRun: true }, () => `would back up to ${path}`)
-    const backup = await backUpCluster(store, cluster, path, interruptSignal())
+    const backUp = flags.output === undefined ? backUpCluster : backUpToUsersFile
+    const backup = await backUp(store, cluster, path, interruptSignal())
     this.result(flags, backup, () => `backed up revision ${backup.revision} (${formatBytes(backup.bytes)}) to ${path}`)
   }
 }

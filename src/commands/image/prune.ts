@@ -1,10 +1,13 @@
 import { Flags } from '@oclif/core'
-import { ImageCache } from '../../images/cache.ts'
+import { ImageCache, removeAll } from '../../images/cache.ts'
 import { pruneCaches, type PruneResult } from '../../images/inventory.ts'
+import { totalSize } from '../../images/manifest.ts'
+import { unusedUploads } from '../../images/uploads.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
 import { cacheDirOf, cacheFlags, dryRunFlag, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { uploadsDirOf } from '../../ui/remote/uploads.ts'
 import { openStoreOf } from '../../ui/store.ts'
 import { formatImageTable } from '../../ui/views/images.ts'
 
@@ -33,20 +36,28 @@ export default class ImagePrune extends BaseCommand {
     await using store = await openStoreOf(flags)
     await using cache = new ImageCache(cacheDirOf(flags))
     await using disks = new ImageCache(cacheDirOf(flags), 'disk')
+    const unused = async (): ReturnType<typeof unusedUploads> =>
+      unusedUploads(uploadsDirOf(flags), await store.snapshot())
+    let uploads = await unused()
+    const show = ({ removed }: PruneResult): string =>
+      [removed.length > 0 ? formatImageTable(removed) : [], uploads.map(({ path }) => `upload ${path}`)]
+        .flat()
+        .join('\n')
     const approve = async (plan: PruneResult): Promise<boolean> => {
-      if (dryRun || flags.yes || plan.removed.length === 0) return !dryRun
-      this.note(formatImageTable(plan.removed))
-      await confirm(flags, `remove these images (${formatBytes(plan.freedBytes)})`)
+      if (dryRun || flags.yes || plan.removed.length + uploads.length === 0) return !dryRun
+      this.note(show(plan))
+      await confirm(flags, `remove these images (${formatBytes(plan.freedBytes + totalSize(uploads))})`)
       return true
     }
-    const { removed, freedBytes } = await pruneCaches([cache, disks], {
-      machines: () => store.list('Machine'),
-      keep,
-      approve,
-    })
-    this.result(flags, { dryRun, removed, freedBytes }, () => {
+    const pruned = await pruneCaches([cache, disks], { machines: () => store.list('Machine'), keep, approve })
+    if (!dryRun && uploads.length > 0) {
+      uploads = (await unused()).filter(({ path }) => uploads.some((shown) => shown.path === path))
+      for (const { path } of uploads) await removeAll(path)
+    }
+    const [{ removed }, freedBytes] = [pruned, pruned.freedBytes + totalSize(uploads)]
+    this.result(flags, { dryRun, removed, freedBytes, ...(uploads.length > 0 && { uploads }) }, () => {
       if (removed.length === 0 && freedBytes === 0) return 'Nothing to remove.'
-      return `${formatImageTable(removed)}\n${dryRun ? 'Would free' : 'Freed'} ${formatBytes(freedBytes)}.`.trimStart()
+      return `${show(pruned)}\n${dryRun ? 'Would free' : 'Freed'} ${formatBytes(freedBytes)}.`.trimStart()
     })
   }
 }

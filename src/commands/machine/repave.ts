@@ -1,4 +1,5 @@
 import { Flags } from '@oclif/core'
+import { workingFolder } from '../../common/user-files.ts'
 import { showSystemReference } from '../../images/systems/reference.ts'
 import { withCauses } from '../../operations/endings.ts'
 import { planEntries, type PlanEntry } from '../../operations/plan-entries.ts'
@@ -48,7 +49,7 @@ export default class MachineRepave extends InstallCommand {
     const waits = flags.wait && !dryRun
     let plan: PlanEntry[] | undefined
     const repave = await repaveMachines(store, request, settings, {
-      baseDir: process.cwd(),
+      baseDir: workingFolder(),
       dryRun,
       leaving: leavingOf(flags),
       follows: waits,

@@ -4,6 +4,7 @@ import { diskImageOf } from '../../api/machine.ts'
 import { readBmcPassword } from '../../bmc/open.ts'
 import { InputError, OperatorError } from '../../common/errors.ts'
 import { someOf } from '../../common/some-of.ts'
+import { workingFolder } from '../../common/user-files.ts'
 import { importMachines } from '../../inventory/import/import.ts'
 import { requireProfile } from '../../inventory/profiles.ts'
 import { readFactoryLogins } from '../../inventory/scan/passwords.ts'
@@ -92,7 +93,7 @@ export default class MachineScan extends InstallCommand {
     const write = (isTrial: boolean): ReturnType<typeof writeAndProvision> =>
       writeAndProvision(
         store,
-        (how) => importMachines(store, entries, { ...how, ...contact, defaults: {}, baseDir: process.cwd() }),
+        (how) => importMachines(store, entries, { ...how, ...contact, defaults: {}, baseDir: workingFolder() }),
         (machine) => provision && diskImageOf(machine) !== undefined,
         { dryRun: isTrial, waits: wait && !isTrial, pace: paceOf(flags) },
       )

@@ -1,5 +1,6 @@
 import { Flags } from '@oclif/core'
 import { InputError } from '../../common/errors.ts'
+import { workingFolder } from '../../common/user-files.ts'
 import { differences } from '../../inventory/difference.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import { REMOVABLE } from '../../inventory/settings.ts'
@@ -44,7 +45,7 @@ export default class MachineUpdate extends BaseCommand {
     const settings = await settingsOf(flags, this.warning)
     await using store = await openStoreOf(flags)
     const [dryRun, review] = [flags['dry-run'], new Review(store)]
-    const options = { baseDir: process.cwd(), dryRun, review: review.check }
+    const options = { baseDir: workingFolder(), dryRun, review: review.check }
     const written = await updateMachines(store, target, settings, options)
     review.warnings.forEach(this.warning)
     const machines = written.map((one) => ({

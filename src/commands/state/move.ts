@@ -5,6 +5,7 @@ import { moveState, readMovable } from '../../inventory/state/move.ts'
 import { openBackEnd } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { dryRunFlag, stateFlags } from '../../ui/flags/common.ts'
+import { recordIn } from '../../ui/invocation.ts'
 import { placeOf } from '../../ui/store.ts'
 import { countsInWords } from '../../ui/views/state-counts.ts'
 
@@ -38,6 +39,7 @@ export default class StateMove extends BaseCommand {
       return this.result(flags, plan, () => `would install the CRDs, and move ${countsInWords(resources)}`)
     }
     const moved = await moveState(source, target, { dryRun })
+    if (moved.outcome === 'moved') recordIn(placeOf(flags, flags.to))
     for (const warning of moved.warnings) this.warning(warning)
     this.result(flags, moved, () => {
       if (moved.outcome === 'unchanged') return `the state is already in ${moved.to}`

@@ -4,6 +4,7 @@ import { openBackEnd } from '../../store/open.ts'
 import { BaseCommand } from '../../ui/base-command.ts'
 import { confirm } from '../../ui/confirm.ts'
 import { dryRunFlag, requiredArg, stateFlags, yesFlag } from '../../ui/flags/common.ts'
+import { recordIn } from '../../ui/invocation.ts'
 import { placeOf } from '../../ui/store.ts'
 import { countsInWords } from '../../ui/views/state-counts.ts'
 
@@ -32,6 +33,7 @@ export default class StateRestore extends BaseCommand {
       await confirm(flags, `overwrite or delete ${plan.replaced} of the resources in ${store.location}`)
     }
     const done = dryRun ? plan : await restore(store, backup)
+    recordIn(placeOf(flags))
     for (const name of done.stopped) this.warning(`the work on ${name} is not taken up again; check it`)
     const what = `${countsInWords(done.resources)} of ${done.createdAt} to ${store.location}`
     this.result(flags, done, () => `${dryRun ? 'would restore' : 'restored'} ${what}`)

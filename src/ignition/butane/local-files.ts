@@ -1,9 +1,15 @@
 // Synchronous on purpose: for thousands of small files, a promise per call costs several times the call itself.
-import { closeSync, constants, fstatSync, openSync, readdirSync, readlinkSync, readSync } from 'node:fs'
-import { realpathSync, statSync } from 'node:fs'
-import { join, relative, resolve, sep } from 'node:path'
+import { join, relative, sep } from 'node:path'
 import { errorCode, InputError } from '../../common/errors.ts'
 import { decode, unreadable } from '../../common/read-text.ts'
+import {
+  listUserFolder,
+  readRegularFile,
+  readUserLink,
+  realUserPath,
+  statUserFile,
+  userPath,
+} from '../../common/user-files.ts'
 import type { Path } from '../../common/yaml-documents.ts'
 import type { Context } from './context.ts'
 
@@ -39,9 +45,9 @@ export class LocalFiles {
     return this.#attempt(name, at, () => {
       const path = this.#resolve(name)
       // Before opening it, since merely opening a device can have effects.
-      const stats = statSync(path)
-      if (stats.isDirectory()) throw refusal(`${name} is a folder; name a file, or use storage.trees`)
-      if (!stats.isFile()) throw refusal(`${name} is a pipe, socket or device; only regular files can be embedded`)
+      const { kind } = statUserFile(path)
+      if (kind === 'folder') throw refusal(`${name} is a folder; name a file, or use storage.trees`)
+      if (kind !== 'file') throw refusal(`${name} is a pipe, socket or device; only regular files can be embedded`)
       return this.#read(path).bytes
     })
   }
@@ -57,7 +63,7 @@ export class LocalFiles {
   walk(name: string, at: Path, visit: (entry: TreeEntry) => void): void {
     const descend = (root: string, folder: string): void => {
       visit({ kind: 'directory', path: folder })
-      const children = readdirSync(root + folder, { withFileTypes: true })
+      const children = listUserFolder(root + folder)
         .map((child) => ({ child, order: Buffer.from(child.name) }))
         .sort((left, right) => left.order.compare(right.order))
       for (const { child } of children) {
@@ -66,17 +72,18 @@ export class LocalFiles {
         const shown = name.replace(/\/$/, '') + path
         this.#attempt(shown, at, () => {
           if (child.name.includes('\ufffd')) throw refusal(`the name of ${shown} is not UTF-8; rename it`)
-          if (child.isFile()) return visit({ kind: 'file', path, ...this.#read(root + path) })
+          if (child.kind === 'file') return visit({ kind: 'file', path, ...this.#read(root + path) })
           this.#spend(0)
-          if (child.isDirectory()) return descend(root, path)
-          if (child.isSymbolicLink()) return visit({ kind: 'link', path, target: readlinkSync(root + path) })
+          if (child.kind === 'folder') return descend(root, path)
+          if (child.kind === 'link') return visit({ kind: 'link', path, target: readUserLink(root + path) })
           throw refusal(`${shown} is a pipe, socket or device; a tree may hold only files, folders and symbolic links`)
         })
       }
     }
     this.#attempt(name, at, () => {
       const root = this.#resolve(name)
-      if (!statSync(root).isDirectory()) throw refusal(`${name} is not a folder; for one file, use storage.files`)
+      if (statUserFile(root).kind !== 'folder')
+        throw refusal(`${name} is not a folder; for one file, use storage.files`)
       descend(root, '')
     })
   }
@@ -107,29 +114,15 @@ export class LocalFiles {
 
   #resolve(name: string): string {
     if (!this.#folder) throw refusal('local paths are relative to a files directory; name one with --files-dir')
-    const folder = resolve(this.#folder)
+    const folder = userPath(this.#folder)
     const path = join(folder, name)
     if (!isWithin(folder, path)) throw refusal(`${name} is outside the files directory; move it inside`)
-    const real = realpathSync.native(path)
-    if (isWithin(realpathSync.native(folder), real)) return real
+    const real = realUserPath(path)
+    if (isWithin(realUserPath(folder), real)) return real
     throw refusal(`${name} leads outside the files directory through a symbolic link; copy its target inside`)
   }
 
   #read(path: string): { bytes: Buffer; isExecutable: boolean } {
-    // The flags hold even if a link or a pipe has taken the file's place since it was listed.
-    const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK)
-    try {
-      const { size, mode } = fstatSync(descriptor)
-      this.#spend(size)
-      const bytes = Buffer.allocUnsafe(size)
-      for (let filled = 0; filled < size;) {
-        const count = readSync(descriptor, bytes, filled, size - filled, filled)
-        if (count === 0) throw refusal(`${path} shrank while it was being read; try again`)
-        filled += count
-      }
-      return { bytes, isExecutable: (mode & 0o111) !== 0 }
-    } finally {
-      closeSync(descriptor)
-    }
+    return readRegularFile(path, (size) => this.#spend(size))
   }
 }

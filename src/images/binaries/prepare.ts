@@ -4,7 +4,7 @@ import { basename, join } from 'node:path'
 import type { NodeBinary } from '../../api/binaries-schema.ts'
 import { isWebUrl } from '../../api/cluster.ts'
 import type { Architecture } from '../../api/machine-schema.ts'
-import { writeAtomically } from '../../common/atomic-write.ts'
+import { writeHostFile } from '../../common/atomic-write.ts'
 import { errorCode, hasCode, InputError } from '../../common/errors.ts'
 import { unreadable } from '../../common/read-text.ts'
 import { moveDurably, removeAll } from '../cache.ts'
@@ -107,7 +107,7 @@ async function fromWeb(job: Job, { name, origin: upstream, path, sha256 }: Relea
       })
     })
   const binary = await admit(job, { name, origin, expected }, download)
-  await writeAtomically(memo, binary.sha256)
+  await writeHostFile(memo, binary.sha256)
   return binary
 }
 
@@ -146,7 +146,7 @@ async function keepalived(job: Job): Promise<NodeBinary> {
   const { buildKeepalived } = await import('../build/keepalived.ts')
   const archive = await buildKeepalived({ ...job, mirror: job.debianMirror })
   const binary = await admit(job, { name, origin: name, expected: undefined }, (to) => writeFile(to, archive))
-  await writeAtomically(memo, binary.sha256)
+  await writeHostFile(memo, binary.sha256)
   return binary
 }
 

@@ -1,7 +1,6 @@
-import { statSync } from 'node:fs'
 import { isAbsolute, resolve } from 'node:path'
 import { InputError } from '../../common/errors.ts'
-import { orElse } from '../../net/or-else.ts'
+import { findUserFile, pathOnHost, userPath } from '../../common/user-files.ts'
 import { absoluteImageReference, formatImageReference, type ImageReference, parseImageReference } from '../reference.ts'
 import { FAMILIES } from './families.ts'
 
@@ -60,11 +59,11 @@ export function showSystemReference(text: string): string {
 
 /** Checks a reference and makes its path absolute. A file of any name counts, if it is there. */
 export function anchorDiskImage(text: string, baseDir: string): string {
-  const path = resolve(baseDir, text)
-  const isFile = orElse(() => statSync(path).isFile(), false)
+  const path = resolve(userPath(baseDir), text)
+  const isFile = findUserFile(path)?.kind === 'file'
   const isCatalogueName = CATALOGUE_FAMILIES.some((family) => text.startsWith(`${family}:`))
   const { kind } = parseSystemReference(!isCatalogueName && isFile ? path : text)
-  return kind === 'file' ? path : absoluteImageReference(text, baseDir)
+  return kind === 'file' ? pathOnHost(path) : absoluteImageReference(text, baseDir)
 }
 
 /** The values of `--image-mirror NAME=URL[,NAME=URL]`, as base URLs without a final slash. */

@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path'
 import { InputError } from '../../common/errors.ts'
 import { sourceName } from '../../common/read-text.ts'
+import { workingFolder } from '../../common/user-files.ts'
 import type { Store } from '../../store/store.ts'
 import { applyManifests } from '../apply.ts'
 import { parseManifests } from '../manifest/read.ts'
@@ -52,7 +53,7 @@ export async function importInventory(
   if (typeof inventory === 'string') return importManifests(store, path, inventory, options)
   for (const note of inventory.notes) options.warn(note)
   if (inventory.entries.length === 0) throw refusal(sourceName(path), 'has no machines', 'list at least one')
-  const all = { ...options, baseDir: process.cwd() }
+  const all = { ...options, baseDir: workingFolder() }
   await resolveAutoMacs(store, inventory.entries, all)
   return importMachines(store, inventory.entries, all)
 }

@@ -1,10 +1,10 @@
-import { readdir, stat } from 'node:fs/promises'
-import { dirname, join, resolve } from 'node:path'
+import { dirname, join } from 'node:path'
 import type { Problem } from '../../api/problems.ts'
 import { describeResource, keyOf, type Resource } from '../../api/resource.ts'
 import { describeError, InputError } from '../../common/errors.ts'
 import { isObject } from '../../common/json.ts'
 import { readText, sourceName, unreadable } from '../../common/read-text.ts'
+import { listUserFolder, statUserFile, userPath } from '../../common/user-files.ts'
 import { formatPath, type Path, yamlDocuments } from '../../common/yaml-documents.ts'
 import { interpret } from './document.ts'
 import { type NamedFiles, readNamedFiles } from './named-files.ts'
@@ -38,9 +38,11 @@ interface Reading {
 async function filesAt(path: string): Promise<{ files: string[]; isStream: boolean }> {
   if (path === '-') return { files: [path], isStream: true }
   try {
-    const stats = await stat(path)
-    if (!stats.isDirectory()) return { files: [path], isStream: !stats.isFile() || path.startsWith('/dev/') }
-    const names = (await readdir(path)).filter((name) => /^[^.].*\.(?:ya?ml|json)$/i.test(name))
+    const { kind } = statUserFile(path)
+    if (kind !== 'folder') return { files: [path], isStream: kind !== 'file' || path.startsWith('/dev/') }
+    const names = listUserFolder(path)
+      .map(({ name }) => name)
+      .filter((name) => /^[^.].*\.(?:ya?ml|json)$/i.test(name))
     if (names.length === 0) throw new Error('the folder has no .yaml, .yml or .json file')
     return { files: names.sort().map((name) => join(path, name)), isStream: false }
   } catch (error) {
@@ -93,7 +95,7 @@ export async function readManifests(paths: string[]): Promise<Manifests> {
   for (const path of new Set(paths)) {
     const { files = [], isStream } = (await filesAt(path).catch(note)) ?? {}
     for (const file of files) {
-      const baseDir = resolve(isStream ? '.' : dirname(file))
+      const baseDir = userPath(isStream ? '.' : dirname(file))
       await readText(file, MAX_FILE_BYTES)
         .then((text) => readDocuments(text, sourceName(file), baseDir, reading))
         .catch(note)

@@ -7,6 +7,7 @@ import type { MachineOperation } from '../../api/operation-schema.ts'
 import { siteOf } from '../../api/resource.ts'
 import { requireCluster } from '../../cluster/access.ts'
 import { OperatorError } from '../../common/errors.ts'
+import { workingFolder } from '../../common/user-files.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import { cancelOperations, withdrawFromHalted } from '../../operations/control.ts'
 import { createOperation, planOperation } from '../../operations/create.ts'
@@ -30,7 +31,7 @@ export async function requestInstall(
   const target = { names: [machine.metadata.name] }
   const cluster = await requireCluster(store, clusterNameOf(machine) ?? '')
   await refuseSecondInstall(store, [machine])
-  await updateMachines(store, target, { image: plan.image }, { baseDir: process.cwd() })
+  await updateMachines(store, target, { image: plan.image }, { baseDir: workingFolder() })
   await modify(store, { kind: 'Machine', key: machine.metadata.name, part: 'spec' }, (current) => {
     if (versionFor(current, cluster) !== plan.version) (current.spec.kubernetes ??= {}).version = plan.version
   })

@@ -11,6 +11,7 @@ import { seatOf, whyIndispensable } from '../../cluster/quorum.ts'
 import { steadyNow } from '../../common/clock.ts'
 import { formatDuration } from '../../common/duration.ts'
 import { describeError, InputError, OperatorError } from '../../common/errors.ts'
+import { workingFolder } from '../../common/user-files.ts'
 import { showSystemReference } from '../../images/systems/reference.ts'
 import { updateMachines } from '../../inventory/edit.ts'
 import type { Kube } from '../../kube/client.ts'
@@ -149,7 +150,7 @@ export async function planRepave(
 
   const names = chosen.map((name) => machines.get(name)?.metadata.name ?? '')
   const review = new Review(store, { repaves: true })
-  const editing = { baseDir: process.cwd(), dryRun: true, review: review.check }
+  const editing = { baseDir: workingFolder(), dryRun: true, review: review.check }
   const edited = (await updateMachines(store, { names }, { image: request.image }, editing)).map((one) => one.resource)
   const image = (edited[0] && diskImageOf(edited[0])) ?? request.image
   const warn = (message: string): void => void warnings.push(message)

@@ -72,6 +72,7 @@ export function operatorRoles(namespace: string): object[] {
     'timelines',
     'discoveries',
     'erasures',
+    'historyentries',
   ]
   const statuses = kinds.map((kind) => `${kind}/status`)
   return [

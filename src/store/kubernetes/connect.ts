@@ -3,12 +3,12 @@ import { homedir } from 'node:os'
 import { delimiter, join } from 'node:path'
 import { InputError } from '../../common/errors.ts'
 import { Kube, loadClientLibrary } from '../../kube/client.ts'
-import { connectByKubeconfig } from '../../kube/kubeconfig.ts'
+import { connectWith, loadKubeconfig } from '../../kube/kubeconfig.ts'
 import { DEFAULT_NAMESPACE, isInPod, type KubernetesPlace, POD_ACCOUNT } from '../place.ts'
 import type { Api } from './write.ts'
 
 async function connect(kubeconfig: string | undefined): Promise<Kube> {
-  if (kubeconfig !== undefined) return connectByKubeconfig(kubeconfig)
+  if (kubeconfig !== undefined) return connectWith(await loadKubeconfig(kubeconfig))
   const { KubeConfig } = await loadClientLibrary()
   const config = new KubeConfig()
   const listed = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean)
@@ -17,7 +17,7 @@ async function connect(kubeconfig: string | undefined): Promise<Kube> {
     return new Kube(config)
   }
   const [path, ...more] = (listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')]).filter(existsSync)
-  if (path !== undefined && more.length === 0) return connectByKubeconfig(path)
+  if (path !== undefined && more.length === 0) return connectWith(await loadKubeconfig(path))
   const fault = path === undefined ? 'there is no kubeconfig' : 'KUBECONFIG names several files'
   throw new InputError('bad-kubeconfig', `cannot find the Kubernetes store: ${fault}`, {
     hint: 'name one with --store-kubeconfig FILE',

@@ -139,6 +139,7 @@ const DEFINITIONS: Definition[] = [
     status: z.object({}),
     columns: { Machine: '.spec.machine', Serial: '.spec.disk.serial', Outcome: '.spec.outcome', Level: '.spec.level' },
   },
+  { kind: 'HistoryEntry', status: z.object({}), columns: { User: '.spec.user', Command: '.spec.command' } },
 ]
 
 /** Kubernetes takes a part of JSON Schema only, and its regular expressions cannot look ahead. */

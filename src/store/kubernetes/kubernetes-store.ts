@@ -13,6 +13,8 @@ import { trim, watch } from './watch.ts'
 import { type ApiObject, decode } from './wire.ts'
 import type { Api } from './write.ts'
 
+/** The first release's CRDs lack these. */
+const LATER_KINDS: Kind[] = ['MachineProfile', 'Erasure', 'HistoryEntry']
 const UNCONDITIONAL_ATTEMPTS = 10
 /** A leader that meets a silent connection must have time for another try before its renew deadline. */
 const LEASE_TIMEOUT_MS = 3000
@@ -38,7 +40,8 @@ export class KubernetesStore implements Store {
   static async open(api: Api): Promise<KubernetesStore> {
     const store = new KubernetesStore(api)
     const served = await store.#ask(() => api.kube.get<{ resources?: { name: string }[] }>(`/apis/${API_VERSION}`))
-    if (served && !served.resources?.some(({ name }) => name === PLACES.MachineProfile.plural)) await store.#migrate()
+    const plurals = served?.resources?.map(({ name }) => name) ?? []
+    if (served && LATER_KINDS.some((kind) => !plurals.includes(PLACES[kind].plural))) await store.#migrate()
     if (served) return store
     throw new OperatorError('store-not-installed', `the cluster at ${api.kube.server} does not have metalman's CRDs`, {
       hint: 'run "metalman state move --to kubernetes", or apply what "metalman deploy kubernetes" prints',
@@ -128,7 +131,7 @@ export class KubernetesStore implements Store {
   }
 
   async #listAt<K extends Kind>(kind: K, at?: string): Promise<{ resources: Resources[K][]; version?: string }> {
-    if (kind === 'MachineProfile' && this.#isOutdated) return { resources: [] }
+    if (LATER_KINDS.includes(kind) && this.#isOutdated) return { resources: [] }
     const { kube, namespace } = this.#api
     const { items, resourceVersion } = await this.#ask(() => kube.snapshot(pathOf(namespace, kind), { at, trim }))
     const resources = items.flatMap((item) => decode(kind, item) ?? []) as Resources[K][]

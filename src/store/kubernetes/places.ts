@@ -18,6 +18,7 @@ export const PLACES: Record<Kind, Place> = {
   Timeline: { apiVersion: API_VERSION, kind: 'Timeline', plural: 'timelines' },
   Discovery: { apiVersion: API_VERSION, kind: 'Discovery', plural: 'discoveries' },
   Erasure: { apiVersion: API_VERSION, kind: 'Erasure', plural: 'erasures' },
+  HistoryEntry: { apiVersion: API_VERSION, kind: 'HistoryEntry', plural: 'historyentries' },
   Secret: { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' },
   ConfigMap: { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' },
   Server: { apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', plural: 'leases' },

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util'
 import type { z } from 'zod'
 import { clusterSpec } from '../../api/cluster-schema.ts'
 import { erasureSpec } from '../../api/erasure-schema.ts'
+import { historySpec } from '../../api/history-schema.ts'
 import { machineSpec, profileSpec } from '../../api/machine-schema.ts'
 import { operationSpec } from '../../api/operation-schema.ts'
 import { poolSpec } from '../../api/pool-schema.ts'
@@ -43,6 +44,7 @@ export const SPECS: Partial<Record<Kind, z.ZodType<object>>> = {
   Timeline: timelineSpec,
   Discovery: discoverySpec,
   Erasure: erasureSpec,
+  HistoryEntry: historySpec,
 }
 
 function isState(kind: Kind, { metadata: { name = '', annotations } = {}, type = '', status }: ApiObject): boolean {

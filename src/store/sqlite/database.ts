@@ -38,13 +38,18 @@ function createPrivately(path: string): void {
 export class Database {
   readonly path: string
   readonly #connection: Connection
-  readonly #inode: number
+  /** Undefined for a database in memory. */
+  readonly #inode: number | undefined
   readonly #statements = new Map<string, Statement>()
   #closed = false
 
-  private constructor(path: string) {
-    createPrivately(path)
+  private constructor(path: string, isInMemory: boolean) {
     this.path = path
+    if (isInMemory) {
+      this.#connection = connect(':memory:')
+      return
+    }
+    createPrivately(path)
     const { ino, size } = statSync(path)
     // SQLite would take it for a new database, and delete the log beside it.
     if (size === 0) throw storeFailure('corrupt', path, 'it is empty, as after a full disk or a failed copy')
@@ -52,10 +57,11 @@ export class Database {
     this.#connection = connect(path)
   }
 
-  static async open(path: string): Promise<Database> {
+  /** In memory it starts empty, and `path` only names it. */
+  static async open(path: string, isInMemory = false): Promise<Database> {
     let database: Database | undefined
     try {
-      database = new Database(path)
+      database = new Database(path, isInMemory)
       await database.#prepareFormat()
       return database
     } catch (error) {
@@ -129,7 +135,7 @@ export class Database {
 
   /** SQLite would go on using a deleted file, and acknowledge writes that nobody can read. */
   #checkFile(): void {
-    if (statSync(this.path, { throwIfNoEntry: false })?.ino === this.#inode) return
+    if (this.#inode === undefined || statSync(this.path, { throwIfNoEntry: false })?.ino === this.#inode) return
     throw new OperatorError('store-replaced', `the store ${this.path} was removed or replaced while in use`, {
       hint: 'start metalman again',
     })

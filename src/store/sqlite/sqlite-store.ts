@@ -21,6 +21,11 @@ export class SqliteStore implements Store {
     return new SqliteStore(await Database.open(resolve(stateDir, 'state.db')))
   }
 
+  /** What `open` would make in a new folder, without touching the disk. */
+  static async empty(stateDir: string): Promise<SqliteStore> {
+    return new SqliteStore(await Database.open(resolve(stateDir, 'state.db'), true))
+  }
+
   get<K extends Kind>(kind: K, key: string): Promise<Resources[K] | undefined> {
     return this.#database.transaction('read', () => readOne(this.#database, kind, key))
   }

@@ -3,8 +3,8 @@ import { basename } from 'node:path'
 import { Flags, type Interfaces } from '@oclif/core'
 import { quoted } from '../../api/names.ts'
 import { InputError } from '../../common/errors.ts'
-import { readEnvironment } from '../../common/read-environment.ts'
 import { readBytes, sourceName } from '../../common/read-text.ts'
+import { userVariable } from '../../common/user-files.ts'
 
 const MAX_KEYS = 256
 const MAX_VALUE_BYTES = 2 ** 20
@@ -62,7 +62,7 @@ function sourcesOf({ 'from-file': files = [], 'from-env': variables = [], 'from-
 async function valueOf(source: Source): Promise<Buffer> {
   const key = quoted(source.key)
   if ('variable' in source) {
-    const value = await readEnvironment(source.variable)
+    const value = userVariable(source.variable)
     if (value) return Buffer.from(value)
     const fault = `the environment variable for the key ${key} is ${value === undefined ? 'not set' : 'empty'}`
     throw badUsage(fault, 'export it, and name it without "$"')
