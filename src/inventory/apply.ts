@@ -4,7 +4,7 @@ import type { Machine } from '../api/machine-schema.ts'
 import { fixedTargets, operationSite, selectsMachine, traitsOf } from '../api/operation.ts'
 import { answersOn } from '../api/requests.ts'
 import { keyOf, type Resource } from '../api/resource.ts'
-import { hasCode, InputError, OperatorError } from '../common/errors.ts'
+import { hasCode, InputError } from '../common/errors.ts'
 import { asJson } from '../common/json.ts'
 import { claimsOf, describeClash } from '../store/claims.ts'
 import { retryOnConflict } from '../store/modify.ts'
@@ -96,6 +96,6 @@ export async function applyManifests(store: Store, manifests: Manifest[], option
     })
   } catch (error) {
     const clashes = hasCode(error, 'in-use') ? findClashes(await store.list('Machine'), manifests) : []
-    throw clashes.length > 0 ? new OperatorError('in-use', listProblems(clashes), { cause: error }) : error
+    throw clashes.length > 0 ? new InputError('in-use', listProblems(clashes), { cause: error }) : error
   }
 }

@@ -96,7 +96,7 @@ export function createCluster(
   return retryOnConflict(async () => {
     const cluster = { wanted, current: await store.get('Cluster', name) }
     if (outcomeOf(cluster) === 'configured') {
-      throw new OperatorError('in-use', `cluster "${name}" already exists, with other settings`, {
+      throw new InputError('in-use', `cluster "${name}" already exists, with other settings`, {
         hint: 'change it with "metalman apply -f", or choose another name',
       })
     }
@@ -104,7 +104,7 @@ export function createCluster(
     for (const secret of secrets) {
       const current = await store.get('Secret', secret.metadata.name)
       if (current && current.metadata.annotations?.[OWNER] !== name) {
-        throw new OperatorError('in-use', `secret "${secret.metadata.name}" exists and is not this cluster's`, {
+        throw new InputError('in-use', `secret "${secret.metadata.name}" exists and is not this cluster's`, {
           hint: 'choose another name for the cluster',
         })
       }

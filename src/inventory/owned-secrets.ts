@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto'
 import type { Machine } from '../api/machine-schema.ts'
 import { keyOf, type Resource } from '../api/resource.ts'
 import type { Secret } from '../api/secret-schema.ts'
-import { OperatorError } from '../common/errors.ts'
+import { InputError } from '../common/errors.ts'
 import type { Change, Store } from '../store/store.ts'
 
 interface SecretKeyRef {
@@ -53,7 +53,7 @@ export async function ownedSecret(
 ): Promise<{ wanted: Secret; current: Secret | undefined }> {
   const current = await store.get('Secret', name)
   if (current && !isOwnedBy(current, machine)) {
-    throw new OperatorError('in-use', `secret "${name}" exists and does not belong to machine "${machine}"`, {
+    throw new InputError('in-use', `secret "${name}" exists and does not belong to machine "${machine}"`, {
       hint: 'put the value in that secret, and refer to it from the machine, with "metalman apply -f"',
     })
   }

@@ -88,6 +88,6 @@ export async function withEffectiveSpecs(store: Store, puts: Put[]): Promise<Put
     all.flatMap(({ wanted }) => (wanted.kind === 'Machine' ? wanted : [])),
     bystanders,
   )
-  if (clashes.length > 0) throw new OperatorError('in-use', listProblems(clashes))
+  if (clashes.length > 0) throw new InputError('in-use', listProblems(clashes))
   return all
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import { diskImageOf, netbootOf } from '../../api/machine.ts'
 import type { Resource } from '../../api/resource.ts'
-import { InputError, OperatorError } from '../../common/errors.ts'
+import { InputError } from '../../common/errors.ts'
 import { someOf } from '../../common/some-of.ts'
 import { handoverFault, readHandover, writeHandover } from '../../store/handover.ts'
 import type { Store } from '../../store/store.ts'
@@ -77,7 +77,7 @@ export async function moveState(source: Store, target: Store, { dryRun = false }
   const difference = compare(resources, await stateOf(target))
   if (!ofTarget && difference.changed.length > 0) {
     const faults = difference.changed.map((one) => `${nameOf(one)} is also in ${target.location}, and differs there`)
-    throw new OperatorError('state-clash', listProblems(faults), { hint: 'delete it on one side; nothing was moved' })
+    throw new InputError('state-clash', listProblems(faults), { hint: 'delete it on one side; nothing was moved' })
   }
   await target.commit(changesFor({ ...difference, extra: difference.extra.filter((one) => !keeps(one)) }), {
     dryRun: true,

@@ -16,7 +16,7 @@ test('a new cluster has an administrator before any machine boots, and takes its
   const create = 'cluster create c --endpoint api.example.com --cni none'
   expect([(await metalman(create)).status, (await metalman(create)).status]).toEqual([0, 0])
   expect(await metalman('cluster create c')).toMatchObject({
-    status: 1,
+    status: 2,
     stderr: expect.stringMatching(/other settings/),
   })
 

@@ -47,6 +47,12 @@ test('every clash is listed with its holder, and the sound documents are not app
   expect(await rack.addresses()).toEqual(['192.0.2.11'])
 })
 
+test('a duplicate MAC is bad input', async () => {
+  await using rack = await inventory()
+  await rack.apply([host('a', 1, 11)])
+  await expect(rack.apply([host('b', 1, 12)])).rejects.toMatchObject({ code: 'in-use', exitCode: 2 })
+})
+
 test('a dry run reports the outcomes and stores nothing', async () => {
   await using rack = await inventory()
   expect((await rack.apply([host('a', 1, 11)], { dryRun: true })).outcomes).toEqual(['created'])
