@@ -1,5 +1,4 @@
 import { isIPv4 } from 'node:net'
-import { resolve } from 'node:path'
 import type { Role } from '../api/cluster.ts'
 import type { Provisioner, TpmPolicy } from '../api/install-status.ts'
 import type { Architecture, BmcSpec, BootNic, Machine, NetbootSpec } from '../api/machine-schema.ts'
@@ -8,6 +7,7 @@ import { parseKey, SITE_LABEL } from '../api/resource.ts'
 import { InputError } from '../common/errors.ts'
 import { prefixToMask, sameSubnet } from '../common/ipv4.ts'
 import type { JsonObject } from '../common/json.ts'
+import { userPath } from '../common/user-files.ts'
 import { fingerprintOf } from '../install/tpm/keys.ts'
 import { bmcPasswordRef, configRef } from './owned-secrets.ts'
 
@@ -235,7 +235,7 @@ function editImage(before: string | undefined, kept: NetbootSpec, settings: Mach
   const image = settings.image ?? kept.image
   const checksum = settings['image-checksum']
   // A checksum is of one image only. A file's path is stored as an absolute one.
-  const same = image !== undefined && (image === before || resolve(image) === before)
+  const same = image !== undefined && (image === before || userPath(image) === before)
   if (checksum === undefined) return { image, imageChecksum: same ? kept.imageChecksum : undefined }
   if (image === undefined) throw refuse('--image-checksum needs --image')
   return { image, imageChecksum: withAlgorithm(checksum) }

@@ -1,7 +1,7 @@
-import { dirname, resolve } from 'node:path'
+import { dirname } from 'node:path'
 import { InputError } from '../../common/errors.ts'
 import { sourceName } from '../../common/read-text.ts'
-import { workingFolder } from '../../common/user-files.ts'
+import { userPath, workingFolder } from '../../common/user-files.ts'
 import type { Store } from '../../store/store.ts'
 import { applyManifests } from '../apply.ts'
 import { parseManifests } from '../manifest/read.ts'
@@ -22,7 +22,7 @@ async function importManifests(
   text: string,
   { warn, provisions, ...options }: Options,
 ): Promise<Written[]> {
-  const { manifests, warnings } = await parseManifests(text, sourceName(path), resolve(dirname(path)))
+  const { manifests, warnings } = await parseManifests(text, sourceName(path), userPath(dirname(path)))
   warnings.forEach((warning) => warn(warning))
   const other = manifests.find(({ resource, owner }) => resource.kind !== 'Machine' && !owner)
   if (other) {

@@ -82,6 +82,7 @@ function writing(named: NamedFiles, outputs: string[], stop: AbortSignal): Calls
   let file: { data: PassThrough; written: Promise<void> } | undefined
   const allowed = (path: string): string => {
     if (outputs.some((output) => resolve(output) === resolve(path))) return path
+    if (named.isWord('support-bundle') && /^metalman-support-\w+\.tar\.gz$/.test(path)) return path
     throw notNamed(`a write to ${path}`)
   }
   const kubectl = (): Promise<typeof import('../../cluster/kubeconfig-merge.ts')> =>
@@ -110,8 +111,8 @@ function writing(named: NamedFiles, outputs: string[], stop: AbortSignal): Calls
 
 /** The words that name a file to write. */
 function outputsIn(words: string[]): string[] {
-  if (words.slice(0, 2).join(' ').replace(':', ' ').startsWith('state backup') || words[0] === 'support-bundle')
-    return words.map((word) => word.replace(/^--output=|^-o=?/, ''))
+  if (words[0] === 'support-bundle') return words.filter((word) => /\.t(?:ar\.)?gz$/.test(word))
+  if (/^state[ :]backup /.test(words.join(' '))) return words.slice(1)
   return words.flatMap((word, index) => {
     const [flag, value] = /^(?:(?:--output|--metrics-file)(?:=|$)|-o=?)(.*)/s.exec(word) ?? []
     return flag === undefined ? [] : value || (words[index + 1] ?? [])

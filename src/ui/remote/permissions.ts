@@ -10,8 +10,8 @@ const READ_ONLY = [
   'machine:list', 'machine:wait', 'operation:get', 'operation:list', 'operation:wait', 'pool:list', 'profile:list',
   'support-bundle', 'top',
 ]
-/** A kubeconfig can name a program to run. */
-const OTHER_STORES = ['store', 'store-kubeconfig', 'store-namespace', 'cache-dir']
+/** A kubeconfig can name a program to run, and another unit's journal is none of its business. */
+const CLOSED_FLAGS = ['store', 'store-kubeconfig', 'store-namespace', 'cache-dir', 'unit']
 const OF_TERMINAL = ['TERM', 'CI', 'CONTINUOUS_INTEGRATION', 'NO_COLOR', 'FORCE_COLOR', 'TZ', 'METALMAN_STATE_DIR']
 
 /** The caller's variables that count on the jump host. */
@@ -34,7 +34,7 @@ export function checkCommand({ readOnly }: Policy, id: string, words: string[]):
     const hint = `use another key, or one of: ${READ_ONLY.join(', ').replaceAll(':', ' ')}`
     throw refusal(`this key may only read, and sees no Secrets, so it cannot run "${id.replaceAll(':', ' ')}"`, hint)
   }
-  const flag = OTHER_STORES.find((name) => words.some((word) => word.split('=')[0] === `--${name}`))
+  const flag = CLOSED_FLAGS.find((name) => words.some((word) => word.split('=')[0] === `--${name}`))
   if (flag) throw refusal(`this key may only read, and cannot choose --${flag}`, 'leave the flag out')
 }
 

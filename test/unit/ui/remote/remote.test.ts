@@ -1,6 +1,7 @@
 // The whole of --host, with a script in the place of ssh. The real one is in the system tests.
 import { chmod, readdir, readFile, stat, utimes, writeFile } from 'node:fs/promises'
 import { gunzipSync } from 'node:zlib'
+import { openStore } from '../../../../src/store/open.ts'
 import { BIN, cleanEnvironment, metalmanIn, run } from '../../../support/cli.ts'
 import { tempDir } from '../../../support/files.ts'
 import { start } from '../../../support/process.ts'
@@ -29,7 +30,7 @@ async function sshDoes(script) {
 beforeEach(async () => {
   const butane = 'variant: fcos\nversion: 1.5.0\nstorage: {trees: [{local: etc, path: /etc}]}\n'
   dir = await tempDir({ 'bin/ssh': '', 'disk.raw': smallDisk(), 'n.bu': butane, 'files/etc/motd': 'hello' })
-  await sshDoes(`printf 'Welcome to the jump host'; ${SERVE}`)
+  await sshDoes(`unset BMC_PASSWORD; printf 'Welcome to the jump host'; ${SERVE}`)
 })
 afterEach(() => dir[Symbol.asyncDispose]())
 
@@ -52,6 +53,17 @@ test("a command reads the caller's files and input, and writes the caller's file
   const secrets = resources.flatMap(({ data = {} }) => Object.values<any>(data)).map((v) => Buffer.from(v, 'base64'))
   expect(secrets.map(String)).toEqual(expect.arrayContaining(['pässword', expect.stringContaining('/etc/motd')]))
   expect((await stat(dir.join('all.gz'))).mode & 0o777).toBe(0o600)
+})
+
+test("a Secret comes from the caller's variable, and the support bundle goes to the caller's folder", async () => {
+  await remote(['secret', 'create', 'bmc', '--from-env', 'password=BMC_PASSWORD'], {
+    env: { BMC_PASSWORD: 'hunter22' },
+  })
+  const { stdout } = await remote(['support-bundle'])
+
+  await using store = await openStore({ stateDir: dir.join('state') })
+  expect((await store.get('Secret', 'bmc'))?.data).toEqual({ password: btoa('hunter22') })
+  expect(await readdir(dir.path)).toContain(stdout.trim())
 })
 
 test('a prune removes an old upload only once nothing names it', async () => {
@@ -90,6 +102,7 @@ test('Ctrl-C ends the command on the jump host', async () => {
 test.each([
   ['machine render n1', 'cannot run "machine render"'],
   ['machine list --store-kubeconfig=evil.conf', 'cannot choose --store-kubeconfig'],
+  ['support-bundle --unit ssh', 'cannot choose --unit'],
   ['machine list --state-dir /', 'this key is for the state in'],
 ])('a key that may only read is refused "%s"', async (line, message) => {
   await sshDoes(`${SERVE} --read-only --state-dir '${dir.join('state')}'`)
