@@ -107,9 +107,10 @@ export abstract class BmcCommand extends BaseCommand {
     this.result(flags, oneOrMany(target, documents))
     const failures = results.filter((result) => 'error' in result)
     if (failures.length === 0) return
-    if (results.length > 1) {
-      this.note(`${failures.length} of ${results.length} failed: ${failures.map(({ name }) => name).join(', ')}`)
-    }
-    process.exitCode = failures.every(({ error }) => isTimeout(error)) ? EXIT.timedOut : EXIT.failed
+    const message = `${failures.length} of ${results.length} failed: ${failures.map(({ name }) => name).join(', ')}`
+    if (results.length > 1) this.note(message)
+    const exitCode = failures.every(({ error }) => isTimeout(error)) ? EXIT.timedOut : EXIT.failed
+    if (flags.json) this.note(JSON.stringify({ error: { code: errorCode(failures[0]?.error), message, exitCode } }))
+    process.exitCode = exitCode
   }
 }

@@ -40,7 +40,7 @@ test.each([
   ['machine lst', 'there is no command "machine lst"', 'did you mean "metalman machine list"?'],
   ['machine frobnicate', 'there is no command "machine frobnicate"', 'see "metalman machine --help"'],
   ['aply -f x', 'there is no command "aply"', 'did you mean "metalman apply"?'],
-  ['--json machine list', 'flags go after the command, and "--json" is before it', 'see "metalman --help"'],
+  ['--wide machine list', 'flags go after the command, and "--wide" is before it', 'see "metalman --help"'],
   ['machine list --jsn', 'there is no flag --jsn', 'did you mean --json?'],
   ['machine list --password=hunter2', 'there is no flag --password', 'see "metalman machine list --help"'],
   ['machine create', 'the argument NAME is missing', 'see "metalman machine create --help"'],
@@ -63,6 +63,19 @@ test.each([
   expect(await metalman(line.split(' '))).toEqual({ status: 0, stdout: expect.stringContaining(text), stderr: '' })
 })
 
+test.each([
+  ['machine get n1 --json', { code: 'no-such-machine', exitCode: 2 }],
+  ['machine get n1 -o json', { code: 'no-such-machine', exitCode: 2 }],
+  ['machine list --jsn --json', { code: 'bad-usage', exitCode: 2, hint: 'did you mean --json?' }],
+  ['machine power n2 on --json', { code: 'bmc-missing', exitCode: 1 }],
+])('"%s" ends its standard error with a JSON error', async (line, error) => {
+  if (line.includes('n2')) await metalman(['machine', 'create', 'n2', '--mac', '52:54:00:00:00:02'])
+
+  const { stderr } = await metalman(line.split(' '))
+
+  expect(JSON.parse(stderr.trimEnd().split('\n').at(-1)!)).toMatchObject({ error })
+})
+
 test('help to a full disk is one line of error', async () => {
   const result = await run('sh', ['-c', '"$@" >/dev/full', 'sh', process.execPath, BIN, '--help'])
   expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(/^error: .*space.*\n$/) })
@@ -78,7 +91,9 @@ test('a command whose messages nobody reads still finishes, with its own exit st
 
 test("oclif's folder of plugins is not read", async () => {
   await writeTree(dir.path, { 'metalman/package.json': 'not JSON' })
-  const result = await metalman(['machine', 'list', '--json'], { env: { XDG_DATA_HOME: dir.path } })
+  const result = await metalman(['machine', 'list', '--json'], {
+    env: { XDG_DATA_HOME: dir.path, METALMAN_STATE_DIR: dir.path },
+  })
   expect(result).toEqual({ status: 0, stdout: '[]\n', stderr: '' })
 })
 
