@@ -25,9 +25,13 @@ export default class ServePxe extends BaseCommand {
     const write = (text: string): boolean => process.stderr.write(text)
     const log = new ServerLog({ format: flags['log-format'], level: flags['log-level'], write })
 
-    await using store = await openStore(placeOf(flags), (fault) => {
-      throw fault
-    })
+    await using store = await openStore(
+      placeOf(flags),
+      (fault) => {
+        throw fault
+      },
+      { isServer: true },
+    )
     await using server = await startServer(store, settings, log.report)
     log.flush()
     this.result(flags, server.summary)

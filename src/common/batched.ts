@@ -11,7 +11,7 @@ interface Queue<Item, Result> {
  * `gather` must not fail.
  */
 export function batched<Item, Result>(
-  gather: () => Promise<void>,
+  gather: (key: string) => Promise<void>,
   write: (items: [Item, ...Item[]]) => Promise<Result>,
 ): (key: string, item: Item) => Promise<Result> {
   const queues = new Map<string, Queue<Item, Result>>()
@@ -24,7 +24,7 @@ export function batched<Item, Result>(
     }
     const items: [Item, ...Item[]] = [item]
     const written = queue.lock(async () => {
-      await gather()
+      await gather(key)
       queue.open = undefined
       return write(items).finally(() => queue.open ?? queues.delete(key))
     })

@@ -66,6 +66,18 @@ export function backoffMs({ firstMs, longestMs }: Backoff, failures: number): nu
   return Math.min(firstMs * 2 ** (failures - 1), longestMs) * (0.5 + Math.random() / 2)
 }
 
+/** For work that grows with the fleet, and is done again and again. */
+export interface Rest {
+  /** The pause is so many times as long as the work took, which bounds its share of the CPU. */
+  times: number
+  leastMs: number
+  longestMs: number
+}
+
+export function restMs({ times, leastMs, longestMs }: Rest, tookMs: number): number {
+  return Math.max(leastMs, Math.min(tookMs * times, longestMs))
+}
+
 /** Throws the last error when it gives up. An error's `retryAfterMs` takes the place of the back-off. */
 export async function retry<T>(options: RetryOptions, attempt: (count: number) => Promise<T>): Promise<T> {
   const { backoff, attempts = Infinity, limitMs = Infinity, when = isTransient, signal } = options

@@ -12,7 +12,7 @@ import { decodedText, secretData } from '../api/secret-data.ts'
 import type { Secret } from '../api/secret-schema.ts'
 import { steadyNow } from '../common/clock.ts'
 import { modify, retryOnConflict } from '../store/modify.ts'
-import type { Store } from '../store/store.ts'
+import { peekOperation, type Store } from '../store/store.ts'
 
 const SECRET_TYPE = 'metalman.dev/install-token'
 
@@ -113,7 +113,7 @@ export async function wantedTarget(
   machine: Machine,
   asked: Pick<NetbootSession, 'operation' | 'operationUid'>,
 ): Promise<{ operation: MachineOperation; target: OperationTarget } | undefined> {
-  const operation = await store.get('MachineOperation', asked.operation)
+  const operation = await peekOperation(store, asked.operation)
   if (operation?.status?.site !== siteOf(machine) || operation.metadata.uid !== asked.operationUid) return undefined
   const target = targetIn(operation, machine)
   return target && !isFinished({ status: target }) ? { operation, target } : undefined

@@ -2,12 +2,13 @@
 import { randomBytes } from 'node:crypto'
 import { formatDuration } from '../common/duration.ts'
 import { describeError, isFinal, isFrom, OperatorError } from '../common/errors.ts'
-import { type Backoff, backoffMs, sleep } from '../common/wait.ts'
+import { type Backoff, backoffMs, type Rest, restMs, sleep } from '../common/wait.ts'
 import { type Bounds, decide, type Decision, pendingNodes } from './decide.ts'
 import { type WaitContext, retryTransient } from './step-wait.ts'
 import { busyNodes, type Facts, type Journal, type NodeProgress } from '../cluster/rollout-progress.ts'
 
-const TICK_MS = 2000
+/** A list of thousands of Nodes takes seconds, and the API then gets so many times as long to rest. */
+const REST: Rest = { times: 9, leastMs: 2000, longestMs: 30_000 }
 const BACKOFF: Backoff = { firstMs: 30_000, longestMs: 600_000 }
 /** The record of all nodes must fit a ConfigMap. */
 const MAX_STORED_MESSAGE = 500
@@ -70,6 +71,8 @@ class Rollout {
   readonly #settling = new Map<string, { since: number; readySince?: number }>()
   #facts: Facts = { nodes: [] }
   #lockedBy: string | undefined
+  /** The quickest so far, since one that met a restart of the API says nothing of the cluster's size. */
+  #observeMs = Infinity
 
   constructor(job: Job, journal: Journal, policy: Policy, observer: Observer) {
     this.#job = job
@@ -113,7 +116,7 @@ class Rollout {
       if (decision.kind === 'done') return this.#reports()
       if (decision.kind === 'failed') throw this.#failure()
       if (decision.kind === 'start') decision = await this.#start(decision.node)
-      if (decision.kind !== 'start') await sleep(TICK_MS, this.#signal)
+      if (decision.kind !== 'start') await sleep(restMs(REST, this.#observeMs), this.#signal)
       if (decision.kind === 'blocked' && decision.reason !== blocked?.reason)
         this.#observer.onNote?.(`waiting: ${decision.reason}`)
       blocked = decision.kind === 'blocked' ? { since: blocked?.since ?? Date.now(), ...decision } : undefined
@@ -138,7 +141,9 @@ class Rollout {
       const isIdle = (before = busy()) === ''
       // First, or the facts could be from before that machine left.
       this.#lockedBy = await this.#observer.lockedBy?.()
+      const began = performance.now()
       this.#facts = await this.#retryTransient(() => this.#job.observe(isIdle))
+      this.#observeMs = Math.min(this.#observeMs, performance.now() - began)
     }
   }
 

@@ -1,3 +1,4 @@
+import { type Rest, restMs } from '../common/wait.ts'
 import type { ImageKeeper, ImageWant } from '../images/keeper.ts'
 import type { BootService } from '../netboot/boot-service.ts'
 import type { Fleet } from '../netboot/fleet.ts'
@@ -9,12 +10,13 @@ export interface WantedImagesOptions {
   defaultImage: Omit<ImageWant, 'architecture'> | undefined
 }
 
-const GATHER_MS = 100
+const REST: Rest = { times: 200, leastMs: 100, longestMs: 3000 }
 
 /** Has images pulled when a machine is registered, not when it first asks, and lets go of those nobody names. */
 export class WantedImages implements Disposable {
   readonly #options: WantedImagesOptions
   #wants: ImageWant[] = []
+  #tookMs = 0
   #timer: NodeJS.Timeout | undefined
 
   constructor(options: WantedImagesOptions) {
@@ -28,7 +30,7 @@ export class WantedImages implements Disposable {
   }
 
   refreshSoon(): void {
-    this.#timer ??= setTimeout(() => this.#refresh(), GATHER_MS)
+    this.#timer ??= setTimeout(() => this.#refresh(), restMs(REST, this.#tookMs))
   }
 
   /** Only the default image counts against readiness: one machine's mistyped image must not take the server out. */
@@ -49,9 +51,11 @@ export class WantedImages implements Disposable {
     const { fleet, boot, images, defaultImage } = this.#options
     clearTimeout(this.#timer)
     this.#timer = undefined
+    const began = performance.now()
     const all = fleet.machines().flatMap((machine) => boot.imageWantedBy(machine) ?? [])
     if (defaultImage && !all.some((want) => this.#isDefault(want))) all.push({ ...defaultImage, architecture: 'amd64' })
     this.#wants = [...new Map(all.map((want) => [JSON.stringify(want), want])).values()]
+    this.#tookMs = performance.now() - began
     images.retain(this.#wants)
     for (const want of this.#wants) images.state(want)
   }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import { secretData, secretText } from '../api/secret-data.ts'
 import { BEGINNING_OF_TIME, createAuthority, END_OF_TIME, isAuthority, type KeyPair } from '../common/certificates.ts'
 import { OperatorError } from '../common/errors.ts'
@@ -6,12 +7,15 @@ import type { Store } from './store.ts'
 
 const SECRET_NAME = 'metalman-server-ca'
 
+/** Every install reads it several times, and a check costs milliseconds. */
+let checked: KeyPair | undefined
+
 /** Undefined until something has needed it. Fails with `bad-server-ca` rather than replace a damaged one. */
 export async function readServerAuthority(store: Store): Promise<KeyPair | undefined> {
   const secret = await store.get('Secret', SECRET_NAME)
   if (!secret) return undefined
   const authority = { certificate: secretText(secret, 'tls.crt') ?? '', key: secretText(secret, 'tls.key') ?? '' }
-  if (isAuthority(authority)) return authority
+  if (isDeepStrictEqual(authority, checked) || isAuthority(authority)) return { ...(checked = authority) }
   throw new OperatorError('bad-server-ca', `secret "${SECRET_NAME}" does not hold a CA's certificate and its key`, {
     hint: 'put them in tls.crt and tls.key, as PEM, with "metalman apply -f FILE"',
   })

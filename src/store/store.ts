@@ -49,6 +49,8 @@ export interface Store extends AsyncDisposable {
   readonly location: string
   /** `key` is what `keyOf` gives. */
   get<K extends Kind>(kind: K, key: string): Promise<Resources[K] | undefined>
+  /** As `get`, and as fresh, but cheap for thousands of targets. The result is shared, and must not be changed. */
+  peekOperation?(name: string): Promise<Resources['MachineOperation'] | undefined>
   /** Sorted by key. */
   list<K extends Kind>(kind: K): Promise<Resources[K][]>
   /** Every resource of `STATE_KINDS`, as they all were at one moment. */
@@ -69,6 +71,10 @@ export interface Store extends AsyncDisposable {
   recordEvent?(machine: string, event: ServerEvent): Promise<void>
 }
 
+export function peekOperation(store: Store, name: string): Promise<Resources['MachineOperation'] | undefined> {
+  return store.peekOperation?.(name) ?? store.get('MachineOperation', name)
+}
+
 /** The store itself failed, which is no fault of the machine that was being worked on. */
 export function isStoreFailure(error: unknown): boolean {
   return isFrom(error, 'store')
@@ -80,6 +86,7 @@ export function withCommit(store: Store, commit: Store['commit']): Store {
     backEnd: store.backEnd,
     location: store.location,
     get: store.get.bind(store),
+    peekOperation: store.peekOperation?.bind(store),
     list: store.list.bind(store),
     snapshot: store.snapshot.bind(store),
     watch: store.watch.bind(store),

@@ -1,6 +1,11 @@
 import { keyOf, type Kind, type Resources } from '../api/resource.ts'
 import { describeError } from '../common/errors.ts'
+import { type Rest, restMs, sleep, untilStopped } from '../common/wait.ts'
 import type { Store } from './store.ts'
+
+/** A look at thousands of machines takes its time, and must not take the CPU from a server on the same host. */
+const REST: Rest = { times: 30, leastMs: 0, longestMs: 1000 }
+const BRIEF_MS = 5
 
 export type Snapshot<K extends Kind> = { [Each in K]: Map<string, Resources[Each]> }
 
@@ -39,10 +44,14 @@ export async function watchUntil<K extends Kind, T>(
       watches.push(watch)
     }
     for (;;) {
+      const began = performance.now()
       const answer = decide(snapshot)
       if (answer !== undefined) return answer
       signal.throwIfAborted()
-      await new Promise<void>((resolve) => (wake = resolve))
+      const tookMs = performance.now() - began
+      const changed = new Promise<void>((resolve) => (wake = resolve))
+      if (tookMs > BRIEF_MS) await untilStopped(signal, () => sleep(restMs(REST, tookMs), signal))
+      await changed
     }
   } finally {
     signal.removeEventListener('abort', onAbort)

@@ -1,3 +1,6 @@
+import { randomUUID } from 'node:crypto'
+import { isDeepStrictEqual } from 'node:util'
+import { asJson } from '../../src/common/json.ts'
 import { modify } from '../../src/store/modify.ts'
 import { machine } from './machines.ts'
 import { until } from './wait.ts'
@@ -27,6 +30,37 @@ export function storeConformance(openEmpty: () => Promise<any>) {
     await expect(store.commit(all('delete', a))).rejects.toMatchObject({ code: 'conflict' })
     const [updated] = await store.commit(all('update', node('a', 2)))
     expect(updated).toMatchObject({ status: { phase: 'Ready' }, metadata: { generation: 2, uid: a.metadata.uid } })
+  })
+
+  test('an operation holds 5,000 machines, and every reader sees a change to one of them', async () => {
+    const at = new Date().toISOString()
+    const targets = Array.from({ length: 5000 }, (_, index) => ({
+      machineRef: `n${index}`,
+      machineUid: randomUUID(),
+      hardware: { macs: ['52:54:00:00:00:01'], bmc: `https://bmc-${index}.example.com`, uuid: randomUUID() },
+      phase: 'InProgress',
+      attempts: 1,
+      ...Object.fromEntries(['startedAt', 'lastAttemptAt', 'stageStartedAt'].map((field) => [field, at])),
+    }))
+    const spec = { operationKind: 'HostReplace', machineSelector: { matchLabels: { rack: 'a' } } }
+    const large = { apiVersion: 'metalman.dev/v1alpha1', kind: 'MachineOperation', metadata: { name: 'large' }, spec }
+    await store.commit(all('create', { ...large, status: { phase: 'InProgress', targets } }))
+    let watched
+    using _watch = await store.watch('MachineOperation', { onEvent: ({ resource }) => (watched = resource) })
+    await store.peekOperation('large')
+
+    await modify(store, { kind: 'MachineOperation', key: 'large', part: 'status' }, ({ status }: any) => {
+      status.targets[4321].phase = 'Failed'
+    })
+
+    targets[4321].phase = 'Failed'
+    await until('the watch', () => watched.status.targets[4321].phase === 'Failed')
+    const read = [await store.peekOperation('large'), ...(await store.list('MachineOperation')), watched]
+    expect(read.map(({ status }) => isDeepStrictEqual(asJson(status.targets), asJson(targets)))).toEqual([
+      true,
+      true,
+      true,
+    ])
   })
 
   test('MACs are unique everywhere and addresses within a site, and both can be swapped', async () => {

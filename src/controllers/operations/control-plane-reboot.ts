@@ -9,6 +9,7 @@ import { steadyNow } from '../../common/clock.ts'
 import { formatDuration } from '../../common/duration.ts'
 import { describeError, InputError, isFrom, TimeoutError } from '../../common/errors.ts'
 import { poll } from '../../common/wait.ts'
+import { peekOperation } from '../../store/store.ts'
 import type { ControllerContext } from '../context.ts'
 import { type Stage, type StageContext, uidOf } from './stages.ts'
 
@@ -18,7 +19,7 @@ const ROUND_MS = 2000
 
 /** The API may be at the address of the one that is down, and its silence would then pass for a dead cluster. */
 async function refuseAfterLoss({ store, fleet }: Options, { operation }: StageContext, cluster: string): Promise<void> {
-  const { targets = [] } = (await store.get('MachineOperation', operation.metadata.name))?.status ?? {}
+  const { targets = [] } = (await peekOperation(store, operation.metadata.name))?.status ?? {}
   for (const target of targets.filter((one) => one.phase === 'Failed' && wasStopped(one))) {
     const other = fleet.named(target.machineRef)
     if (!other || controlPlaneOf(other) !== cluster) continue

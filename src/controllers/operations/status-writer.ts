@@ -1,14 +1,18 @@
 import type { MachineOperation, OperationStatus } from '../../api/operation-schema.ts'
+import { isFinished } from '../../api/operation.ts'
+import { describeResource } from '../../api/resource.ts'
 import { batched } from '../../common/batched.ts'
 import { OperatorError } from '../../common/errors.ts'
 import { sleep } from '../../common/wait.ts'
-import { modify } from '../../store/modify.ts'
-import type { Store } from '../../store/store.ts'
+import { retryOnConflict } from '../../store/modify.ts'
+import { peekOperation, type Store } from '../../store/store.ts'
 
-const GATHER_MS = 10
+/** A write costs more the more targets the record has. */
+const GATHER_MS = { least: 10, forEachTarget: 0.04, longest: 500 }
 
 interface Change {
   operation: MachineOperation
+  /** It may put other targets in the list, but the ones that it finds there are shared. */
   edit: (status: OperationStatus) => void
 }
 
@@ -16,7 +20,9 @@ interface Change {
 export class StatusWriter {
   readonly #store: Store
   readonly #onWritten: (operation: MachineOperation) => void
-  readonly #add = batched(() => sleep(GATHER_MS), this.#flush.bind(this))
+  /** By uid, for the large operations that are under way. */
+  readonly #gatherMs = new Map<string | undefined, number>()
+  readonly #add = batched((uid) => sleep(this.#gatherMs.get(uid) ?? GATHER_MS.least), this.#flush.bind(this))
 
   constructor(store: Store, onWritten: (operation: MachineOperation) => void) {
     this.#store = store
@@ -30,11 +36,20 @@ export class StatusWriter {
 
   async #flush(changes: [Change, ...Change[]]): Promise<MachineOperation> {
     const { name, uid } = changes[0].operation.metadata
-    const stored = await modify(this.#store, { kind: 'MachineOperation', key: name, part: 'status' }, (operation) => {
+    const stored = await retryOnConflict(async () => {
+      const operation = await peekOperation(this.#store, name)
+      if (!operation) return undefined
       if (operation.metadata.uid !== uid) throw new OperatorError('replaced', `operation "${name}" was created anew`)
-      const status = (operation.status ??= { phase: 'Pending' })
+      const status: OperationStatus = { phase: 'Pending', ...operation.status }
+      status.targets &&= [...status.targets]
       for (const { edit } of changes) edit(status)
+      const resource = { ...operation, status }
+      return (await this.#store.commit([{ action: 'update-status', resource }]))[0] as MachineOperation
     })
+    if (!stored) throw new OperatorError('not-found', `there is no ${describeResource('MachineOperation', name)}`)
+    const gatherMs = Math.min((stored.status?.targets?.length ?? 0) * GATHER_MS.forEachTarget, GATHER_MS.longest)
+    if (gatherMs > GATHER_MS.least && !isFinished(stored)) this.#gatherMs.set(uid, gatherMs)
+    else this.#gatherMs.delete(uid)
     this.#onWritten(stored)
     return stored
   }

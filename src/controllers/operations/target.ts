@@ -64,8 +64,9 @@ export class TargetRun {
 
   constructor(context: TargetContext, operation: MachineOperation, target: OperationTarget) {
     this.#context = context
-    this.#operation = operation
-    this.#target = target
+    this.#target = { ...target }
+    // Each of thousands of runs would otherwise keep a list of all the others.
+    this.#operation = { ...operation, status: operation.status && { ...operation.status, targets: [this.#target] } }
     this.#procedure = context.procedures[operation.spec.operationKind]
   }
 
@@ -209,9 +210,10 @@ export class TargetRun {
   async #record(fields: Partial<OperationTarget>): Promise<void> {
     let isUnderWay = false
     await this.#context.writer.write(this.#operation, ({ targets = [] }) => {
-      const stored = targets.find(({ machineRef }) => machineRef === this.#target.machineRef)
+      const index = targets.findIndex(({ machineRef }) => machineRef === this.#target.machineRef)
+      const stored = targets[index]
       isUnderWay = stored?.phase === 'InProgress'
-      if (stored && isUnderWay) Object.assign(stored, fields)
+      if (stored && isUnderWay) targets[index] = { ...stored, ...fields }
     })
     if (!isUnderWay) throw new OperatorError('cancelled', 'it was cancelled or halted')
     Object.assign(this.#target, fields)

@@ -11,7 +11,7 @@ import { asJson } from '../../common/json.ts'
 import type { Route } from '../../net/http/routes.ts'
 import { sendText } from '../../net/http/send.ts'
 import type { HttpExchange, HttpHandler } from '../../net/http/server.ts'
-import { isStoreFailure, type Store } from '../../store/store.ts'
+import { isStoreFailure, peekOperation, type Store } from '../../store/store.ts'
 import { saveLog } from '../../store/timelines.ts'
 import { chooseDisksToErase, commandFamily, describeChoice, sparesSystem } from '../maintenance/disk-choice.ts'
 import { closeRecords, noteDisk, openRecords } from '../maintenance/records.ts'
@@ -121,7 +121,7 @@ async function newsIn(exchange: Exchange, hostKey: string | undefined): Promise<
 
 /** One that only ran out of time goes on, since it is heard again. */
 async function wasCancelled(store: Store, machine: Machine): Promise<boolean> {
-  const operation = await store.get('MachineOperation', machine.status?.netboot?.operation ?? '')
+  const operation = await peekOperation(store, machine.status?.netboot?.operation ?? '')
   return !operation || targetIn(operation, machine)?.reason === 'Cancelled'
 }
 

@@ -89,7 +89,7 @@ const DEFINITIONS: Definition[] = [
   {
     kind: 'MachineOperation',
     shortName: 'mop',
-    status: operationStatus,
+    status: operationStatus.extend({ packedTargets: z.string() }),
     columns: { Kind: '.spec.operationKind', Machine: '.spec.machineRef', Phase: '.status.phase', Site: '.status.site' },
     rules: [
       { rule: 'has(self.machineRef) || has(self.machineSelector)', message: 'needs machineRef or machineSelector' },

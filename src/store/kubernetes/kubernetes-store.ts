@@ -1,3 +1,5 @@
+import { isName } from '../../api/names.ts'
+import type { MachineOperation } from '../../api/operation-schema.ts'
 import { API_VERSION, keyOf, type Kind, type Resource, type Resources } from '../../api/resource.ts'
 import { hasCode, OperatorError } from '../../common/errors.ts'
 import type { ServerEvent } from '../../common/report.ts'
@@ -26,6 +28,7 @@ export class KubernetesStore implements Store {
   /** With connections of its own. */
   readonly #leaseApi: Api
   readonly #watches = new Set<Disposable>()
+  #peeked: MachineOperation | undefined
 
   /** Its CRDs are the first release's, and we may not replace them. */
   #isOutdated = false
@@ -53,6 +56,19 @@ export class KubernetesStore implements Store {
     if (/(?:^|\/)\.{0,2}$/.test(key)) return undefined
     const { kube, namespace } = kind === 'Server' ? this.#leaseApi : this.#api
     return decode(kind, await this.#ask(() => kube.get<ApiObject>(pathOf(namespace, kind, key))))
+  }
+
+  /** Every installer's request reads its operation, and most find it as the last one did. */
+  async peekOperation(name: string): Promise<MachineOperation | undefined> {
+    const { kube, namespace } = this.#api
+    const object = isName(name)
+      ? await this.#ask(() => kube.get<ApiObject>(pathOf(namespace, 'MachineOperation', name)))
+      : undefined
+    if (!object) return undefined
+    const { name: known, resourceVersion } = this.#peeked?.metadata ?? {}
+    if (known !== name || resourceVersion !== object.metadata?.resourceVersion)
+      this.#peeked = decode('MachineOperation', object)
+    return this.#peeked
   }
 
   async list<K extends Kind>(kind: K): Promise<Resources[K][]> {

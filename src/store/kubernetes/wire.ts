@@ -13,6 +13,7 @@ import { discoverySpec, timelineSpec } from '../../api/timeline.ts'
 import { asJson, parseObject, unlessEmpty } from '../../common/json.ts'
 import type { KubeObject } from '../../kube/objects.ts'
 import type { Stored } from '../changes.ts'
+import { unpacked } from './packing.ts'
 import { isCustom, objectName, PLACES } from './places.ts'
 
 /** The API gives every new object its own uid, and Nodes and installs refer to the one that it had before a move. */
@@ -97,7 +98,13 @@ function decoded(kind: Kind, object: ApiObject): object {
     return { apiVersion: 'v1', kind, metadata, ...content, binaryData }
   }
   const { spec, invalid } = checkedSpec(schema, object.spec)
-  return { apiVersion: API_VERSION, kind, metadata: { ...metadata, invalid }, spec, status: unlessEmpty(status) }
+  return {
+    apiVersion: API_VERSION,
+    kind,
+    metadata: { ...metadata, invalid },
+    spec,
+    status: unlessEmpty(unpacked(status)),
+  }
 }
 
 /** Undefined for an object that is no part of the state. */

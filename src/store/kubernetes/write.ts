@@ -5,6 +5,7 @@ import type { Kube } from '../../kube/client.ts'
 import { lostRace, type Stored } from '../changes.ts'
 import type { Change } from '../store.ts'
 import { asStoreFailure } from './failures.ts'
+import { packed } from './packing.ts'
 import { isCustom, pathOf } from './places.ts'
 import { type ApiObject, encode, INCOMPLETE } from './wire.ts'
 
@@ -52,7 +53,7 @@ async function create(request: Request, isRestored: boolean, inTheWay?: ApiObjec
   const marked = { ...object.metadata, annotations: { ...annotations, [INCOMPLETE]: 'true' } }
   let live = await send(request, 'POST', { ...object, metadata: marked })
   if (dryRun) return undefined
-  const status = { ...(resource.status as object), origin: isRestored ? { uid, creationTimestamp } : undefined }
+  const status = { ...packed(resource.status as object), origin: isRestored ? { uid, creationTimestamp } : undefined }
   live = await send(request, 'PUT', { ...live, status }, '/status')
   // By a patch, since a controller may write to it from now on.
   const unmarked = { metadata: { annotations: { [INCOMPLETE]: null } } }
@@ -68,7 +69,7 @@ function perform(request: Request, action: Change['action'], live?: ApiObject): 
     return create(request, false, live?.metadata?.annotations?.[INCOMPLETE] ? live : undefined)
   if (action === 'delete') return remove(request, live)
   if (action === 'update') return send(request, 'PUT', encode(resource, namespace, live))
-  const status = { ...(resource.status as object), origin: live.status?.origin }
+  const status = { ...packed(resource.status as object), origin: live.status?.origin }
   return send(request, 'PUT', { ...live, status }, '/status')
 }
 

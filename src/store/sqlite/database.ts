@@ -5,9 +5,12 @@ import { errorCode, hasCode, OperatorError } from '../../common/errors.ts'
 import { retry } from '../../common/wait.ts'
 import { connect, type Connection, type Statement } from './driver.ts'
 import { explainFailure, storeFailure } from './failures.ts'
-import { APPLICATION_ID, FORMAT_VERSION, MIGRATIONS } from './format.ts'
+import { APPLICATION_ID, FORMAT_VERSION, MIGRATIONS, PAGED_FORMAT } from './format.ts'
+import { Pages } from './pages.ts'
 
 const LOCK_WAIT = { backoff: { firstMs: 4, longestMs: 16 }, limitMs: 30_000 }
+/** Before each write, but a check costs more than most reads. */
+const FORMAT_CHECK_MS = 50
 
 /** Only a whole store ever gets the name, so that an empty file is known to be a lost one. */
 function createPrivately(path: string): void {
@@ -37,11 +40,13 @@ function createPrivately(path: string): void {
 /** One SQLite file: its creation, format, transactions and failures. */
 export class Database {
   readonly path: string
+  readonly pages: Pages = new Pages(this)
   readonly #connection: Connection
   /** Undefined for a database in memory. */
   readonly #inode: number | undefined
   readonly #statements = new Map<string, Statement>()
   #closed = false
+  #formatCheckedAt = -Infinity
 
   private constructor(path: string, isInMemory: boolean) {
     this.path = path
@@ -85,12 +90,29 @@ export class Database {
     return rows.map((row) => Object.values(row as object)[0] as T)
   }
 
+  parse<T>(body: string): T {
+    try {
+      return JSON.parse(body) as T
+    } catch {
+      // The parser's message quotes the text, which may be a secret.
+      throw storeFailure('corrupt', this.path, 'a record is not JSON')
+    }
+  }
+
+  /** Inside a write transaction. */
+  needFormat(version: number): void {
+    if (this.#formatVersion() < version) this.#connection.exec(`PRAGMA user_version = ${version}`)
+  }
+
   /** Runs `work` on one snapshot. It may be run again, if the database was locked. */
   transaction<T>(mode: 'read' | 'write' | 'rehearse', work: () => T): Promise<T> {
     return this.#whenUnlocked(() =>
       this.#atomically(mode, () => {
         this.#checkFile()
-        this.#formatVersion()
+        if (mode !== 'read' || performance.now() - this.#formatCheckedAt > FORMAT_CHECK_MS) {
+          this.#formatVersion()
+          this.#formatCheckedAt = performance.now()
+        }
         return work()
       }),
     )
@@ -112,7 +134,7 @@ export class Database {
     await this.#whenUnlocked(() =>
       this.#connection.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON'),
     )
-    if (version === FORMAT_VERSION) return
+    if (version >= FORMAT_VERSION) return
     await this.#whenUnlocked(() =>
       this.#atomically('write', () => {
         // Read again under the lock: another process may have got here first.
@@ -128,8 +150,8 @@ export class Database {
     if (!isOurs && (version !== 0 || this.value('SELECT count(*) FROM sqlite_schema') !== 0)) {
       throw storeFailure('corrupt', this.path, 'it is the database of another program')
     }
-    if (version <= FORMAT_VERSION) return version
-    const message = `the store ${this.path} has format ${version}, and this metalman reads up to ${FORMAT_VERSION}`
+    if (version <= PAGED_FORMAT) return version
+    const message = `the store ${this.path} has format ${version}, and this metalman reads up to ${PAGED_FORMAT}`
     throw new OperatorError('store-too-new', message, { hint: 'a newer metalman wrote it; upgrade this one' })
   }
 
@@ -142,12 +164,14 @@ export class Database {
   }
 
   #atomically<T>(mode: 'read' | 'write' | 'rehearse', work: () => T): T {
-    this.#connection.exec(mode === 'read' ? 'BEGIN' : 'BEGIN IMMEDIATE')
+    this.run(mode === 'read' ? 'BEGIN' : 'BEGIN IMMEDIATE')
     try {
       const result = work()
-      this.#connection.exec(mode === 'rehearse' ? 'ROLLBACK' : 'COMMIT')
+      if (mode === 'rehearse') this.pages.forget()
+      this.run(mode === 'rehearse' ? 'ROLLBACK' : 'COMMIT')
       return result
     } catch (error) {
+      this.pages.forget()
       try {
         this.#connection.exec('ROLLBACK')
       } catch {

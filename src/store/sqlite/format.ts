@@ -1,7 +1,7 @@
 /** "mtlm", in the file's header, so that another program's database is never taken for ours. */
 export const APPLICATION_ID = 0x6d746c6d
 
-/** Entry N turns format N into format N + 1. Append only: stores in the field have run the earlier ones. */
+/** Entry N turns format N into format N + 1, and entry 1 must be empty. Append only: stores have run the others. */
 export const MIGRATIONS: string[] = [
   `PRAGMA application_id = ${APPLICATION_ID};
    CREATE TABLE counter (revision INTEGER NOT NULL) STRICT;
@@ -17,6 +17,8 @@ export const MIGRATIONS: string[] = [
 ]
 
 export const FORMAT_VERSION = MIGRATIONS.length
+/** The same tables. A store gets it with its first operation in pages, which an earlier metalman would misread. */
+export const PAGED_FORMAT = 2
 
 export function tableOf(kind: string): string {
   return kind === 'Secret' ? 'secrets' : 'resources'

@@ -1,24 +1,38 @@
 import { dirname, resolve } from 'node:path'
+import type { MachineOperation } from '../../api/operation-schema.ts'
 import type { Kind, Resource, Resources } from '../../api/resource.ts'
+import { asJson } from '../../common/json.ts'
 import { type Change, STATE_KINDS, type Store, type WatchListener } from '../store.ts'
 import { applyChanges, decode, readOne } from './commit.ts'
 import { Database } from './database.ts'
 import { tableOf } from './format.ts'
+import { groupCommits } from './group-commit.ts'
+import { isPaged } from './pages.ts'
 import { Watch } from './watch.ts'
+
+function unshared<R extends Resource | undefined>(resource: R): R {
+  return isPaged(resource) ? asJson(resource) : resource
+}
 
 export class SqliteStore implements Store {
   readonly backEnd = 'local'
   readonly location: string
   readonly #database: Database
   readonly #watches = new Set<Disposable>()
+  readonly #commitInGroup: ReturnType<typeof groupCommits> | undefined
 
-  private constructor(database: Database) {
+  private constructor(database: Database, isServer = false) {
+    this.#commitInGroup = isServer ? groupCommits(database) : undefined
     this.#database = database
     this.location = dirname(database.path)
   }
 
-  static async open(stateDir: string): Promise<SqliteStore> {
-    return new SqliteStore(await Database.open(resolve(stateDir, 'state.db')))
+  static async open(stateDir: string, isServer = false): Promise<SqliteStore> {
+    const database = await Database.open(resolve(stateDir, 'state.db'))
+    // For its watch. An index is no change of format, and on a full disk the server does without.
+    const index = (): void => database.run('CREATE INDEX IF NOT EXISTS secrets_by_revision ON secrets (kind, revision)')
+    if (isServer) await database.transaction('write', index).catch(() => undefined)
+    return new SqliteStore(database, isServer)
   }
 
   /** What `open` would make in a new folder, without touching the disk. */
@@ -26,21 +40,24 @@ export class SqliteStore implements Store {
     return new SqliteStore(await Database.open(resolve(stateDir, 'state.db'), true))
   }
 
-  get<K extends Kind>(kind: K, key: string): Promise<Resources[K] | undefined> {
-    return this.#database.transaction('read', () => readOne(this.#database, kind, key))
+  async get<K extends Kind>(kind: K, key: string): Promise<Resources[K] | undefined> {
+    return unshared(await this.#database.transaction('read', () => readOne(this.#database, kind, key)))
   }
 
-  async list<K extends Kind>(kind: K): Promise<Resources[K][]> {
-    const bodies = await this.#database.transaction('read', () => this.#bodiesOf(kind))
-    return bodies.map((body) => decode<K>(this.#database, body))
+  peekOperation(name: string): Promise<MachineOperation | undefined> {
+    return this.#database.transaction('read', () => readOne(this.#database, 'MachineOperation', name))
   }
 
-  async snapshot(): Promise<Resource[]> {
-    const bodies = await this.#database.transaction('read', () => STATE_KINDS.flatMap((kind) => this.#bodiesOf(kind)))
-    return bodies.map((body) => decode(this.#database, body))
+  list<K extends Kind>(kind: K): Promise<Resources[K][]> {
+    return this.#database.transaction('read', () => this.#allOf(kind))
+  }
+
+  snapshot(): Promise<Resource[]> {
+    return this.#database.transaction('read', () => STATE_KINDS.flatMap((kind): Resource[] => this.#allOf(kind)))
   }
 
   commit(changes: Change[], { dryRun = false }: { dryRun?: boolean } = {}): Promise<Resource[]> {
+    if (this.#commitInGroup && !dryRun) return this.#commitInGroup(changes)
     return this.#database.transaction(dryRun ? 'rehearse' : 'write', () => applyChanges(this.#database, changes))
   }
 
@@ -61,7 +78,8 @@ export class SqliteStore implements Store {
     return Promise.resolve()
   }
 
-  #bodiesOf(kind: Kind): string[] {
-    return this.#database.column<string>(`SELECT body FROM ${tableOf(kind)} WHERE kind = ? ORDER BY key`, kind)
+  #allOf<K extends Kind>(kind: K): Resources[K][] {
+    const bodies = this.#database.column<string>(`SELECT body FROM ${tableOf(kind)} WHERE kind = ? ORDER BY key`, kind)
+    return bodies.map((body) => unshared(decode<K>(this.#database, body)))
   }
 }

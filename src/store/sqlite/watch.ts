@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util'
 import { keyOf, type Kind, type Resources } from '../../api/resource.ts'
 import type { WatchEvent, WatchListener } from '../store.ts'
 import { currentRevision, decode } from './commit.ts'
@@ -5,6 +6,8 @@ import type { Database } from './database.ts'
 import { tableOf } from './format.ts'
 
 const POLL_MS = 100
+/** Only a count shows a deletion, and to count thousands at every poll would cost more than all else. */
+const COUNTING = { fromRows: 500, everyMs: 600 }
 
 /** Follows one kind by polling the store's revision, which costs one row read while nothing changes. */
 export class Watch<K extends Kind> implements Disposable {
@@ -13,6 +16,8 @@ export class Watch<K extends Kind> implements Disposable {
   readonly #listener: WatchListener<Resources[K]>
   readonly #delivered = new Map<string, Resources[K]>()
   #revision = -1
+  #countedAt = -Infinity
+  #owesCount = false
   #timer: NodeJS.Timeout | undefined
   #stopped = false
   #failing = false
@@ -48,7 +53,7 @@ export class Watch<K extends Kind> implements Disposable {
   async #catchUp(): Promise<void> {
     const { revision, events } = await this.#database.transaction('read', () => {
       const revision = currentRevision(this.#database)
-      return { revision, events: revision === this.#revision ? [] : this.#readEvents() }
+      return { revision, events: revision === this.#revision && !this.#owesCount ? [] : this.#readEvents() }
     })
     for (const event of events) {
       if (this.#stopped) return
@@ -68,6 +73,14 @@ export class Watch<K extends Kind> implements Disposable {
       .map((body) => decode<K>(database, body))
     const puts = changed.map((resource) => ({ type: 'put' as const, resource }))
     const added = changed.filter(({ metadata }) => !this.#delivered.has(keyOf(metadata))).length
+    const isStatusOnly = changed.every(({ metadata }) => {
+      const before = this.#delivered.get(keyOf(metadata))?.metadata
+      return isDeepStrictEqual({ ...before, resourceVersion: metadata.resourceVersion }, metadata)
+    })
+    this.#owesCount =
+      isStatusOnly && this.#delivered.size > COUNTING.fromRows && performance.now() - this.#countedAt < COUNTING.everyMs
+    if (this.#owesCount) return puts
+    this.#countedAt = performance.now()
     if (database.value(`SELECT count(*) ${rows}`, this.#kind) === this.#delivered.size + added) return puts
     const present = new Set(database.column<string>(`SELECT key ${rows}`, this.#kind))
     const gone = [...this.#delivered].filter(([key]) => !present.has(key))
