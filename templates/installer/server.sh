@@ -2,6 +2,7 @@
 # Requests to serve-pxe. HTTP_URL and HTTPS_URL are its two addresses.
 
 PATIENCE_SECONDS=1200
+LONGEST_PAUSE_SECONDS=16
 # Only on virtual media: the part of the ticket that need not cross the network, and a key in place of an address.
 MEDIA_TICKET=/etc/metalman-media
 
@@ -17,10 +18,14 @@ try_request() {
   : >"$request_file"
   curl_status=0
   curl --disable --silent --show-error --globoff --noproxy '*' --connect-timeout 10 --speed-limit 1 --speed-time 40 \
-    --write-out '%{http_code} %{errormsg}\n' --output "$request_file" "$@" --url "$request_url" \
+    --write-out '%{http_code} %{url_effective} %{filename_effective} %{errormsg}\n' \
+    "$@" --output "$request_file" --url "$request_url" \
     >"$request_file.status" 2>/dev/null || curl_status=$?
-  read -r http_status request_fault <"$request_file.status" ||
-    http_status=000 request_fault="curl ended with $curl_status"
+  http_status=000 request_fault="curl ended with $curl_status"
+  # Of several addresses, the last that was asked counts.
+  while read -r answer_status answer_url answer_file answer_fault; do
+    http_status=$answer_status request_url=$answer_url request_file=$answer_file request_fault=$answer_fault
+  done <"$request_file.status"
   request_fault="$request_url: $request_fault"
   case $curl_status:$http_status in
     0:2??) return 0 ;;
@@ -29,7 +34,7 @@ try_request() {
       echo "$http_status" >"$WORK/refused"
       return 2
       ;;
-    0:*) request_fault="$request_url answered $http_status: $(head -c 200 "$request_file")" ;;
+    0:* | 22:*) request_fault="$request_url answered $http_status: $(head -c 200 "$request_file")" ;;
     60:*)
       request_fault="$request_fault (this machine's clock says $(date -u))"
       return 2
@@ -43,16 +48,18 @@ try_request() {
 # request FILE URL [CURL ARGUMENT...] keeps asking while the server is away. A refusal ends the script.
 request() {
   read_uptime
-  request_deadline=$((${now:?} + PATIENCE_SECONDS)) request_tries=0
+  request_deadline=$((${now:?} + PATIENCE_SECONDS)) request_tries=0 request_pause=2
   while :; do
     request_outcome=0
     try_request "$@" || request_outcome=$?
     [ "$request_outcome" != 0 ] || return 0
     read_uptime
     if [ "$request_outcome" = 2 ] || [ "$now" -ge "$request_deadline" ]; then fail "$request_fault"; fi
-    [ $((request_tries % 15)) != 0 ] || say "waiting for the server: $request_fault"
+    [ $((request_tries % 4)) != 0 ] || say "waiting for the server: $request_fault"
     request_tries=$((request_tries + 1))
-    sleep 2
+    # Between half of the pause and all of it, so that a rack that failed together does not come back together.
+    sleep $((request_pause / 2 + $(od -A n -N 1 -t u1 /dev/urandom) % (request_pause / 2 + 1)))
+    [ "$request_pause" -ge "$LONGEST_PAUSE_SECONDS" ] || request_pause=$((request_pause * 2))
   done
 }
 
@@ -99,16 +106,21 @@ report() {
 
 # Puts the files for the system's first boot in $WORK/config.
 fetch_config() {
-  mkdir -p "$WORK/config"
+  mkdir -p "$WORK/config" "$WORK/download"
   case ${PROVISIONER:?} in
-    cloud-init) set -- user-data meta-data network-config vendor-data ;;
-    ignition) set -- config.ign ;;
+    cloud-init) config_names='user-data meta-data network-config vendor-data' ;;
+    ignition) config_names=config.ign ;;
     none) return ;;
     *) fail "this installer does not know the provisioner \"$PROVISIONER\"; rebuild the netboot image" ;;
   esac
   step 'fetching the configuration'
-  for config_name; do
-    request "$WORK/download" "$HTTPS_URL/install/config/$config_name"
-    mv "$WORK/download" "$WORK/config/$config_name"
+  # One curl keeps one connection, and a handshake costs the server more than a file does.
+  set -- --fail-early --fail-with-body
+  for config_name in $config_names; do
+    : >"$WORK/download/$config_name"
+    [ "$config_name" = "${config_names##* }" ] ||
+      set -- "$@" --output "$WORK/download/$config_name" --url "$HTTPS_URL/install/config/$config_name"
   done
+  request "$WORK/download/$config_name" "$HTTPS_URL/install/config/$config_name" "$@"
+  for config_name in $config_names; do mv "$WORK/download/$config_name" "$WORK/config/$config_name"; done
 }

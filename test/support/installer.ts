@@ -47,7 +47,7 @@ export async function startServer(network: Network, folder: string, script: Scri
   await writeFile(join(folder, 'script.json'), JSON.stringify({ address, token: TOKEN, ticket, answers, faults }))
   const server = network.start(process.execPath, [packagePath('test', 'fixtures', 'installer', 'server.mjs'), folder])
   await server.waitFor('listening')
-  const requests = (path: string): { body: string; range?: string }[] =>
+  const requests = (path: string): { body: string; range?: string; port: number }[] =>
     (server.stdout().match(/.+\n/g) ?? []).map((line) => JSON.parse(line)).filter((each) => each.path === path)
   return { ...server, requests, lastReport: () => requests('report').at(-1)?.body }
 }

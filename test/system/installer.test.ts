@@ -142,6 +142,23 @@ test('a chunk that arrives damaged is fetched again, and a busy server is asked 
   await expectImage(rig)
 })
 
+test("the config's files share a connection, and a refusal of one is named before the disk is touched", async () => {
+  await using rig = await setUp()
+  const faults: Script['faults'] = [
+    { path: 'config/meta-data', from: 1, to: 1, status: 503 },
+    { path: 'config/network-config', from: 1, status: 409, body: 'no such Secret' },
+  ]
+
+  const result = await rig.install({ provisioner: 'cloud-init', config: SEED, faults })
+
+  const ports = ['user-data', 'meta-data', 'network-config'].map(
+    (name) => result.requests(`config/${name}`).at(-1)?.port,
+  )
+  expect({ status: result.status, connections: new Set(ports).size }).toEqual({ status: 1, connections: 1 })
+  expect(result.console).toMatch(/config\/network-config answered 409: no such Secret/)
+  expect(await rig.isUntouched()).toBe(true)
+})
+
 test('a corrupt chunk is not written, and the half-written disk does not boot', async () => {
   await using rig = await setUp()
   const result = await rig.install({ faults: [{ path: 'files/data', from: 2, kind: 'damage' }] })
