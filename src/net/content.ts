@@ -1,9 +1,6 @@
 // The content that a server sends, from a file or from memory.
 import { constants } from 'node:fs'
 import { open, type FileHandle } from 'node:fs/promises'
-import { loadShortcuts } from './shortcuts.ts'
-
-const SMALL_READ_BYTES = 64 * 1024
 
 export interface Content extends AsyncDisposable {
   size: number
@@ -22,9 +19,7 @@ export function contentOfBytes(bytes: Buffer): Content {
 }
 
 async function readFully(file: FileHandle, target: Buffer, position: number): Promise<void> {
-  // Handing a small read to a thread costs more than the read.
-  const calls = target.length <= SMALL_READ_BYTES ? await loadShortcuts() : undefined
-  for (let filled = calls?.readCached(file.fd, target, position) ?? 0; filled < target.length;) {
+  for (let filled = 0; filled < target.length;) {
     const { bytesRead } = await file.read(target, filled, target.length - filled, position + filled)
     if (bytesRead === 0) throw new Error('the file shrank while it was being sent')
     filled += bytesRead

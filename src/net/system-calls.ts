@@ -18,7 +18,6 @@ const UDP_SEGMENT = 103
 const F_DUPFD_CLOEXEC = 1030
 const SOCKADDR_IN_BYTES = 16
 const SHUT_RDWR = 2
-const RWF_NOWAIT = 8
 const EPOLL_FOR = { data: 1, room: 4 }
 const EPOLL_CTL_ADD = 1
 const EPOLL_CTL_DEL = 2
@@ -42,18 +41,7 @@ const shutdown = libc.func('int shutdown(int fd, int how)')
 const epollCreate = libc.func('int epoll_create1(int flags)')
 const epollControl = libc.func('int epoll_ctl(int watch, int action, int fd, const void *event)')
 const epollWait = libc.func('int epoll_wait(int watch, void *events, int most, int limitMs)')
-const preadv2 = findPreadv2()
 const nameToIndex = libc.func('unsigned int if_nametoindex(const char *name)')
-
-/** musl has it only since 1.2.5. */
-function findPreadv2(): ReturnType<typeof libc.func> | undefined {
-  const vector = koffi.pointer(koffi.struct({ base: 'void *', length: 'size_t' }))
-  try {
-    return libc.func('preadv2', 'long', ['int', vector, 'int', 'int64_t', 'int'])
-  } catch {
-    return undefined
-  }
-}
 
 const place = Buffer.alloc(SOCKADDR_IN_BYTES)
 place[LOW_BYTE] = AF_INET
@@ -163,12 +151,6 @@ export function readySockets(watchFd: number, limitMs: number): number[] {
     sockets.push(readyEvents[index * EPOLL_EVENT.words + EPOLL_EVENT.dataAt] ?? -1)
   }
   return sockets
-}
-
-/** Reads only what is in the page cache, so it never waits for a disk. 0 if nothing is, or the system cannot tell. */
-export function readCached(fileFd: number, target: Buffer, position: number): number {
-  if (!preadv2) return 0
-  return Math.max(0, Number(preadv2(fileFd, { base: target, length: target.length }, 1, position, RWF_NOWAIT)))
 }
 
 /** Goes past the system's ceiling where the process may (CAP_NET_ADMIN), and otherwise changes nothing. */

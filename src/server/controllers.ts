@@ -3,6 +3,7 @@ import { bootNicsOf } from '../api/machine.ts'
 import { siteOf } from '../api/resource.ts'
 import type { Report } from '../common/report.ts'
 import { startAcceptanceController } from '../controllers/acceptance.ts'
+import { Admission } from '../controllers/admission.ts'
 import { startClusterController } from '../controllers/clusters/watches.ts'
 import { startConsoleRecorder } from '../controllers/consoles.ts'
 import type { ControllerContext } from '../controllers/context.ts'
@@ -25,10 +26,12 @@ import { follow, type ServerContext } from './context.ts'
 import { addressFacing, mediaAddresses, type Urls } from './endpoints.ts'
 import { type MachineMetrics, machineMetrics } from './machine-metrics.ts'
 import type { Netboot } from './netboot.ts'
+import { watchForOverload } from './overload.ts'
 
 /** What outlives a term as leader. */
 interface Lasting {
   preparer: Preparer
+  admission: Admission
   loopMetrics: LoopMetrics
   machineMetrics: MachineMetrics
 }
@@ -98,8 +101,11 @@ export function startLasting(context: ServerContext, netboot: Netboot): Lasting 
   const preparer = new Preparer({ ...settings.install, store, images, cacheDir, defaultImage })
   const onNetbootImage = (theirs: string, ours: string): void => boot.substitute(theirs, ours)
   startCopies(controllerContext(context, netboot, loopMetrics), { cacheDir, preparer, onNetbootImage })
+  const admission = new Admission()
+  watchForOverload(context, admission)
   return {
     preparer,
+    admission,
     loopMetrics,
     machineMetrics: machineMetrics(metrics.registry, () => fleet.machines(), NODE_WORKERS),
   }
@@ -136,5 +142,9 @@ export async function startControllers(
     HostErase: eraseProcedure(options),
     HostConfigure: configureProcedure(options, controlPlane),
   }
-  await startOperationController(shared, { settings: operations, procedures }, checkInstall)
+  await startOperationController(
+    shared,
+    { settings: operations, procedures, admission: lasting.admission },
+    checkInstall,
+  )
 }

@@ -1,5 +1,6 @@
 import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client'
 import type { ServerEvent } from '../common/report.ts'
+import { uses } from '../net/shortcuts.ts'
 
 interface Tally {
   events: number
@@ -27,6 +28,16 @@ export class Metrics {
       labelNames: ['service'],
       registers: [this.registry],
       collect: () => this.#drain('bytes', (service, _type, amount) => bytes.inc({ service }, amount)),
+    })
+    const shortcuts: Counter = new Counter({
+      name: 'metalman_shortcut_uses_total',
+      help: 'Uses of the system calls that save time, by shortcut',
+      labelNames: ['shortcut'],
+      registers: [this.registry],
+      collect() {
+        shortcuts.reset()
+        for (const [shortcut, count] of Object.entries(uses)) shortcuts.inc({ shortcut }, count)
+      },
     })
   }
 

@@ -10,6 +10,7 @@ import { readVendorAuthorities } from '../install/tpm/keys.ts'
 import { type Route, routeByPath } from '../net/http/routes.ts'
 import { sendText } from '../net/http/send.ts'
 import { type HttpServerOptions, startHttpServer } from '../net/http/server.ts'
+import { onFallback } from '../net/shortcuts.ts'
 import { bootFileHandler } from '../netboot/boot-files.ts'
 import { startDhcpServer } from '../netboot/dhcp/server.ts'
 import { startTftpServer } from '../netboot/tftp/server.ts'
@@ -89,6 +90,7 @@ async function assemble(context: ServerContext): Promise<ServerSummary> {
     services[service] = { address: bindAddress, port }
   }
 
+  resources.add(onFallback((message) => report({ service: 'server', type: 'no-shortcut', level: 'warn', message })))
   await follow(context, 'Cluster', (event) => clusters.onEvent(event))
   readinessChecks.push(() => clusterInfoProblem(clusters))
   let isLeading = (): boolean => false

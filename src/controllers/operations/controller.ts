@@ -1,14 +1,15 @@
 import { isDeepStrictEqual } from 'node:util'
 import pLimit from 'p-limit'
-import { finish, isFinished, operationSite, type OperationStage, runOf } from '../../api/operation.ts'
-import type { MachineOperation, OperationStatus } from '../../api/operation-schema.ts'
+import { finish, isFinished, operationSite, type OperationStage, runOf, traitsOf } from '../../api/operation.ts'
+import type { MachineOperation, OperationStatus, OperationTarget } from '../../api/operation-schema.ts'
 import { hasCode } from '../../common/errors.ts'
 import { KeyedLock } from '../../common/keyed-lock.ts'
-import { sleep } from '../../common/wait.ts'
+import { type Rest, restMs, sleep } from '../../common/wait.ts'
 import { isStillNeeded } from '../../operations/expiry.ts'
 import { summarize } from '../../operations/progress.ts'
 import { machinesUnderWay } from '../../operations/records.ts'
-import type { WatchEvent } from '../../store/store.ts'
+import { peekOperation, type WatchEvent } from '../../store/store.ts'
+import type { Admission } from '../admission.ts'
 import { type LoopMetrics, ReconcileLoop } from '../loop.ts'
 import { chooseTargets, type Schedule, scheduleSite, type Site } from './planning.ts'
 import { StatusWriter } from './status-writer.ts'
@@ -17,6 +18,7 @@ import { type TargetContext, TargetRun } from './target.ts'
 export interface OperationControllerOptions
   extends Omit<TargetContext, 'writer' | 'locks'>, Pick<Site, 'machineNamed' | 'rankOf'> {
   metrics: LoopMetrics
+  admission: Admission
 }
 
 /** Across all operations; each holds one connection to a BMC. */
@@ -25,7 +27,7 @@ const WRITES_AT_ONCE = 16
 /** The key of the pass over all operations. No operation can have this name. */
 const SCHEDULE = '(schedule)'
 /** Changes that come together share a pass. */
-const GATHER_MS = 20
+const REST: Rest = { times: 40, leastMs: 20, longestMs: 1000 }
 /** How often an operation that has outlasted its time to live is looked at again. */
 const OVERDUE_CHECK_MS = 3_600_000
 const UNTOUCHED: (OperationStage | undefined)[] = [undefined, 'WaitingInitializers', 'Preparing']
@@ -43,7 +45,10 @@ export class OperationController implements AsyncDisposable {
   readonly #launched = new Map<string, Set<string>>()
   /** By operation: the paced run that it is about to join. A canary must be chosen from all of a run. */
   readonly #arriving = new Map<string, string>()
+  /** What each version of an operation was last found to wait for. Until that changes, there is nothing to write. */
+  readonly #settled = new WeakMap<MachineOperation, string>()
   #lastQueuedAt = 0
+  #passMs = 0
 
   constructor(options: OperationControllerOptions) {
     const { store, report, metrics } = options
@@ -127,10 +132,15 @@ export class OperationController implements AsyncDisposable {
   }
 
   async #schedule(signal: AbortSignal): Promise<void> {
-    await sleep(GATHER_MS, signal)
+    await sleep(restMs(REST, this.#passMs), signal)
+    const began = performance.now()
     const arriving = new Set(this.#arriving.values())
     const operations = [...this.#accepted.values()].filter((one) => !arriving.has(runOf(one)) || one.status?.startedAt)
-    const schedules = scheduleSite({ ...this.#options, ...this.#options.settings, operations })
+    const schedules = scheduleSite({ ...this.#options, ...this.#options.settings, operations }).filter(
+      ({ operation, start, halt, waitingFor = '' }) =>
+        start.length > 0 || (halt && !operation.status?.halt) || this.#settled.get(operation) !== waitingFor,
+    )
+    this.#passMs = performance.now() - began
     const faults: unknown[] = []
     await pLimit(WRITES_AT_ONCE).map(schedules, (schedule) =>
       this.#carryOut(schedule).catch((error: unknown) => hasCode(error, 'not-found', 'replaced') || faults.push(error)),
@@ -150,13 +160,13 @@ export class OperationController implements AsyncDisposable {
       const { status: stored } = await this.#writer.write(operation, (status) => {
         if (isFinished({ status }) || status.resumedAt !== before.resumedAt) return
         if (isHalting) status.halt = { ...halt, at }
-        for (const target of status.targets ?? []) {
+        status.targets &&= status.targets.map((target): OperationTarget => {
           if (starting.has(target.machineRef) && target.phase === 'Pending') {
-            Object.assign(target, { phase: 'InProgress', attempts: 1, startedAt: at, lastAttemptAt: at })
-          } else if (isHalting && target.phase === 'InProgress' && UNTOUCHED.includes(target.stage)) {
-            Object.assign(target, { phase: 'Pending', attempts: 0, stage: undefined, message: undefined })
+            return { ...target, phase: 'InProgress', attempts: 1, startedAt: at, lastAttemptAt: at }
           }
-        }
+          const isSpared = isHalting && target.phase === 'InProgress' && UNTOUCHED.includes(target.stage)
+          return isSpared ? { ...target, phase: 'Pending', attempts: 0, stage: undefined, message: undefined } : target
+        })
         summarize(operation, status, waitingFor)
       })
       if (isHalting && stored?.halt) {
@@ -170,6 +180,7 @@ export class OperationController implements AsyncDisposable {
       this.#launched.set(name, launched.add(machine))
       this.#targets.enqueue(`${name}/${machine}`)
     }
+    this.#settled.set(operation, waitingFor ?? '')
   }
 
   async #expire(operation: MachineOperation): Promise<{ requeueAfterMs: number } | void> {
@@ -184,10 +195,17 @@ export class OperationController implements AsyncDisposable {
     })
   }
 
+  #isNewNetboot(name: string, machine: string | undefined): boolean {
+    const operation = this.#accepted.get(name)
+    const target = operation?.status?.targets?.find(({ machineRef }) => machineRef === machine)
+    return operation !== undefined && traitsOf(operation).needsNetboot && target?.stage === undefined
+  }
+
   async #reconcileTarget(key: string, signal: AbortSignal): Promise<{ requeueAfterMs: number } | void> {
     const [name = '', machine] = key.split('/')
+    if (this.#isNewNetboot(name, machine)) await this.#options.admission.turn(signal)
     // Never from memory: a stage that is out of date would be a second power cycle.
-    const operation = await this.#options.store.get('MachineOperation', name)
+    const operation = await peekOperation(this.#options.store, name)
     const target = operation?.status?.targets?.find(({ machineRef }) => machineRef === machine)
     if (!operation || target?.phase !== 'InProgress') return
     const context = { ...this.#options, writer: this.#writer, locks: this.#locks }

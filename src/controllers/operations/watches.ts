@@ -5,7 +5,7 @@ import { OperationController, type OperationControllerOptions } from './controll
 /** `onEnded` is told each machine that has failed, or whose operation was deleted. */
 export async function startOperationController(
   context: ControllerContext,
-  options: Pick<OperationControllerOptions, 'settings' | 'procedures'>,
+  options: Pick<OperationControllerOptions, 'settings' | 'procedures' | 'admission'>,
   onEnded: (machine: string) => void,
 ): Promise<void> {
   const { fleet, clusters, resources } = context

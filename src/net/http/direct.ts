@@ -1,5 +1,6 @@
 import { closeSync } from 'node:fs'
 import type { ServerResponse } from 'node:http'
+import { noteFallback } from '../shortcuts.ts'
 import { loadSender } from './sender.ts'
 
 /** Node sees none of these bytes, so it must get its socket back well before it would call it idle. */
@@ -17,6 +18,7 @@ export async function openDirectPath(response: ServerResponse, fileFd: number): 
   const { socket } = response.req
   const sender = 'encrypted' in socket ? undefined : await loadSender()
   const { fd = -1 } = (Reflect.get(socket, '_handle') ?? {}) as { fd?: number }
+  if (sender && fd < 0 && !socket.destroyed) noteFallback('sendfile', "this Node does not show a socket's descriptor")
   // A copy, since Node may close its own during a send, and the number go to another client.
   const socketFd = fd >= 0 ? sender?.calls.duplicate(fd) : undefined
   if (!sender || socketFd === undefined) return undefined

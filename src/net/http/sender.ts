@@ -3,7 +3,7 @@ import { closeSync } from 'node:fs'
 import { availableParallelism } from 'node:os'
 import { Worker } from 'node:worker_threads'
 import { packagePath } from '../../common/package-files.ts'
-import { loadShortcuts, type SystemCalls } from '../shortcuts.ts'
+import { isTurnedOff, loadShortcuts, noteFallback, type SystemCalls, uses } from '../shortcuts.ts'
 import type { Job, JobResult } from './sender-thread.ts'
 
 /** Two outrun a jump host's NIC, and each takes memory. */
@@ -22,6 +22,7 @@ class Sender {
     this.#thread = thread
     this.#watchFd = watchFd
     thread.on('message', ({ socketFd, sent }: JobResult) => {
+      if (sent > 0) uses.sendfile++
       this.#waiting.get(socketFd)?.resolve(sent)
       this.#waiting.delete(socketFd)
       if (this.#waiting.size === 0) thread.unref()
@@ -45,7 +46,7 @@ class Sender {
 
 async function start(): Promise<Sender | undefined> {
   const calls = await loadShortcuts()
-  if (!calls) return undefined
+  if (!calls || isTurnedOff('sendfile')) return undefined
   const watchFd = calls.openWatch()
   try {
     const file = packagePath('dist', 'net', 'http', 'sender-thread.js')
@@ -67,8 +68,10 @@ let turn = 0
 export async function loadSender(): Promise<Sender | undefined> {
   // All at once, so that the first download shows what the server will keep open.
   const length = Math.min(MOST_THREADS, availableParallelism())
-  const senders = await (starting ??= Promise.all(Array.from({ length }, () => start().catch(() => undefined))))
+  const senders = await (starting ??= Promise.all(
+    Array.from({ length }, () => start().catch((error: unknown) => noteFallback('sendfile', error))),
+  ))
   turn = (turn + 1) % senders.length
   const sender = senders[turn]
-  return sender?.hasEnded ? undefined : sender
+  return sender?.hasEnded ? noteFallback('sendfile', 'its thread has ended') : sender
 }

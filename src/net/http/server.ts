@@ -164,15 +164,11 @@ export async function startHttpServer(options: HttpServerOptions): Promise<HttpS
     keepAliveTimeout: limits.idleMs,
     requireHostHeader: false,
   }
+  const onNoCertificate = (socket: Socket, error: unknown): void =>
+    note(socket, 'no-certificate', 'error', `closed a connection for lack of a certificate: ${describeError(error)}`)
+  const onShed = (socket: Socket): void => note(socket, 'shed', 'debug', 'dropped a connection whose client had left')
   const server = certificateFor
-    ? createTlsServer({ ...httpOptions, handshakeTimeout: limits.requestMs }, certificateFor, (socket, error) =>
-        note(
-          socket,
-          'no-certificate',
-          'error',
-          `closed a connection for lack of a certificate: ${describeError(error)}`,
-        ),
-      )
+    ? createTlsServer({ ...httpOptions, handshakeTimeout: limits.requestMs }, certificateFor, onNoCertificate, onShed)
     : createServer(httpOptions)
   // Otherwise a client that shuts its sending side after the request loses the answer.
   Object.assign(server, { httpAllowHalfOpen: true })

@@ -7,6 +7,25 @@ export type CertificateFor = (localAddress: string) => Promise<KeyPair>
 
 const MIN_VERSION = 'TLSv1.2'
 
+/** One turn of the event loop reads the client's hello, and the next the end that may lie behind it. */
+const TURNS_TO_READ = 3
+const MAX_HELLO_BYTES = 64 * 1024
+
+/** Whether the client left while it waited to be accepted. Its handshake would cost as much as any other. */
+async function hasGivenUp(socket: Socket): Promise<boolean> {
+  const chunks: Buffer[] = []
+  const keep = (chunk: Buffer): void => {
+    chunks.push(chunk)
+    if (socket.bytesRead > MAX_HELLO_BYTES) socket.pause()
+  }
+  socket.on('data', keep)
+  for (let turn = 0; turn < TURNS_TO_READ; turn++) await new Promise(setImmediate)
+  socket.off('data', keep).pause()
+  if (socket.readableEnded || socket.destroyed) return true
+  if (chunks.length > 0) socket.unshift(Buffer.concat(chunks))
+  return false
+}
+
 /**
  * An HTTPS server that holds each handshake back until it has a certificate for the address that was dialled.
  * `SNICallback` cannot do that, because a client that dials an address sends no name.
@@ -15,14 +34,20 @@ export function createTlsServer(
   options: ServerOptions,
   certificateFor: CertificateFor,
   onFailure: (socket: Socket, error: unknown) => void,
+  onShed: (socket: Socket) => void,
 ): Server {
   const server = createServer({ ...options, minVersion: MIN_VERSION })
   const handshakeListeners = server.listeners('connection')
   let presented: KeyPair | undefined
 
   async function shakeHands(socket: Socket): Promise<void> {
-    if (!socket.localAddress) return void socket.destroy()
-    const pair = await certificateFor(plainAddress(socket.localAddress))
+    const { localAddress } = socket
+    if (!localAddress) return void socket.destroy()
+    if (await hasGivenUp(socket)) {
+      onShed(socket)
+      return void socket.destroy()
+    }
+    const pair = await certificateFor(plainAddress(localAddress))
     if (socket.destroyed) return
     if (pair !== presented) server.setSecureContext({ cert: pair.certificate, key: pair.key, minVersion: MIN_VERSION })
     presented = pair

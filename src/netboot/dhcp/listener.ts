@@ -2,7 +2,7 @@ import { createSocket, type RemoteInfo, type Socket } from 'node:dgram'
 import { errorMessage, OperatorError } from '../../common/errors.ts'
 import { ANY_ADDRESS } from '../../net/interfaces.ts'
 import { listenError } from '../../net/listen-error.ts'
-import { loadShortcuts, type SystemCalls } from '../../net/shortcuts.ts'
+import { isTurnedOff, loadShortcuts, type SystemCalls, uses } from '../../net/shortcuts.ts'
 import type { Endpoint } from './destination.ts'
 
 /** Room for a few thousand requests, as when a whole room powers on at once. */
@@ -82,18 +82,20 @@ export class Listener {
     }
     socket.on('error', (error) => this.#options.onError(error))
     let allowance = READ_AT_ONCE
+    const [receives, sends] = [!isTurnedOff('dhcp-receive'), !isTurnedOff('dhcp-send')]
     socket.on('message', (datagram, sender) => {
       this.#options.onDatagram(datagram, sender)
       if (allowance === READ_AT_ONCE) setImmediate(() => (allowance = READ_AT_ONCE))
-      while (--allowance > 0 && fd !== undefined) {
+      while (--allowance > 0 && fd !== undefined && receives) {
         const next = device?.receiveWaiting(fd)
         if (!next) break
+        uses['dhcp-receive']++
         this.#options.onDatagram(next[0], next[1])
       }
       this.#sendReplies()
     })
     this.#socket = socket
-    this.#sendNow = (datagram, to) => fd !== undefined && device?.sendNow(fd, datagram, to) === true
+    this.#sendNow = (datagram, to) => sends && fd !== undefined && device?.sendNow(fd, datagram, to) === true
     this.#interfaceIndex = index
     this.port = socket.address().port
   }
@@ -105,7 +107,10 @@ export class Listener {
 
   #sendReplies(): void {
     for (const [datagram, to, onFailure] of this.#replies.splice(0)) {
-      if (this.#sendNow?.(datagram, to)) continue
+      if (this.#sendNow?.(datagram, to)) {
+        uses['dhcp-send']++
+        continue
+      }
       try {
         this.#socket?.send(datagram, to.port, to.address, (error) => error && onFailure(error))
       } catch (error) {

@@ -1,7 +1,7 @@
 // Node spends more on handing over an ACK than we do on answering it. So when it hands over one, those that wait on
 // the other transfers' sockets are fetched directly.
 import type { RemoteInfo, Socket } from 'node:dgram'
-import type { SystemCalls } from '../../net/shortcuts.ts'
+import { type SystemCalls, uses } from '../../net/shortcuts.ts'
 
 export type Receiver = (datagram: Buffer, sender: RemoteInfo) => void
 
@@ -18,6 +18,7 @@ function readOthers(calls: SystemCalls, watched: number): void {
     if (ready.length === 0) return
     if (allowance === READ_AT_ONCE) setImmediate(() => (allowance = READ_AT_ONCE))
     allowance -= ready.length
+    uses['tftp-receive'] += ready.length
     for (const fd of ready) {
       const next = calls.receiveWaiting(fd)
       if (next) receivers.get(fd)?.(next[0], next[1])

@@ -1,5 +1,5 @@
 import type { Socket } from 'node:dgram'
-import { loadShortcuts } from '../../net/shortcuts.ts'
+import { isTurnedOff, loadShortcuts, noteFallback, uses } from '../../net/shortcuts.ts'
 import { type Receiver, receiveOn } from './inbox.ts'
 import type { Terms } from './options.ts'
 import { DATA_HEADER_BYTES } from './packets.ts'
@@ -46,28 +46,36 @@ export async function openOutlet(address: string, peer: Peer, { windowSize, bloc
   const calls = await loadShortcuts()
   if (!calls) return plainOwnOutlet(await bindSocket(address, 0), peer)
   const fd = calls.bindUdp(address, 0)
-  let isSegmenting =
-    windowSize > 1 && blockSize >= MIN_SEGMENTED_BLOCK && calls.segmentSends(fd, DATA_HEADER_BYTES + blockSize)
+  const wantsSegments = windowSize > 1 && blockSize >= MIN_SEGMENTED_BLOCK && !isTurnedOff('tftp-segments')
+  let isSegmenting = wantsSegments && calls.segmentSends(fd, DATA_HEADER_BYTES + blockSize)
+  if (isSegmenting) uses['tftp-segments']++
+  else if (wantsSegments) noteFallback('tftp-segments', 'it needs Linux 4.18')
   const socket = await bindSocket(address, 0, { fd })
+  const sendsPlainly = isTurnedOff('tftp-send')
   let stopReceiving: (() => void) | undefined
   // A NIC or a path that cannot take it says so only now. What was lost is sent again, like any loss.
   function onSent(error: Error | null): void {
     if (!error || !isSegmenting) return
     isSegmenting = false
+    noteFallback('tftp-segments', `the way to ${peer.address} refused it with ${error.message}`)
     // Once it is closed, the number may be another transfer's.
     if (isOpen(socket)) calls?.segmentSends(fd, 0)
   }
   return {
     socket,
     burst: () => (isSegmenting ? MAX_SEGMENTS : 1),
-    listen: (receive) => (stopReceiving = receiveOn(calls, socket, fd, receive)),
+    listen(receive) {
+      if (isTurnedOff('tftp-receive')) socket.on('message', receive)
+      else stopReceiving = receiveOn(calls, socket, fd, receive)
+    },
     close() {
       stopReceiving?.()
       return closeSocket(socket)
     },
     send(bytes) {
       // What Node has queued goes first.
-      if (socket.getSendQueueCount() > 0 || !calls.sendNow(fd, bytes, peer)) sendTo(socket, peer, bytes, onSent)
+      if (!sendsPlainly && socket.getSendQueueCount() === 0 && calls.sendNow(fd, bytes, peer)) uses['tftp-send']++
+      else sendTo(socket, peer, bytes, onSent)
     },
   }
 }

@@ -6,7 +6,7 @@ import { connect } from 'node:net'
 import { promisify } from 'node:util'
 import tftp from 'tftp'
 import { startHttpServer } from '../../../src/net/http/server.ts'
-import { loadShortcuts } from '../../../src/net/shortcuts.ts'
+import { loadShortcuts, onFallback } from '../../../src/net/shortcuts.ts'
 import { bootFileHandler } from '../../../src/netboot/boot-files.ts'
 import { startDhcpServer } from '../../../src/netboot/dhcp/server.ts'
 import { fileFixture, withServer } from '../../support/file-server.ts'
@@ -23,6 +23,12 @@ beforeAll(async () => {
   const shortcuts = loadShortcuts()
   Object.defineProperty(process, 'arch', real)
   expect(await shortcuts).toBeUndefined()
+})
+
+test('the fallback is told, with its cause', () => {
+  const said: string[] = []
+  using _listening = onFallback((message) => said.push(message))
+  expect(said).toEqual([expect.stringMatching(/without any shortcut: they need a 64-bit Linux/)])
 })
 
 test('DHCP answers', async () => {
