@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process'
+import { readFile } from 'node:fs/promises'
 import { packagePath } from '../src/common/package-files.ts'
 import { type Finding, median } from './finding.ts'
 
@@ -33,4 +34,9 @@ export function cpuAgainstEmptyNode(work: string, args: string[], mostTimes: num
     goal: `at most ${mostTimes}x`,
     met: ours / peer <= mostTimes,
   }
+}
+
+/** A process's peak of resident memory, or with `VmRSS` its present size. */
+export async function megabytesOf(pid: number, field = 'VmHWM'): Promise<number> {
+  return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(await readFile(`/proc/${pid}/status`, 'utf8'))?.[1]) / 1000
 }

@@ -11,6 +11,9 @@ const BENCHMARKS: Record<string, () => Promise<{ run: () => Promise<Finding[]> }
   waiting: () => import('./waiting.ts'),
   fleet: () => import('./fleet.ts'),
   import: () => import('./import.ts'),
+  pipeline: () => import('./pipeline/index.ts'),
+  images: () => import('./storm/images.ts'),
+  shortcuts: () => import('./storm/shortcuts.ts'),
   storm: () => import('./storm/index.ts'),
 }
 

@@ -6,11 +6,12 @@ import { packagePath } from '../../src/common/package-files.ts'
 import { errorMessage } from '../../src/common/errors.ts'
 import { sleep, untilStopped } from '../../src/common/wait.ts'
 import { BMC_LOGIN } from '../../test/support/bmc.ts'
-import { metalmanIn } from '../../test/support/cli.ts'
+import { BIN, metalmanIn } from '../../test/support/cli.ts'
 import { tempDir } from '../../test/support/files.ts'
 import { smallDisk } from '../../test/support/scripted-installer.ts'
 import { startServePxe } from '../../test/support/serve.ts'
 import { startStoreCluster } from '../../test/support/store-cluster.ts'
+import { megabytesOf } from '../cpu.ts'
 import type { BmcMessage } from './bmcs.ts'
 import { addressOf, install, macOf, type Tally } from './installer.ts'
 
@@ -71,7 +72,9 @@ export async function installRack({ machines, way, store, isWideOpen, isStarved 
 
   const stateDir = dir.join('state')
   const args = isWideOpen ? ['--max-installs=100000', '--operation-max-concurrent-machines=2000'] : []
-  await using server = await startServePxe({ stateDir, args, env: await cluster?.environmentOf('metalman') })
+  const { BENCH_PROFILES: profiles } = process.env
+  const command = [process.execPath, ...(profiles ? ['--cpu-prof', `--cpu-prof-dir=${profiles}`] : []), BIN]
+  await using server = await startServePxe({ stateDir, args, command, env: await cluster?.environmentOf('metalman') })
   const tally: Tally = { milliseconds: [], retries: 0, wipes: [] }
   const faults: string[] = []
   rack.on('message', (message: BmcMessage) => {
@@ -81,10 +84,16 @@ export async function installRack({ machines, way, store, isWideOpen, isStarved 
     )
   })
 
-  const options = { cwd: dir.path, input: BMC_LOGIN.password, timeout: LIMIT_MS, env: await cluster?.environmentOf('person') }
+  const options = {
+    cwd: dir.path,
+    input: BMC_LOGIN.password,
+    timeout: LIMIT_MS,
+    env: await cluster?.environmentOf('person'),
+  }
   const login = `--bmc-username ${BMC_LOGIN.username} --bmc-password-stdin`
   const register = `machine import rack.csv --image ./disk.raw --netboot-image dir:boot --label rack=a ${login}`
-  const lines = way === 'provision' ? [`${register} --provision --wait`] : [register, 'machine repave -l rack=a --yes --wait']
+  const lines =
+    way === 'provision' ? [`${register} --provision --wait`] : [register, 'machine repave -l rack=a --yes --wait']
   const [began, cpuBefore] = [performance.now(), await cpuMsOf(server.pid)]
   await using _starved = isStarved ? starve(server.pid) : undefined
   for (const line of lines) {
@@ -92,6 +101,6 @@ export async function installRack({ machines, way, store, isWideOpen, isStarved 
     if (status !== 0) faults.push(stderr.slice(-2000))
   }
   const seconds = (performance.now() - began) / 1000
-  const megabytes = Number(/VmHWM:\s*(\d+)/.exec(await readFile(`/proc/${server.pid}/status`, 'utf8'))?.[1]) / 1000
+  const megabytes = await megabytesOf(server.pid)
   return { ...tally, seconds, cpuMs: (await cpuMsOf(server.pid)) - cpuBefore, megabytes, faults }
 }

@@ -17,12 +17,16 @@ export interface Tally {
   wipes: number[]
 }
 
-export const macOf = (index: number): string => `52:54:00:00:${index.toString(16).padStart(4, '0').replace(/../, '$&:')}`
+export const macOf = (index: number): string =>
+  `52:54:00:00:${index.toString(16).padStart(4, '0').replace(/../, '$&:')}`
 export const addressOf = (index: number): string => `127.1.${Math.floor(index / 250)}.${(index % 250) + 1}`
 
 let trust: { ca: string; context: SecureContext } | undefined
 
-async function askOnce(url: string, { body, ...options }: RequestOptions & { body?: string }): Promise<[number, string]> {
+async function askOnce(
+  url: string,
+  { body, ...options }: RequestOptions & { body?: string },
+): Promise<[number, string]> {
   const isTls = url.startsWith('https:')
   const method = body === undefined ? 'GET' : 'POST'
   const request = (isTls ? httpsRequest : httpRequest)(url, { method, agent: false, timeout: ANSWER_MS, ...options })
@@ -45,13 +49,15 @@ export async function install(serveUrl: string, index: number, tally: Tally, isF
   async function ask(url: string, options: Parameters<typeof askOnce>[1] = {}): Promise<string> {
     const began = performance.now()
     for (let failures = 1; ; failures++, tally.retries++) {
-      const [status, text] = await askOnce(url, { localAddress: addressOf(index), ...options }).catch(() => [0, ''] as const)
+      const [status, text] = await askOnce(url, { localAddress: addressOf(index), ...options }).catch(
+        () => [0, ''] as const,
+      )
       if (status >= 400 && status < 500) throw new Error(`${url} answered ${status}: ${text}`)
       if (status >= 200 && status < 300) {
         tally.milliseconds.push(performance.now() - began)
         return text
       }
-      await sleep(isFirstRelease ? 2000 : backoffMs({ firstMs: 2000, longestMs: 32_000 }, failures))
+      await sleep(isFirstRelease ? 2000 : backoffMs({ firstMs: 2000, longestMs: 16_000 }, failures))
     }
   }
   const ticket = fieldsOf(await ask(`${serveUrl}/install/ticket`)) as Record<'url' | 'ca' | 'token', string>

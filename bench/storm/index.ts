@@ -1,54 +1,13 @@
 // A boot storm: metalman with its default settings and 10,000 machines, and then the peers, one server at a time.
-import { readFile, writeFile } from 'node:fs/promises'
-import { BIN, cleanEnvironment } from '../../test/support/cli.ts'
-import { mustRun, type Started } from '../../test/support/process.ts'
-import { startServePxe } from '../../test/support/serve.ts'
+import { megabytesOf } from '../cpu.ts'
 import { type Finding, median } from '../finding.ts'
+import { compared, FEW, MANY, measured, metalman } from './measure.ts'
 import { atftpd, dnsmasq, kea, nginx, tftpdHpa } from './peers.ts'
-import { leases, openRack, type Rack, type Result } from './rack.ts'
+import { openRack, type Rack, type Result } from './rack.ts'
 
-const [FEW, MANY] = [1000, 10_000]
 const ROUNDS = 3
 
 type Figures = Result & { megabytes?: number; startSeconds?: number }
-
-async function metalman(
-  rack: Rack,
-  machines: number,
-  roundNumber: number,
-): Promise<Started & { startSeconds: number }> {
-  const [stateDir, file] = [rack.path(`state-${machines}-${roundNumber}`), rack.path('rack.csv')]
-  await writeFile(file, ['mac,ip', ...leases(machines).map(({ mac, ip }) => `${mac},${ip}/16`)].join('\n'))
-  const words = [BIN, 'machine', 'import', file, '--netboot-image', `dir:${rack.path('boot')}`]
-  await mustRun(process.execPath, words, { env: cleanEnvironment(stateDir) })
-  const startedAt = performance.now()
-  const server = await startServePxe({ stateDir, namespace: rack.namespace })
-  return { ...server, startSeconds: (performance.now() - startedAt) / 1000 }
-}
-
-async function measured(
-  rack: Rack,
-  work: Parameters<Rack['load']>[0],
-  ...starting: Promise<Started>[]
-): Promise<Result> {
-  const servers = await Promise.all(starting)
-  try {
-    return await rack.load(work, MANY)
-  } finally {
-    await Promise.all(servers.map((server) => server.stop()))
-  }
-}
-
-function compared(work: string, unit: string, goal: number, ours: Result, peers: Record<string, Result>): Finding {
-  const shown = ({ rate, failures }: Result): string =>
-    failures ? `failed: ${failures[0]}` : `${rate.toFixed(0)} ${unit}`
-  const ratio = ours.rate / Math.max(...Object.values(peers).map(({ rate, failures }) => (failures ? 0 : rate)))
-  const peer = Object.entries(peers)
-    .map(([name, result]) => `${name} ${shown(result)}`)
-    .join(', ')
-  const met = !ours.failures && Number.isFinite(ratio) && ratio >= goal
-  return { work, ours: shown(ours), peer, result: `${ratio.toFixed(2)} times`, goal: `at least ${goal}`, met }
-}
 
 /** Every server once. */
 async function round(rack: Rack, number: number): Promise<Record<string, Figures>> {
@@ -58,12 +17,16 @@ async function round(rack: Rack, number: number): Promise<Record<string, Figures
   const theirStorm = await measured(rack, 'storm', dnsmasq(rack, MANY), nginx(rack))
   await using large = await metalman(rack, MANY, number)
   const result = await rack.load('storm', MANY)
-  const megabytes = Number(/VmHWM:\s*(\d+)/.exec(await readFile(`/proc/${large.pid}/status`, 'utf8'))?.[1]) / 1000
+  const megabytes = await megabytesOf(large.pid)
   const ours = {
     storm: { ...result, megabytes, startSeconds: large.startSeconds },
     tftp: await rack.load('tftp', MANY),
     http: await rack.load('http', MANY),
     dhcp: await rack.load('dhcp', MANY),
+    atftp: await rack.load('atftp', MANY),
+    lockstep: await rack.load('atftp-lockstep', MANY),
+    wrk: await rack.load('wrk', MANY),
+    perfdhcp: await rack.load('perfdhcp', MANY),
   }
   await large.stop()
   return {
@@ -73,6 +36,10 @@ async function round(rack: Rack, number: number): Promise<Record<string, Figures
     kea: await measured(rack, 'dhcp', kea(rack, MANY)),
     nginx: await measured(rack, 'http', nginx(rack)),
     atftpd: await measured(rack, 'tftp', atftpd(rack)),
+    theirAtftp: await measured(rack, 'atftp', atftpd(rack)),
+    theirLockstep: await measured(rack, 'atftp-lockstep', atftpd(rack)),
+    theirWrk: await measured(rack, 'wrk', nginx(rack)),
+    theirPerfdhcp: await measured(rack, 'perfdhcp', kea(rack, MANY)),
     tftpdHpa: await measured(rack, 'tftp', tftpdHpa(rack)),
     dnsmasq: await measured(rack, 'dhcp', dnsmasq(rack, MANY)),
   }
@@ -105,6 +72,10 @@ export async function run(): Promise<Finding[]> {
     compared('relayed DHCP exchanges', '/s', 2, dhcp, { Kea: of('kea'), dnsmasq: of('dnsmasq') }),
     compared('32 TFTP reads', 'MB/s', 1.2, of('tftp'), { atftpd: of('atftpd'), 'tftpd-hpa': of('tftpdHpa') }),
     compared('64 HTTP clients', 'MB/s', 1, of('http'), { nginx: of('nginx') }),
+    compared('perfdhcp', '/s', 2, of('perfdhcp'), { Kea: of('theirPerfdhcp') }),
+    compared('32 atftp, windows of 4', 'MB/s', 1.2, of('atftp'), { atftpd: of('theirAtftp') }),
+    compared('32 atftp, no window', 'MB/s', 1.2, of('lockstep'), { atftpd: of('theirLockstep') }),
+    compared('wrk', 'MB/s', 1, of('wrk'), { nginx: of('theirWrk') }),
     {
       work: '1,000 machines at once',
       ours: outcome(storm),

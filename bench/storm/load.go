@@ -1,5 +1,5 @@
 // The machines of the storm benchmark. In Go, since a client in Node would be the bottleneck.
-// Usage: load dhcp|tftp|http|storm MACHINES. Prints one JSON object.
+// Usage: load dhcp|tftp|http|images|storm MACHINES. Prints one JSON object.
 package main
 
 import (
@@ -21,6 +21,7 @@ import (
 )
 
 const patience = 5 * time.Minute
+const imageBytes, chunkBytes = 1 << 30, 32 << 20
 
 var server, relay = net.IPv4(10, 77, 0, 1).To4(), net.IPv4(10, 1, 255, 254).To4()
 
@@ -161,6 +162,19 @@ func discard(connection *net.TCPConn, left int) error {
 }
 
 func download(machine int, name string, size int) error {
+	return fetch(machine, name, "", 200, size)
+}
+
+// As the installer fetches an image: one chunk after another, each on a connection of its own.
+func downloadImage(machine int) (err error) {
+	for start := 0; start < imageBytes && err == nil; start += chunkBytes {
+		header := fmt.Sprintf("Range: bytes=%d-%d\r\n", start, start+chunkBytes-1)
+		err = fetch(machine, "install/files/data", header, 206, chunkBytes)
+	}
+	return err
+}
+
+func fetch(machine int, name string, header string, status int, size int) error {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: addressOf(machine)}, Timeout: patience}
 	connection, err := dialer.Dial("tcp4", server.String()+":8880")
 	if err != nil {
@@ -168,13 +182,13 @@ func download(machine int, name string, size int) error {
 	}
 	defer connection.Close()
 	connection.SetDeadline(time.Now().Add(patience))
-	fmt.Fprintf(connection, "GET /%s HTTP/1.1\r\nHost: %s\r\n\r\n", name, server)
+	fmt.Fprintf(connection, "GET /%s HTTP/1.1\r\nHost: %s\r\n%s\r\n", name, server, header)
 	reader := bufio.NewReader(connection)
 	response, err := http.ReadResponse(reader, nil)
 	if err != nil {
 		return err
 	}
-	if response.StatusCode != 200 || response.ContentLength != int64(size) {
+	if response.StatusCode != status || response.ContentLength != int64(size) {
 		return fmt.Errorf("%s: %s with %d bytes", name, response.Status, response.ContentLength)
 	}
 	return discard(connection.(*net.TCPConn), size-reader.Buffered())
@@ -214,6 +228,9 @@ func main() {
 		failures = together(32, func(id int) error { return repeat(4, func() error { return tftp(id, "4", 4e6) }) })
 	case "http":
 		failures = together(64, func(id int) error { return repeat(64, func() error { return download(id, "64", 64e6) }) })
+	case "images":
+		failures = together(machines, downloadImage)
+		done.Add(int64(machines) * imageBytes / 1e6)
 	case "storm":
 		failures = together(1000, func(id int) (err error) {
 			if err = agent.lease(id); err == nil {

@@ -4,7 +4,8 @@ import { debianArchive } from '../../test/support/debian.ts'
 import { cachedFixture } from '../../test/support/fixture-cache.ts'
 import type { Started } from '../../test/support/process.ts'
 import { until } from '../../test/support/wait.ts'
-import { leases, type Rack, SERVER } from './rack.ts'
+import { leases, type Rack } from './rack.ts'
+import { SERVER } from './stock.ts'
 
 async function listening(rack: Rack, port: number, program: string, words: string[], env = {}): Promise<Started> {
   const child = rack.namespace.start(program, words, { env: { ...process.env, ...env } })

@@ -6,8 +6,7 @@ import { OpenResources } from '../../src/server/resources.ts'
 import { tempDir } from '../../test/support/files.ts'
 import { createNamespace, type Namespace } from '../../test/support/netns.ts'
 import { mustRun } from '../../test/support/process.ts'
-
-export const SERVER = '10.77.0.1'
+import { isStock, RELAY, SERVER, stockLoad, type StockWork } from './stock.ts'
 
 export interface Result {
   seconds: number
@@ -18,10 +17,13 @@ export interface Result {
   failures: string[] | null
 }
 
+/** By the Go program, or by the stock client of that name. */
+export type Work = 'dhcp' | 'tftp' | 'http' | 'images' | 'storm' | StockWork
+
 export interface Rack extends AsyncDisposable {
   namespace: Namespace
   path(...names: string[]): string
-  load(work: 'dhcp' | 'tftp' | 'http' | 'storm', machines: number): Promise<Result>
+  load(work: Work, machines: number): Promise<Result>
 }
 
 /** As load.go numbers them. */
@@ -44,12 +46,19 @@ export async function openRack(): Promise<Rack> {
   await namespace.connect({ name: 'eth0', address: `${SERVER}/24` }, clients, { name: 'eth0', address: '10.77.0.2/24' })
   // As behind a router, since one link's table of neighbours holds too few.
   await clients.ip('route', 'add', 'local', '10.1.0.0/16', 'dev', 'lo')
+  // The stock clients choose no address: they are the first machine, and perfdhcp is the relay.
+  await clients.ip('route', 'add', SERVER, 'dev', 'eth0', 'src', '10.1.0.1')
+  await clients.ip('address', 'add', `${RELAY}/32`, 'dev', 'eth0')
   await namespace.ip('route', 'add', '10.1.0.0/16', 'via', '10.77.0.2')
   return {
     namespace,
     path: dir.join,
     load: async (work, machines) =>
-      JSON.parse(await clients.mustRun(dir.join('load'), [work, String(machines)], { timeout: 900_000 })) as Result,
+      isStock(work)
+        ? stockLoad(clients, work, machines)
+        : (JSON.parse(
+            await clients.mustRun(dir.join('load'), [work, String(machines)], { timeout: 900_000 }),
+          ) as Result),
     [Symbol.asyncDispose]: () => resources[Symbol.asyncDispose](),
   }
 }
