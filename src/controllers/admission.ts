@@ -10,6 +10,9 @@ const BUSY_SHARE = 0.8
 /** A server that is always busy still begins some. */
 const LONGEST_WAIT_MS = 2000
 
+/** So many begin at once after a quiet time, since they overload no server. */
+export const BURST = { machines: 25, afterMs: 10_000 }
+
 async function calm(): Promise<void> {
   for (const until = performance.now() + LONGEST_WAIT_MS; performance.now() < until;) {
     const before = performance.eventLoopUtilization()
@@ -21,18 +24,21 @@ async function calm(): Promise<void> {
 
 export class Admission {
   readonly #oneAtATime = pLimit(1)
+  #burstLeft = 0
+  #admittedAt = -Infinity
 
   /** How many machines wait to begin. */
   get waiting(): number {
     return this.#oneAtATime.pendingCount
   }
 
-  /** The first of a queue goes at once. */
   turn(signal: AbortSignal): Promise<void> {
     const admitted = new Promise<void>((admit) => {
       void this.#oneAtATime(async () => {
         admit()
-        if (!signal.aborted) await calm()
+        if (performance.now() - this.#admittedAt > BURST.afterMs) this.#burstLeft = BURST.machines
+        this.#admittedAt = performance.now()
+        if (!signal.aborted && --this.#burstLeft <= 0) await calm()
       })
     })
     return unlessAborted(admitted, signal)

@@ -7,8 +7,8 @@ import { type Change, isStoreFailure } from '../store.ts'
 import { applyChanges } from './commit.ts'
 import type { Database } from './database.ts'
 
-/** The least time between two transactions. A commit after a longer rest is made at once. */
-const SPACING_MS = 15
+/** The least time between two transactions, once the last second has had so many commits. */
+const BUSY = { spacingMs: 15, commits: 60, withinMs: 1000 }
 
 interface Commit {
   changes: Change[]
@@ -32,6 +32,7 @@ function attempt(database: Database, changes: Change[]): Commit['outcome'] {
 }
 
 export function groupCommits(database: Database): (changes: Change[]) => Promise<Resource[]> {
+  const recent: number[] = []
   let nextAt = 0
   const add = batched<Commit, void>(
     async () => {
@@ -41,7 +42,11 @@ export function groupCommits(database: Database): (changes: Change[]) => Promise
       await database.transaction('write', () => {
         for (const commit of commits) commit.outcome = attempt(database, commit.changes)
       })
-      nextAt = performance.now() + SPACING_MS
+      const now = performance.now()
+      recent.push(...commits.slice(0, BUSY.commits).map(() => now))
+      recent.splice(0, recent.length - BUSY.commits)
+      const isBusy = recent.length === BUSY.commits && now - (recent[0] ?? 0) < BUSY.withinMs
+      nextAt = isBusy ? now + BUSY.spacingMs : 0
     },
   )
   return async (changes) => {

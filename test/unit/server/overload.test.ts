@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process'
 import { jest } from '@jest/globals'
-import { Admission } from '../../../src/controllers/admission.ts'
+import { Admission, BURST } from '../../../src/controllers/admission.ts'
 import { sendText } from '../../../src/net/http/send.ts'
 import { startHttpServer } from '../../../src/net/http/server.ts'
 import { Metrics } from '../../../src/server/metrics.ts'
@@ -49,6 +49,7 @@ test('a busy server holds new machines back, begins one now and then, and skips 
   jest.useFakeTimers()
   beBusy(1)
   const [admission, cancel, begun] = [new Admission(), new AbortController(), [] as string[]]
+  for (let count = 1; count < BURST.machines; count++) await admission.turn(cancel.signal)
   for (const name of ['a', 'cancelled', 'b', 'c']) {
     const { signal } = name === 'cancelled' ? cancel : new AbortController()
     admission.turn(signal).then(
