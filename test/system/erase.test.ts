@@ -112,7 +112,8 @@ test('nothing is erased unconfirmed, under a lock, after a cancel, on another se
   await fleet.metalman('machine erase n1 --yes')
   const locked = await boot(fleet)
   await fleet.metalman('machine lock n1')
-  expect((await locked.ask('plan', disk)).status).toBe(401)
+  // The route refuses at once, and a moment later the token is gone too.
+  expect([404, 401]).toContain((await locked.ask('plan', disk)).status)
   await fleet.idle()
   await fleet.metalman('machine unlock n1')
 

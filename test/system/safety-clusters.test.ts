@@ -132,6 +132,8 @@ describe('in a running cluster', () => {
     const { bmc } = await addWorker('sick')
     const isCordoned = async () => (await api.node('sick')).spec.unschedulable === true
     await rack.metalman('machine', 'rescue', 'sick', '--yes')
+    // A machine that is heard from sooner needs no power-on.
+    await rack.until('the power-on', () => bmc.state.powerLog.length === 2)
     const machine = await enterMaintenance(rack.server().summary.serveUrl, rack.addresses.get('sick'))
     await machine.ask('plan', diskLine('sda', 'S1'))
     await rack.phase('sick', 'Rescue')
