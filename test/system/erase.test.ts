@@ -12,6 +12,8 @@ const DISKS = [
   'shared\tdisk=sdd\tfilesystem=VMFS_volume_member',
 ].join('\n')
 const ERASED = ['sda erased overwrite', 'nvme0n1 erased nvme-sanitize-crypto']
+/** 404 in the moment between the session's end and the revocation of its token. */
+const REFUSALS = [401, 404]
 
 const boot = async (fleet: Fleet) => {
   await fleet.stage('n1', 'WaitingInstaller')
@@ -112,15 +114,14 @@ test('nothing is erased unconfirmed, under a lock, after a cancel, on another se
   await fleet.metalman('machine erase n1 --yes')
   const locked = await boot(fleet)
   await fleet.metalman('machine lock n1')
-  // The route refuses at once, and a moment later the token is gone too.
-  expect([404, 401]).toContain((await locked.ask('plan', disk)).status)
+  expect(REFUSALS).toContain((await locked.ask('plan', disk)).status)
   await fleet.idle()
   await fleet.metalman('machine unlock n1')
 
   await fleet.metalman('machine erase n1 --yes')
   const cancelled = await boot(fleet)
   await cancel(fleet)
-  expect((await cancelled.ask('plan', disk)).status).toBe(401)
+  expect(REFUSALS).toContain((await cancelled.ask('plan', disk)).status)
   await fleet.idle()
 
   await fleet.metalman('machine erase n1 --yes')
