@@ -70,4 +70,6 @@ export async function main(entryUrl: string): Promise<void> {
     if (asksForJson(argv)) process.stderr.write(`${JSON.stringify({ error: { code, message, hint, exitCode } })}\n`)
     process.exitCode = exitCode
   }
+  // A caller's terminal is a pipe here, which Node may go on reading after a prompt has closed.
+  if (briefing()) process.stdin.destroy()
 }

@@ -11,7 +11,7 @@ const NAMES_SHOWN = 3
 
 function rowOf({ spec: { at, user, from, ssh, command, changes, exitCode } }: HistoryEntry): (string | undefined)[] {
   const changed = changes.map(({ action, kind, names }) => `${action} ${kind} ${someOf(names, NAMES_SHOWN)}`)
-  return [at, user, ssh ? `${from}(${ssh.address})` : from, exitCode?.toString(), command, changed.join('; ')]
+  return [at, user, ssh?.address ? `${from}(${ssh.address})` : from, exitCode?.toString(), command, changed.join('; ')]
 }
 
 export default class History extends BaseCommand {

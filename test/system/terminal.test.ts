@@ -110,3 +110,15 @@ test('fish completes a name', async () => {
   const script = 'metalman completion fish | source; complete -C "metalman machine explain bu"'
   expect((await run('fish', ['--no-config', '-c', script], { env: environment() })).stdout).toBe('busy\n')
 })
+
+test("under --host a prompt uses the caller's terminal, and Ctrl-C there ends it and deletes nothing", async () => {
+  await writeFile(rack.dir.join('ssh'), '#!/bin/sh\nexec metalman remote\n', { mode: 0o755 })
+  await type('metalman machine delete node-7 --host ssh://jump', 'Enter')
+  await shows(/delete machine node-7\. Go on\?/)
+
+  await type('C-c')
+
+  await shows(/error: cancelled[^]*^bash\S*[#$] *$/m)
+  await expectCleanTerminal()
+  expect(await rack.store.get('Machine', 'node-7')).toBeDefined()
+})
