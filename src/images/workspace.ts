@@ -23,8 +23,12 @@ async function startTime(pid: number): Promise<string> {
   return status.slice(status.lastIndexOf(')')).split(' ')[20] ?? ''
 }
 
+/** Read once, since a server opens the cache for every range of an image. */
+let ownMark: Promise<[string, string]> | undefined
+
 async function ownName(): Promise<string> {
-  return [await processScope(), process.pid, await startTime(process.pid), randomUUID()].join('-')
+  const [scope, started] = await (ownMark ??= Promise.all([processScope(), startTime(process.pid)]))
+  return [scope, process.pid, started, randomUUID()].join('-')
 }
 
 async function isAlive(parent: string, name: string): Promise<boolean> {
