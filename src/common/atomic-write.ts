@@ -1,13 +1,11 @@
 import { randomUUID } from 'node:crypto'
 import { access, constants, open, readlink, realpath, rename, rm, stat, writeFile } from 'node:fs/promises'
 import { basename, dirname, isAbsolute, join } from 'node:path'
-import { caller } from './caller.ts'
+import { caller, CHUNK_BYTES } from './caller.ts'
 import { errorCode, errorMessage, InputError, OperatorError } from './errors.ts'
 
 type Data = string | Uint8Array | AsyncIterable<Uint8Array>
 
-/** Of one call to the caller. */
-const PART_BYTES = 4 * 2 ** 20
 const MAX_LINKS = 40
 /** Where `/dev/stderr` and `/dev/fd/N` lead: files that someone else holds open. */
 const DESCRIPTORS = /^\/(?:proc\/\d+|dev)\/fd\/\d+$/
@@ -86,8 +84,8 @@ export async function writeAtomically(path: string, data: Data, mode = 0o600): P
   remote.ask('create', path, mode)
   for await (const chunk of typeof data === 'string' || data instanceof Uint8Array ? [data] : data) {
     const bytes = Buffer.from(chunk)
-    for (let at = 0; at < bytes.length; at += PART_BYTES)
-      remote.ask('write', bytes.toString('base64', at, at + PART_BYTES))
+    for (let at = 0; at < bytes.length; at += CHUNK_BYTES)
+      remote.ask('write', bytes.toString('base64', at, at + CHUNK_BYTES))
   }
   remote.ask('finish')
 }

@@ -1,5 +1,8 @@
 // With `--host` a command runs on the jump host, while its user's files are on the host where it was typed.
 
+/** The most of a file that one call carries. */
+export const CHUNK_BYTES: number = 4 * 2 ** 20
+
 export interface Caller {
   workingFolder: string
   /** Has the caller's metalman make a call, and blocks until it answers. Arguments and result are JSON. */

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path'
 import type { Cluster } from '../../api/cluster-schema.ts'
 import { versionFor } from '../../api/cluster.ts'
 import { writeAtomically } from '../../common/atomic-write.ts'
-import { caller } from '../../common/caller.ts'
+import { caller, CHUNK_BYTES } from '../../common/caller.ts'
 import { isoNow } from '../../common/clock.ts'
 import { errorMessage, hasCode, InputError, OperatorError } from '../../common/errors.ts'
 import { moveDurably, removeAll } from '../../images/cache.ts'
@@ -109,7 +109,7 @@ export async function backUpToUsersFile(
   if (!caller()) return backUpCluster(store, cluster, path, signal)
   await using workspace = new Workspace(join(backupFolderOf(store, cluster) ?? tmpdir(), '.metalman-backup'))
   const backup = await backUpCluster(store, cluster, await workspace.scratchPath(), signal)
-  await writeAtomically(path, createReadStream(backup.path, { highWaterMark: 2 ** 22, signal }))
+  await writeAtomically(path, createReadStream(backup.path, { highWaterMark: CHUNK_BYTES, signal }))
   return { ...backup, path }
 }
 

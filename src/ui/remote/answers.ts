@@ -4,10 +4,10 @@ import { resolve } from 'node:path'
 import { PassThrough } from 'node:stream'
 import type { Kubeconfig } from '../../cluster/kubeconfig.ts'
 import { checkWritable, writeAtomically } from '../../common/atomic-write.ts'
+import { CHUNK_BYTES } from '../../common/caller.ts'
 import { InputError } from '../../common/errors.ts'
 import { listUserFolder, readUserLink, realUserPath, statUserFile, userVariable } from '../../common/user-files.ts'
 import type { NamedFiles } from './named.ts'
-import { CHUNK_BYTES } from './protocol.ts'
 import { contentsOf } from './uploads.ts'
 
 /** A larger file is an image, and names no other. */

@@ -9,7 +9,6 @@ import { parseObject } from '../../common/json.ts'
 export const PROTOCOL = 1
 /** How long a command goes on with no word from its caller, and how long the caller tries to return. */
 export const ABSENCE_MS: number = 5 * 60_000
-export const CHUNK_BYTES: number = 4 * 2 ** 20
 const MAX_LINE_BYTES = 32 * 2 ** 20
 
 /** The jump host speaks first. */

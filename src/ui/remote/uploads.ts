@@ -3,12 +3,11 @@ import { createHash } from 'node:crypto'
 import { closeSync, createReadStream, existsSync, fsyncSync, mkdirSync, mkdtempSync, openSync } from 'node:fs'
 import { renameSync, rmSync, utimesSync, writeFileSync } from 'node:fs'
 import { basename, dirname, join } from 'node:path'
-import type { Caller } from '../../common/caller.ts'
+import { type Caller, CHUNK_BYTES } from '../../common/caller.ts'
 import { errorCode, errorMessage, InputError, OperatorError } from '../../common/errors.ts'
 import { chunksFrom, listUserFolder, statUserFile } from '../../common/user-files.ts'
 import { formatBytes } from '../../images/wording.ts'
 import { stateDirOf, type StateFlags } from '../flags/common.ts'
-import { CHUNK_BYTES } from './protocol.ts'
 
 const MAX_FILES = 10_000
 
